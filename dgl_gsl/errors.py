@@ -1,0 +1,45 @@
+"""The errors that dgl_gsl raises on purpose. Each names the place, the cause and the cure."""
+
+from collections.abc import Collection
+from difflib import get_close_matches
+
+
+class GslError(Exception):
+    """Base class. The command line prints these as one message and exits with status 2."""
+
+
+class DataError(GslError, ValueError):
+    """A graph, tensor or file is malformed."""
+
+
+class SettingError(GslError, ValueError):
+    """A name or a setting is unknown, out of range, or impossible on this data or machine."""
+
+
+class DownloadError(GslError, OSError):
+    """A dataset could not be fetched."""
+
+
+class RunFolderError(GslError, OSError):
+    """A run folder cannot be read, or cannot be written without losing something."""
+
+
+class TrainingError(GslError, RuntimeError):
+    """Training started and could not go on."""
+
+
+def describe_unknown(kind: str, name: object, known: Collection[str]) -> str:
+    """Say that `name` is no known `kind`, with the nearest name and all the others."""
+    nearest = get_close_matches(str(name).lower(), known, n=1, cutoff=0.5)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(known)}."
+
+
+def require_known(kind: str, name: object, known: Collection[str]) -> None:
+    if name not in known:
+        raise SettingError(describe_unknown(kind, name, known))
+
+
+def require_setting(holds: bool, name: str, value: object, rule: str) -> None:
+    if not holds:
+        raise SettingError(f"{name} must be {rule}, but is {value!r}.")

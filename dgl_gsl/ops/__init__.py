@@ -1,0 +1,1 @@
+"""Tensors in, tensors out. Every fast path lives here, beside its plain twin."""

@@ -1,0 +1,84 @@
+"""Checks on graphs and tensors, for input that DGL or a kernel would misread in silence."""
+
+import dgl
+import torch
+from torch import Tensor
+
+from dgl_gsl.errors import DataError
+
+
+def first_index(flags: Tensor) -> list[int]:
+    """The position of the first true entry."""
+    flat = flags.flatten().byte().argmax()
+    return [int(axis) for axis in torch.unravel_index(flat, flags.shape)]
+
+
+def check_node_ids(ids: Tensor, num_nodes: int, place: str) -> None:
+    if ids.numel() == 0:
+        return
+    if ids.is_floating_point() or ids.dtype == torch.bool:
+        raise DataError(f"{place}: node ids must be integers, not {ids.dtype}.")
+    lowest, highest = torch.aminmax(ids)
+    if lowest < 0 or highest >= num_nodes:
+        index = first_index((ids < 0) | (ids >= num_nodes))
+        raise DataError(
+            f"{place}, row {index[0]}: node id {int(ids[tuple(index)])} is out of range. "
+            f"With {num_nodes} nodes, ids run from 0 to {num_nodes - 1}."
+        )
+
+
+def check_graph(graph: dgl.DGLGraph) -> None:
+    """DGL accepts negative ids, then reads stray memory or aborts the process."""
+    if not isinstance(graph, dgl.DGLGraph):
+        raise DataError(f"graph must be a DGLGraph, not {type(graph).__name__}.")
+    if graph.is_block or not graph.is_homogeneous:
+        raise DataError(
+            "graph must be a whole graph with one node type and one edge type. "
+            "Convert it with dgl.to_homogeneous."
+        )
+    for end, ids in zip(("sources", "targets"), graph.edges(), strict=True):
+        check_node_ids(ids, graph.num_nodes(), f"The graph's edge {end}")
+
+
+def check_finite(values: Tensor, place: str) -> None:
+    # One cheap reduction clears nearly every tensor; a sum can overflow, so it convicts none.
+    if values.detach().sum().isfinite():
+        return
+    bad = ~values.isfinite()
+    if bad.any():
+        index = first_index(bad)
+        axes = ", ".join(f"{axis} {i}" for axis, i in zip(("row", "column"), index, strict=False))
+        value = float(values.detach()[tuple(index)])
+        raise DataError(f"{place}, {axes}: {value} is not finite. Fill in or drop such values.")
+
+
+def check_features(feat: Tensor, num_nodes: int | None = None, width: int | None = None) -> None:
+    if not isinstance(feat, Tensor) or feat.layout != torch.strided or not feat.is_floating_point():
+        raise DataError("feat must be a dense floating-point tensor of shape [nodes, features].")
+    if feat.ndim != 2:
+        raise DataError(f"feat must have shape [nodes, features], but has {list(feat.shape)}.")
+    if num_nodes is not None and len(feat) != num_nodes:
+        raise DataError(f"feat has {len(feat)} rows, but the graph has {num_nodes} nodes.")
+    if width is not None and feat.shape[1] != width:
+        raise DataError(f"feat has {feat.shape[1]} columns, but the model takes {width}.")
+    check_finite(feat, "feat")
+
+
+def check_model_input(
+    graph: dgl.DGLGraph | None, feat: Tensor, edge_weight: Tensor | None, width: int
+) -> None:
+    """Check the arguments of `forward(graph, feat, edge_weight)`."""
+    if graph is not None:
+        check_graph(graph)
+    check_features(feat, None if graph is None else graph.num_nodes(), width)
+    if edge_weight is None:
+        return
+    num_edges = 0 if graph is None else graph.num_edges()
+    if edge_weight.shape not in ((num_edges,), (num_edges, 1)):
+        raise DataError(
+            f"edge_weight has shape {list(edge_weight.shape)}, but there are {num_edges} edges."
+        )
+    check_finite(edge_weight, "edge_weight")
+    if (edge_weight < 0).any():
+        row = first_index(edge_weight < 0)[0]
+        raise DataError(f"edge_weight, row {row}: the weight is negative. Use 0 or more.")

@@ -1,0 +1,62 @@
+"""Nearest neighbours by cosine similarity, in memory linear in the number of rows."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dgl_gsl.ops.pairs import Keys, pair_set
+
+EXACT_UP_TO_ROWS = 20_000
+_BLOCK_ROWS = 256
+_CELLS_SEARCHED = 8
+
+
+def unit_rows(x: Tensor) -> Tensor:
+    """Scale the last axis to length 1. Zero rows stay zero, with a bounded gradient."""
+    norm = torch.linalg.vector_norm(x, dim=-1, keepdim=True)
+    return x * torch.where(norm > 0, norm, 1).reciprocal()
+
+
+def neighbour_pairs(x: Tensor, k: int) -> Keys:
+    """The pairs that join each row of `x` to the `k` most similar other rows.
+
+    All-zero rows have no direction, so they join nothing. The search is exact up to
+    `EXACT_UP_TO_ROWS` rows and approximate beyond; the same input gives the same pairs.
+    """
+    unit = unit_rows(x.detach().cpu().float())
+    nodes = unit.any(dim=1).nonzero().flatten().numpy()
+    k = min(k, len(nodes) - 1)
+    if k < 1:
+        return np.empty(0, dtype=np.int64)
+    search = _search_exactly if len(nodes) <= EXACT_UP_TO_ROWS else _search_approximately
+    found = search(unit[nodes], k)
+    rows, places = np.nonzero(found >= 0)
+    return pair_set(nodes[rows], nodes[found[rows, places]])
+
+
+def _search_exactly(unit: Tensor, k: int) -> np.ndarray:
+    found = []
+    for start in range(0, len(unit), _BLOCK_ROWS):
+        similarity = unit[start : start + _BLOCK_ROWS] @ unit.T
+        similarity.diagonal(start).fill_(-math.inf)
+        found.append(similarity.topk(k).indices)
+    return torch.cat(found).numpy()
+
+
+def _search_approximately(unit: Tensor, k: int) -> np.ndarray:
+    """Search the nearest few of √N k-means cells. A row that finds too few is padded with −1."""
+    import faiss  # slow to import, and only large graphs need it
+
+    rows = unit.numpy()
+    cells = math.isqrt(len(rows))
+    index = faiss.index_factory(rows.shape[1], f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT)
+    index.cp.max_points_per_centroid = 64
+    index.nprobe = _CELLS_SEARCHED
+    index.train(rows)
+    index.add(rows)
+    found = index.search(rows, k + 1)[1]
+    # Among equal rows the row itself can come anywhere, or not at all.
+    self_last = np.argsort(found == np.arange(len(rows))[:, None], axis=1, kind="stable")
+    return np.take_along_axis(found, self_last[:, :k], axis=1)

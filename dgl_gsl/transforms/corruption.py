@@ -1,0 +1,81 @@
+"""What all corruptions share. A subclass only chooses the pairs to add and to remove."""
+
+import math
+import sys
+from numbers import Integral, Real
+from typing import ClassVar
+
+import dgl
+import numpy as np
+from torch import Tensor
+
+from dgl_gsl.errors import SettingError, require_setting
+from dgl_gsl.ops.pairs import Keys, contains, distinct, pairs_of
+from dgl_gsl.transforms.changes import EdgeChanges
+from dgl_gsl.transforms.relink import check_single_graph, copy_edata, relink
+
+
+class Corruption(dgl.transforms.BaseTransform):
+    """Change round(`amount` × linked pairs) unordered pairs, the same ones for the same seed.
+
+    The result has both directions of each pair, once. It keeps the id type, the device, ndata,
+    one copy of each self-loop, and the edata of the edges that survive. Added edges hold
+    `fill_value` in every edata field; the default, 1, makes them count if a field is a weight.
+    """
+
+    max_amount: ClassVar[float] = math.inf
+
+    def __init__(self, amount: float, seed: int = 0, *, fill_value: float = 1) -> None:
+        limit = self.max_amount
+        require_setting(
+            isinstance(amount, Real) and math.isfinite(amount) and 0 <= float(amount) <= limit,
+            f"The amount of {type(self).__name__}",
+            amount,
+            "a finite number, 0 or more" if math.isinf(limit) else f"a number from 0 to {limit:g}",
+        )
+        require_setting(
+            isinstance(seed, Integral) and seed >= 0, "seed", seed, "a whole number, 0 or more"
+        )
+        self.amount, self.seed, self.fill_value = float(amount), int(seed), fill_value
+
+    def __call__(self, graph: dgl.DGLGraph) -> dgl.DGLGraph:
+        return self.apply(graph)[0]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(amount={self.amount:g}, seed={self.seed})"
+
+    def apply(
+        self, graph: dgl.DGLGraph, labels: Tensor | None = None
+    ) -> tuple[dgl.DGLGraph, EdgeChanges]:
+        """The corrupted graph, and what changed. `labels` defaults to `graph.ndata["label"]`."""
+        check_single_graph(graph)
+        pairs = pairs_of(graph)
+        changes = self.choose(
+            pairs,
+            count=round(min(self.amount * len(pairs), sys.maxsize)),
+            num_nodes=graph.num_nodes(),
+            labels=graph.ndata.get("label") if labels is None else labels,
+            rng=np.random.default_rng(self.seed),
+        )
+        kept = pairs[~contains(changes.removed, pairs)]
+        result = relink(graph, distinct(kept, changes.added), keep_loops=True)
+        copy_edata(graph, result, self.fill_value)
+        return result, changes
+
+    def choose(
+        self,
+        pairs: Keys,
+        count: int,
+        num_nodes: int,
+        labels: Tensor | None,
+        rng: np.random.Generator,
+    ) -> EdgeChanges:
+        """Pick `count` changes to the linked `pairs`, drawing only from `rng`."""
+        raise NotImplementedError
+
+    def require_enough(self, wanted: int, available: int, kind: str) -> None:
+        if wanted > available:
+            raise SettingError(
+                f"{self!r} needs {wanted:,} {kind}, but the graph has only {available:,}. "
+                "Lower the amount."
+            )

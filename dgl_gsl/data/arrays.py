@@ -1,0 +1,110 @@
+"""Checked conversions of ids, edges and features. `place` says where an array came from."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dgl_gsl.data.memory import require_memory
+from dgl_gsl.errors import DataError
+from dgl_gsl.ops.checks import check_finite, check_node_ids, first_index
+from dgl_gsl.ops.pairs import Keys, pair_set
+
+# A numpy array, a tensor, a scipy sparse matrix or nested lists.
+Array = Any
+
+
+def as_numpy(values: Array, place: str) -> np.ndarray:
+    if isinstance(values, Tensor):
+        values = values.detach().cpu().to_dense()
+        return (values.float() if values.dtype == torch.bfloat16 else values).numpy()
+    if sp.issparse(values):
+        require_memory(values.shape[0] * values.shape[-1] * values.dtype.itemsize, place)
+        return values.toarray()
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise DataError(f"{place}: the rows differ in length. Give a regular array.") from error
+
+
+def as_numbers(values: Array, place: str) -> np.ndarray:
+    array = as_numpy(values, place)
+    if array.dtype.kind not in "biuf":
+        raise DataError(f"{place}: the values have type {array.dtype}. Give real numbers.")
+    return array
+
+
+def refuse(bad: NDArray[np.bool_], values: np.ndarray, place: str, complaint: str) -> None:
+    """Raise for the first of `values` that is `bad`, if any."""
+    if bad.any():
+        index = first_index(torch.from_numpy(bad))
+        axes = "".join(f", {axis} {i}" for axis, i in zip(("row", "column"), index, strict=False))
+        raise DataError(f"{place}{axes}: {values[tuple(index)]} {complaint}")
+
+
+def as_integers(values: Array, place: str) -> NDArray[np.int64]:
+    array = np.atleast_1d(as_numbers(values, place))
+    with np.errstate(invalid="ignore"):
+        integers = np.require(array, np.int64, "CW")
+    if not np.can_cast(array.dtype, np.int64):
+        refuse(integers != array, array, place, "is not a 64-bit whole number. Give integers.")
+    return integers
+
+
+def as_node_ids(values: Array, num_nodes: int, place: str) -> NDArray[np.int64]:
+    ids = as_integers(values, place)
+    check_node_ids(torch.from_numpy(ids), num_nodes, place)
+    return ids
+
+
+def as_pairs(edges: Array | None, num_nodes: int, place: str) -> Keys:
+    """The pair keys of an edge list of shape [E, 2], or [2, E] where E is not 2."""
+    edges = as_numbers([] if edges is None else edges, place)
+    if edges.size == 0:
+        return np.empty(0, dtype=np.int64)
+    if edges.ndim != 2 or 2 not in edges.shape:
+        raise DataError(
+            f"{place}: the shape is {list(edges.shape)}. "
+            "Give one row of two node ids for each edge: [edges, 2]."
+        )
+    return pair_set(*as_node_ids(edges if edges.shape[1] == 2 else edges.T, num_nodes, place).T)
+
+
+def as_features(features: Array | None, num_nodes: int, place: str) -> Tensor | None:
+    if features is None:
+        return None
+    array = as_numbers(features, place)
+    if array.ndim != 2 or len(array) != num_nodes:
+        raise DataError(
+            f"{place}: the shape is {list(array.shape)}, but there are {num_nodes} labels. "
+            "Give features of shape [nodes, features] and one label for each node, -1 if unknown."
+        )
+    with np.errstate(over="ignore"):
+        single = np.require(array, np.float32, "CW")
+    if array.itemsize > single.itemsize:
+        overflowed = np.isinf(single) & np.isfinite(array)
+        refuse(overflowed, array, place, "is too large for float32. Scale the features down.")
+    check_finite(torch.from_numpy(single), place)
+    return torch.from_numpy(single) if single.size else None
+
+
+def as_csr(data: Array, indices: Array, indptr: Array, shape: Array, place: str) -> sp.csr_matrix:
+    """A sparse matrix with its indices checked: scipy trusts them, and would write astray."""
+    parts = (
+        as_numbers(data, f"{place} data").astype(np.float32),
+        as_integers(indices, f"{place} indices"),
+        as_integers(indptr, f"{place} indptr"),
+    )
+    size = tuple(as_integers(shape, f"{place} shape").tolist())
+    try:
+        matrix = sp.csr_matrix(parts, size)
+        matrix.check_format(full_check=True)
+    except (ValueError, TypeError) as error:
+        raise DataError(
+            f"{place}: the parts do not make a CSR matrix of shape {list(size)} ({error}). "
+            "Save the data, indices, indptr and shape of one scipy.sparse.csr_matrix."
+        ) from error
+    return matrix

@@ -1,0 +1,118 @@
+"""The one dataset type: a graph whose nodes are to be classified."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import dgl
+from torch import Tensor
+
+from dgl_gsl.data.arrays import Array, as_features, as_pairs
+from dgl_gsl.data.labels import as_labels
+from dgl_gsl.data.splits import PARTS, Split, as_splits, draw_split
+from dgl_gsl.errors import DataError, SettingError, describe_unknown
+from dgl_gsl.ops.pairs import graph_of
+
+METRICS = ("accuracy", "rocauc", "f1")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Build one with `load` or `from_arrays`, which check it; vary it with `dataclasses.replace`.
+
+    graph: int64, with both directions of each pair and no loops, duplicates or ndata.
+    features: float32 [N, D] as they were given, or None.
+    labels: int64 [N] class indices, −1 if unknown; or float32 [N, T] of 0 and 1, NaN if unknown.
+    class_names: a name for each class, or for each of the T tasks.
+    splits: the stored splits, if any, without their unlabelled nodes.
+    metric: what the data is meant to be scored by.
+    ogb_name: the name that OGB's evaluator knows the data by.
+    note: what the data says about itself, to be shown beside its scores.
+    """
+
+    name: str
+    graph: dgl.DGLGraph
+    features: Tensor | None
+    labels: Tensor
+    class_names: tuple[str, ...]
+    splits: tuple[Split, ...] = ()
+    metric: str = "accuracy"
+    ogb_name: str | None = None
+    note: str | None = None
+
+    @classmethod
+    def from_arrays(
+        cls,
+        name: str = "data",
+        *,
+        labels: Array,
+        features: Array | None = None,
+        edges: Array | None = None,
+        train: Array | None = None,
+        val: Array | None = None,
+        test: Array | None = None,
+        class_names: Array | None = None,
+        metric: str | None = None,
+        places: Mapping[str, str] | None = None,
+    ) -> "Dataset":
+        """Check and convert arrays, tensors or lists. There are as many nodes as `labels`.
+
+        `edges` is [E, 2] or [2, E]. `train`, `val` and `test` are masks, [N] or [splits, N].
+        `places` says, for error messages, where an argument (or "splits") was read from.
+        """
+        arguments = ("labels", "features", "edges", *PARTS, "metric")
+        where = {argument: f"{name}, {argument}" for argument in arguments}
+        where |= {"splits": name, **(places or {})}
+        if metric is not None and metric not in METRICS:
+            raise DataError(f"{where['metric']}: {describe_unknown('metric', metric, METRICS)}")
+        labels, class_names = as_labels(labels, class_names, where["labels"])
+        num_nodes = len(labels)
+        return cls(
+            name=name,
+            features=as_features(features, num_nodes, where["features"]),
+            splits=as_splits({"train": train, "val": val, "test": test}, labels, where),
+            graph=graph_of(as_pairs(edges, num_nodes, where["edges"]), num_nodes),
+            labels=labels,
+            class_names=class_names,
+            metric=metric or ("rocauc" if labels.ndim == 2 else "accuracy"),
+        )
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.labels)
+
+    @property
+    def num_classes(self) -> int:
+        """The number of classes, or of tasks if the data is multi-label."""
+        return len(self.class_names)
+
+    @property
+    def multilabel(self) -> bool:
+        return self.labels.ndim == 2
+
+    def fingerprint(self) -> str:
+        """A hash of the graph, features, labels and splits. Names play no part."""
+        masks = [getattr(split, part) for split in self.splits for part in PARTS]
+        digest = hashlib.sha256()
+        for tensor in (*self.graph.edges(), self.features, self.labels, *masks):
+            if tensor is not None:
+                digest.update(f"{tensor.dtype}{list(tensor.shape)}".encode())
+                digest.update(tensor.detach().cpu().numpy().ravel().data)
+        return digest.hexdigest()[:16]
+
+    def choose_split(self, seed: int, index: int | None = None) -> Split:
+        """Stored split number `index`, else number `seed` mod splits, else a drawn one."""
+        count = len(self.splits)
+        if index is None:
+            return self.splits[seed % count] if count else draw_split(self.labels, seed)
+        if not 0 <= index < count:
+            cure = f"Choose from 0 to {count - 1}." if count else "Name none to have one drawn."
+            raise SettingError(f"There is no split {index}: {self.name} stores {count}. {cure}")
+        return self.splits[index]
+
+    def __repr__(self) -> str:
+        width = 0 if self.features is None else self.features.shape[1]
+        return (
+            f"Dataset({self.name!r}, nodes={self.num_nodes}, pairs={self.graph.num_edges() // 2}, "
+            f"features={width}, classes={self.num_classes}, splits={len(self.splits)})"
+        )

@@ -1,0 +1,24 @@
+"""Refuses data that cannot fit in memory, before the time is spent on reading it."""
+
+import psutil
+
+from dgl_gsl.errors import DataError
+
+# At the peak, an edge exists as read, as a pair key with its temporaries, and in both directions.
+_BYTES_PER_EDGE = 96
+
+
+def require_memory(needed_bytes: float, place: str) -> None:
+    total = psutil.virtual_memory().total
+    if needed_bytes > total:
+        raise DataError(
+            f"{place}: loading needs about {needed_bytes / 1e9:,.1f} GB of memory, and this "
+            f"machine has {total / 1e9:,.1f} GB. Use a larger machine or a part of the data."
+        )
+
+
+def require_memory_for_graph(num_nodes: int, num_edges: int, width: int, place: str) -> None:
+    require_memory(
+        4 * num_nodes * width + _BYTES_PER_EDGE * num_edges,
+        f"{place} ({num_nodes:,} nodes, {num_edges:,} edges)",
+    )

@@ -1,0 +1,116 @@
+"""Reads .npz files, with dense arrays or with CSR parts, and writes the dense layout."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from numpy.lib.npyio import NpzFile
+
+from dgl_gsl.data.arrays import as_csr
+from dgl_gsl.data.dataset import Dataset
+from dgl_gsl.data.keys import find_keys
+from dgl_gsl.data.memory import require_memory
+from dgl_gsl.data.splits import PARTS
+from dgl_gsl.errors import DataError, GslError
+
+_CSR_PARTS = ("data", "indices", "indptr", "shape")
+_CSR_PREFIXES = {
+    "adj_": "edges",
+    "adj_matrix.": "edges",
+    "attr_": "features",
+    "attr_matrix.": "features",
+}
+_DAMAGE = (BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError, MemoryError)
+
+
+class ArrayFile:
+    """An open .npz file. It reads only the keys that are asked for, and never unpickles."""
+
+    def __init__(self, path: Path, archive: NpzFile) -> None:
+        self.path, self.keys, self._archive = path, archive.files, archive
+
+    def place(self, key: str) -> str:
+        return f"{self.path}, key {key!r}"
+
+    def holds_objects(self, key: str) -> bool:
+        with self._archive.zip.open(self._member(key)) as member:
+            return b"'descr': '|O'" in member.read(64)
+
+    def read(self, key: str) -> np.ndarray:
+        if key not in self.keys:
+            raise DataError(f"{self.path}: the key {key!r} is missing from {self.keys}. Add it.")
+        if self.holds_objects(key):
+            raise DataError(
+                f"{self.place(key)}: it holds pickled Python objects, which are never loaded. "
+                "Save it as a regular array of numbers or of str."
+            )
+        require_memory(self._archive.zip.getinfo(self._member(key)).file_size, self.place(key))
+        return np.asarray(self._archive[key])
+
+    def _member(self, key: str) -> str:
+        return self._archive.zip.namelist()[self.keys.index(key)]
+
+
+@contextmanager
+def open_npz(path: Path) -> Iterator[ArrayFile]:
+    try:
+        with path.open("rb") as stream, NpzFile(stream, allow_pickle=False) as archive:
+            yield ArrayFile(path, archive)
+    except GslError:
+        raise
+    except _DAMAGE as error:
+        raise DataError(
+            f"{path} cannot be read as an .npz file ({error}). "
+            "If it was cut short, copy it again; or write it with numpy.savez."
+        ) from error
+
+
+def read_npz(path: Path) -> Dataset:
+    arrays: dict[str, Any] = {}
+    places = {"splits": str(path), "metric": f"{path}, key 'metric'"}
+    with open_npz(path) as file:
+        for prefix, role in _CSR_PREFIXES.items():
+            if any(prefix + part in file.keys for part in _CSR_PARTS):
+                places[role] = file.place(f"{prefix}*")
+                arrays[role] = as_csr(*(file.read(prefix + p) for p in _CSR_PARTS), places[role])
+        for role, key in find_keys(file.keys, str(path), skip=list(arrays)).items():
+            arrays[role], places[role] = file.read(key), file.place(key)
+            if key.lower() == "edge_index" and arrays[role].shape == (2, 2):
+                arrays[role] = arrays[role].T  # only the key tells which way two edges lie
+        if "class_names" in file.keys and not file.holds_objects("class_names"):
+            arrays["class_names"] = file.read("class_names")
+        if "metric" in file.keys:
+            arrays["metric"] = " ".join(file.read("metric").astype(str).flat)
+    if sp.issparse(arrays.get("edges")):
+        arrays["edges"] = _edges_of(arrays["edges"], arrays["labels"], places["edges"])
+    return Dataset.from_arrays(path.stem, **arrays, places=places)
+
+
+def write_npz(dataset: Dataset, path: Path) -> None:
+    edges = torch.stack(dataset.graph.edges(), dim=1)
+    arrays: dict[str, Any] = {
+        "node_labels": dataset.labels,
+        "edges": edges[edges[:, 0] < edges[:, 1]],
+        "class_names": dataset.class_names,
+        "metric": dataset.metric,
+    }
+    if dataset.features is not None:
+        arrays["node_features"] = dataset.features
+    for part in PARTS if dataset.splits else ():
+        arrays[f"{part}_masks"] = torch.stack([getattr(split, part) for split in dataset.splits])
+    np.savez(path, **arrays)
+
+
+def _edges_of(adjacency: sp.csr_matrix, labels: np.ndarray, place: str) -> np.ndarray:
+    if adjacency.shape != labels.shape[:1] * 2:
+        raise DataError(
+            f"{place}: the shape is {list(adjacency.shape)}, but the labels have shape "
+            f"{list(labels.shape)}. Give a square matrix with a row for each label."
+        )
+    return np.column_stack(adjacency.nonzero())

@@ -1,0 +1,92 @@
+"""The named datasets, and `load`, which sends each kind of source to its reader."""
+
+import os
+from collections.abc import Callable, Sized
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import dgl
+
+from dgl_gsl.data.cache import home
+from dgl_gsl.data.dataset import Dataset
+from dgl_gsl.data.digits import load_digits
+from dgl_gsl.data.graphs import from_dgl_dataset, from_graph
+from dgl_gsl.data.npz import read_npz
+from dgl_gsl.data.ogb import OgbLoader
+from dgl_gsl.data.planetoid import load_planetoid
+from dgl_gsl.errors import DataError, SettingError, describe_unknown
+
+_OGB_LOADERS = (
+    OgbLoader("ogbn-arxiv", "arxiv", "time", 169_343, 1_166_243, 128),
+    OgbLoader("ogbn-products", "products", "sales_ranking", 2_449_029, 61_859_140, 100),
+    OgbLoader(
+        "ogbn-proteins", "proteins", "species", 132_534, 39_561_252, 8, features_on_edges=True
+    ),
+    OgbLoader(
+        "ogbn-papers100M", "papers100M-bin", "time", 111_059_956, 1_615_685_872, 128, binary=True
+    ),
+)
+
+# A loader takes the root folder.
+DATASETS: dict[str, Callable[[Path], Dataset]] = {
+    "digits": load_digits,
+    "cora": partial(load_planetoid, "cora", archive="cora_v2"),
+    "citeseer": partial(load_planetoid, "citeseer"),
+    "pubmed": partial(load_planetoid, "pubmed"),
+    **{loader.name: loader for loader in _OGB_LOADERS},
+}
+
+
+def load(source: Any, root: str | os.PathLike[str] | None = None) -> Dataset:
+    """Load a name in `DATASETS`, an .npz file, a DGLGraph, or a DGL dataset with one graph.
+
+    `root` is where a named dataset's files are, or are downloaded to. A `Dataset` is returned
+    as it is.
+    """
+    if isinstance(source, Dataset):
+        return source
+    if isinstance(source, dgl.DGLGraph):
+        return from_graph(source)
+    if isinstance(source, str) and not _is_path(source):
+        folder = home() / "datasets" if root is None else Path(root).expanduser()
+        return DATASETS[_known_name(source)](folder)
+    if isinstance(source, str | os.PathLike):
+        return _load_file(Path(source).expanduser())
+    if isinstance(source, dgl.data.DGLDataset) or (
+        isinstance(source, Sized) and hasattr(source, "get_idx_split")
+    ):
+        return from_dgl_dataset(source)
+    raise DataError(
+        f"Cannot load a {type(source).__name__}. Give a name, an .npz file, a DGLGraph or a "
+        "DGL dataset; for arrays, call Dataset.from_arrays."
+    )
+
+
+def _is_path(text: str) -> bool:
+    if text.lower() in map(str.lower, DATASETS):
+        return False
+    path = Path(text)
+    return bool(text) and (bool(path.suffix) or path.name != text or path.exists())
+
+
+def _known_name(text: str) -> str:
+    for name in DATASETS:
+        if name.lower() == text.lower():
+            return name
+    if text.lower().startswith(("ogbn-mag", "ogbg-", "ogbl-")):
+        raise SettingError(
+            f"{text} is not supported: the task must be to classify the nodes of one graph with "
+            f"one node type. Choose from: {', '.join(DATASETS)}."
+        )
+    raise SettingError(f"{describe_unknown('dataset', text, DATASETS)} Or give an .npz file.")
+
+
+def _load_file(path: Path) -> Dataset:
+    if path.is_dir():
+        raise DataError(
+            f"{path} is a folder. Give an .npz file, or a dataset's name with its folder as root."
+        )
+    if not path.exists():
+        raise DataError(f"{path} does not exist. Give the path of an .npz file.")
+    return read_npz(path)

@@ -1,5 +1,6 @@
 """Checked conversions of ids, edges and features. `place` says where an array came from."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ def refuse(bad: NDArray[np.bool_], values: np.ndarray, place: str, complaint: st
 def as_integers(values: Array, place: str) -> NDArray[np.int64]:
     array = np.atleast_1d(as_numbers(values, place))
     with np.errstate(invalid="ignore"):
-        integers = np.require(array, np.int64, "CW")
+        integers = np.require(array, np.int64, ["C", "W"])
     if not np.can_cast(array.dtype, np.int64):
         refuse(integers != array, array, place, "is not a 64-bit whole number. Give integers.")
     return integers
@@ -83,7 +84,7 @@ def as_features(features: Array | None, num_nodes: int, place: str) -> Tensor | 
             "Give features of shape [nodes, features] and one label for each node, -1 if unknown."
         )
     with np.errstate(over="ignore"):
-        single = np.require(array, np.float32, "CW")
+        single = np.require(array, np.float32, ["C", "W"])
     if array.itemsize > single.itemsize:
         overflowed = np.isinf(single) & np.isfinite(array)
         refuse(overflowed, array, place, "is too large for float32. Scale the features down.")
@@ -91,16 +92,18 @@ def as_features(features: Array | None, num_nodes: int, place: str) -> Tensor | 
     return torch.from_numpy(single) if single.size else None
 
 
-def as_csr(data: Array, indices: Array, indptr: Array, shape: Array, place: str) -> sp.csr_matrix:
-    """A sparse matrix with its indices checked: scipy trusts them, and would write astray."""
-    parts = (
-        as_numbers(data, f"{place} data").astype(np.float32),
+def as_csr(parts: Iterable[Array], place: str) -> sp.csr_matrix:
+    """A matrix from data, indices, indptr and shape, checked: scipy would write out of bounds."""
+    data, indices, indptr, shape = parts
+    data = as_numbers(data, f"{place} data")
+    arrays = (
+        data.astype(np.promote_types(data.dtype, np.float32)),
         as_integers(indices, f"{place} indices"),
         as_integers(indptr, f"{place} indptr"),
     )
     size = tuple(as_integers(shape, f"{place} shape").tolist())
     try:
-        matrix = sp.csr_matrix(parts, size)
+        matrix = sp.csr_matrix(arrays, size)
         matrix.check_format(full_check=True)
     except (ValueError, TypeError) as error:
         raise DataError(

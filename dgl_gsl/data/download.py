@@ -3,6 +3,7 @@
 import sys
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import BadZipFile, ZipFile
@@ -26,9 +27,10 @@ def require_files(folder: Path, names: Sequence[str]) -> list[Path]:
 
 def download_folder(url: str, target: Path, names: Sequence[str]) -> None:
     """Create `target` from the folder of the zip file at `url` that holds the files `names`."""
+    lock = target.with_name(f".{target.name}.lock")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(target.with_name(f".{target.name}.lock")):
+        with FileLock(lock):
             if target.exists():  # another process fetched it while this one waited
                 return
             with TemporaryDirectory(prefix=f".{target.name}-", dir=target.parent) as scratch:
@@ -38,6 +40,10 @@ def download_folder(url: str, target: Path, names: Sequence[str]) -> None:
             f"Could not download {url} to {target}: {error}. "
             "Try again, or unpack the archive there yourself."
         ) from error
+    finally:
+        # The lock only saves a second download; the rename is what keeps the folder whole.
+        with suppress(OSError):
+            lock.unlink()
 
 
 def _fetch_and_unpack(url: str, scratch: Path) -> Path:

@@ -4,13 +4,13 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import scipy.sparse as sp
 import torch
-from numpy.lib.npyio import NpzFile
 
 from dgl_gsl.data.arrays import as_csr
 from dgl_gsl.data.dataset import Dataset
@@ -26,20 +26,31 @@ _CSR_PREFIXES = {
     "attr_": "features",
     "attr_matrix.": "features",
 }
-_DAMAGE = (BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError, MemoryError)
+_DAMAGE = (
+    BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    ValueError,
+    RuntimeError,
+    MemoryError,
+    TokenError,
+)
 
 
 class ArrayFile:
     """An open .npz file. It reads only the keys that are asked for, and never unpickles."""
 
-    def __init__(self, path: Path, archive: NpzFile) -> None:
-        self.path, self.keys, self._archive = path, archive.files, archive
+    def __init__(self, path: Path, archive: ZipFile) -> None:
+        self.path, self._archive = path, archive
+        self._members = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
+        self.keys = list(self._members)
 
     def place(self, key: str) -> str:
         return f"{self.path}, key {key!r}"
 
     def holds_objects(self, key: str) -> bool:
-        with self._archive.zip.open(self._member(key)) as member:
+        with self._archive.open(self._members[key]) as member:
             return b"'descr': '|O'" in member.read(64)
 
     def read(self, key: str) -> np.ndarray:
@@ -50,17 +61,17 @@ class ArrayFile:
                 f"{self.place(key)}: it holds pickled Python objects, which are never loaded. "
                 "Save it as a regular array of numbers or of str."
             )
-        require_memory(self._archive.zip.getinfo(self._member(key)).file_size, self.place(key))
-        return np.asarray(self._archive[key])
-
-    def _member(self, key: str) -> str:
-        return self._archive.zip.namelist()[self.keys.index(key)]
+        require_memory(self._members[key].file_size, self.place(key))
+        with self._archive.open(self._members[key]) as member:
+            array = np.lib.format.read_array(member, allow_pickle=False)
+            member.read()  # the checksum is compared only at the end
+        return array
 
 
 @contextmanager
 def open_npz(path: Path) -> Iterator[ArrayFile]:
     try:
-        with path.open("rb") as stream, NpzFile(stream, allow_pickle=False) as archive:
+        with ZipFile(path) as archive:
             yield ArrayFile(path, archive)
     except GslError:
         raise
@@ -78,7 +89,7 @@ def read_npz(path: Path) -> Dataset:
         for prefix, role in _CSR_PREFIXES.items():
             if any(prefix + part in file.keys for part in _CSR_PARTS):
                 places[role] = file.place(f"{prefix}*")
-                arrays[role] = as_csr(*(file.read(prefix + p) for p in _CSR_PARTS), places[role])
+                arrays[role] = as_csr((file.read(prefix + p) for p in _CSR_PARTS), places[role])
         for role, key in find_keys(file.keys, str(path), skip=list(arrays)).items():
             arrays[role], places[role] = file.read(key), file.place(key)
             if key.lower() == "edge_index" and arrays[role].shape == (2, 2):

@@ -52,7 +52,5 @@ def read_pickle(path: Path) -> Any:
     except Exception as error:  # a damaged pickle can raise any type
         raise DataError(f"{path} cannot be read: {error}. Fetch the file again.") from error
     if isinstance(content, _CsrParts):
-        parts = map(vars(content).get, ("data", "indices", "indptr", "_shape"))
-        data, indices, indptr, shape = parts
-        return as_csr(data, indices, indptr, shape, str(path))
+        return as_csr(map(vars(content).get, ("data", "indices", "indptr", "_shape")), str(path))
     return content

@@ -14,7 +14,6 @@ from dgl_gsl.data.labels import is_labelled
 from dgl_gsl.errors import DataError, require_setting
 
 PARTS = ("train", "val", "test")
-_HELD_OUT_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +37,7 @@ def draw_split(labels: Tensor, seed: int = 0) -> Split:
     """
     classes = labels if labels.ndim == 1 else is_labelled(labels).long() - 1
     rank, class_size = shuffle_within_classes(classes, seed)
-    held_out = (_HELD_OUT_SHARE * class_size).round()
+    held_out = (class_size + 2) // 5  # a fifth, rounded
     labelled = classes >= 0
     return Split(
         train=labelled & (rank >= 2 * held_out),

@@ -1,7 +1,6 @@
 """The record of which pairs a corruption added and removed."""
 
 from dataclasses import dataclass, field
-from functools import partial
 
 import dgl
 import numpy as np
@@ -10,7 +9,9 @@ from torch import Tensor
 
 from dgl_gsl.ops.pairs import Keys, contains, decode, pairs_of
 
-_no_keys = partial(np.empty, 0, dtype=np.int64)
+
+def _no_keys() -> Keys:
+    return np.empty(0, dtype=np.int64)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,102 @@
+"""DIFFormer: an encoder, layers of all-pair diffusion, and a linear output.
+
+    Z = relu(LayerNorm(X W + b)),    Z ← DIFFormerConv(Z) for each layer,    out = Z W′ + b′
+
+After Wu, Yang, Zhao, He, Wipf and Yan (ICLR 2023). With the simple kernel, time is
+O(N F² + E F) for each layer and head.
+"""
+
+import dgl
+from torch import Tensor, nn
+
+from dgl_gsl.errors import require_setting
+from dgl_gsl.nn.arguments import check_counts, dropout_rates
+from dgl_gsl.nn.difformer_conv import DIFFormerConv, graph_sizes
+from dgl_gsl.ops.checks import check_model_input
+from dgl_gsl.ops.dropout import dropout, dropout_linear
+from dgl_gsl.ops.propagation import Adjacency
+
+
+class DIFFormer(nn.Module):
+    """`dropout` follows the encoder and each layer, and `input_dropout` acts on the features.
+
+    `DIFFormerConv` describes `kernel`, `graph_term`, `tau` and `slope`.
+    """
+
+    def __init__(
+        self,
+        in_feats: int,
+        hidden_feats: int,
+        out_feats: int,
+        num_layers: int = 2,
+        num_heads: int = 1,
+        kernel: str = "simple",
+        dropout: float = 0.2,
+        *,
+        input_dropout: float | None = None,
+        graph_term: str = "gated",
+        tau: float = 0.5,
+        slope: float = 1.0,
+    ) -> None:
+        super().__init__()
+        check_counts(
+            in_feats=in_feats, hidden_feats=hidden_feats, out_feats=out_feats, num_layers=num_layers
+        )
+        self.dropout, self.input_dropout = dropout_rates(dropout, input_dropout)
+        self.encoder = nn.Linear(in_feats, hidden_feats)
+        self.encoder_norm = nn.LayerNorm(hidden_feats)
+        self.layers = nn.ModuleList(
+            DIFFormerConv(
+                hidden_feats,
+                hidden_feats,
+                num_heads,
+                kernel,
+                graph_term=graph_term,
+                tau=tau,
+                slope=slope,
+            )
+            for _ in range(num_layers)
+        )
+        self.output = nn.Linear(hidden_feats, out_feats)
+
+    def reset_parameters(self) -> None:
+        for part in (self.encoder, self.encoder_norm, *self.layers, self.output):
+            part.reset_parameters()
+
+    def forward(
+        self, graph: dgl.DGLGraph | None, feat: Tensor, edge_weight: Tensor | None = None
+    ) -> Tensor:
+        """Logits [N, out_feats]. With `graph=None`, attention works alone."""
+        return self.output(self.embed(graph, feat, edge_weight))
+
+    def embed(
+        self,
+        graph: dgl.DGLGraph | None,
+        feat: Tensor,
+        edge_weight: Tensor | None = None,
+        *,
+        depth: int | None = None,
+    ) -> Tensor:
+        """The states Z [N, hidden_feats] after the first `depth` layers, by default all."""
+        check_model_input(graph, feat, edge_weight, self.encoder.in_features)
+        adjacency = None if graph is None else Adjacency(graph, edge_weight, like=feat)
+        z = dropout_linear(feat, self.encoder.weight, self.input_dropout, self.training)
+        z = dropout(self.encoder_norm(z + self.encoder.bias).relu(), self.dropout, self.training)
+        for layer in list(self.layers)[:depth]:
+            z = dropout(layer.step(z, adjacency, graph_sizes(graph)), self.dropout, self.training)
+        return z
+
+    def attention(
+        self,
+        graph: dgl.DGLGraph | None,
+        feat: Tensor,
+        nodes: Tensor,
+        edge_weight: Tensor | None = None,
+        *,
+        layer: int = -1,
+    ) -> Tensor:
+        """How much each of `nodes` attends to every node in one layer: [len(nodes), N]."""
+        count = len(self.layers)
+        require_setting(-count <= layer < count, "layer", layer, f"from 0 to {count - 1}")
+        z = self.embed(graph, feat, edge_weight, depth=layer % count)
+        return self.layers[layer].attention(graph, z, nodes)

@@ -1,0 +1,49 @@
+"""The diffusion behind DIFFormer, without its learned parts, and the energy that it descends.
+
+    step:    Z ← (1 − τ) Z + τ D⁻¹ Ω Z
+    energy:  E = ‖Z − anchor‖² + λ Σᵢⱼ δ(‖z̃ᵢ − z̃ⱼ‖²),    z̃ = z / ‖z‖ per row
+
+Z is (N, F). `ops.kernels` gives Ω and δ, and their costs.
+"""
+
+import torch
+from torch import Tensor
+
+from dgl_gsl.errors import DataError, require_setting
+from dgl_gsl.ops.attention import attention_sums, divide_by_row_sums
+from dgl_gsl.ops.checks import check_features
+from dgl_gsl.ops.kernels import make_kernel
+from dgl_gsl.ops.neighbours import unit_rows
+
+
+def diffusion_step(
+    z: Tensor, tau: float = 0.5, kernel: str = "simple", *, slope: float = 1.0
+) -> Tensor:
+    check_features(z)
+    require_setting(0 < tau < 1, "tau", tau, "above 0 and below 1")
+    one_head = z[:, None]
+    sums = attention_sums(make_kernel(kernel, slope), one_head, one_head, one_head)
+    return torch.lerp(z, divide_by_row_sums(*sums).squeeze(1).to(z.dtype), tau)
+
+
+def energy(
+    z: Tensor,
+    anchor: Tensor | None = None,
+    kernel: str = "simple",
+    *,
+    weight: float = 1.0,
+    slope: float = 1.0,
+) -> Tensor:
+    """E as a scalar. `anchor` is the state before the step (by default `z`), and `weight` is λ."""
+    check_features(z)
+    if anchor is not None and anchor.shape != z.shape:
+        raise DataError(f"anchor has shape {list(anchor.shape)}, but z has {list(z.shape)}.")
+    # Distances do not change under centring, and close rows then keep their digits.
+    unit = unit_rows(z)
+    centred = unit - unit.mean(dim=0)
+    squares = centred.square().sum(dim=1, keepdim=True)
+    ones = torch.ones_like(squares)
+    left = torch.cat([centred, squares, ones], dim=1)
+    right = torch.cat([-2 * centred, ones, squares], dim=1)
+    penalty = weight * make_kernel(kernel, slope).total_penalty(left, right)
+    return penalty if anchor is None else (z - anchor).square().sum() + penalty

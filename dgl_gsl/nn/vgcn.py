@@ -1,0 +1,188 @@
+"""VGCN: a GCN whose graph is a random variable, learned by variational inference.
+
+    ELBO = E_q log p(Y | X, A) − β KL(q ‖ p)
+
+After Elinas, Bonilla and Tiao (NeurIPS 2020), on a sparse support: a step takes
+O((N + P) S F) time for P pairs and S sampled graphs.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import dgl
+import torch
+from torch import Tensor, nn
+
+from dgl_gsl.errors import DataError, require_known, require_setting
+from dgl_gsl.nn.arguments import check_counts, dropout_rates, layer_widths
+from dgl_gsl.nn.sampled_gcn import SampledGCN
+from dgl_gsl.ops.checks import check_features, check_graph
+from dgl_gsl.ops.likelihood import class_probabilities, log_likelihood, training_nodes
+from dgl_gsl.structure import EdgeDistribution
+from dgl_gsl.structure.sampling import harden, log_probability, noisy_logits, relax
+
+
+@dataclass(frozen=True)
+class Elbo:
+    """One estimate of the bound. Both terms are sums, in nats: over labels, and over pairs."""
+
+    log_likelihood: Tensor
+    kl: Tensor
+    beta: float
+    num_labels: int
+
+    @property
+    def loss(self) -> Tensor:
+        """The negative ELBO for each labelled node, so that weight decay has its usual scale."""
+        return (self.beta * self.kl - self.log_likelihood) / self.num_labels
+
+
+class VGCN(nn.Module):
+    """A posterior over the edges of one graph, and a GCN that classifies its nodes.
+
+    Args:
+        graph: the observed graph, or None. Direction, duplicates and self-loops are ignored.
+        feat: node features [N, F]. They size the first layer and suggest candidate edges.
+        posterior: "free" (a parameter per pair) or "smooth" (σ(zᵢ·zⱼ + bᵢ + bⱼ + s)).
+        num_samples: graphs drawn for each loss.
+        beta: weight of the KL; 1 is the true bound.
+        gradient: "reparameterised" on relaxed samples, or "score" on hard ones.
+        refresh_every: training calls of `loss` between refreshes of the candidates; 0 is never.
+        multilabel: whether each output is a yes-or-no task of its own.
+        prior: an `EdgePrior`.
+        candidates: unobserved pairs that each node adds to the support.
+        kl: "discrete" or "relaxed". By default the first for "free", the second for "smooth".
+        temperature, prior_temperature: τ and τ°. By default τ° = τ.
+        rank, start_logit: the width of z, and s at the start (by default the unobserved prior).
+    """
+
+    def __init__(
+        self,
+        graph: dgl.DGLGraph | None,
+        feat: Tensor,
+        hidden_feats: int,
+        out_feats: int,
+        posterior: str = "free",
+        *,
+        num_layers: int = 2,
+        dropout: float = 0.5,
+        input_dropout: float | None = None,
+        num_samples: int = 3,
+        beta: float = 1.0,
+        gradient: str = "reparameterised",
+        refresh_every: int = 50,
+        multilabel: bool = False,
+        **distribution: Any,
+    ) -> None:
+        super().__init__()
+        if graph is not None:
+            check_graph(graph)
+        check_features(feat, None if graph is None else graph.num_nodes())
+        if graph is None:
+            graph = dgl.graph(([], []), num_nodes=len(feat))
+        if graph.batch_size > 1:
+            raise DataError("VGCN would link the graphs of a batch. Give it one graph.")
+        check_counts(num_samples=num_samples)
+        require_known("gradient", gradient, ("reparameterised", "score"))
+        has_baseline = gradient != "score" or num_samples > 1
+        require_setting(has_baseline, "num_samples", num_samples, "2 or more for score gradients")
+        require_setting(beta >= 0, "beta", beta, "0 or more")
+        require_setting(refresh_every >= 0, "refresh_every", refresh_every, "0 or more")
+
+        self.in_feats, self.out_feats, self.multilabel = feat.shape[1], out_feats, multilabel
+        self.num_samples, self.beta, self.gradient = num_samples, beta, gradient
+        self.refresh_every, self._steps_since_refresh = refresh_every, 0
+        widths = layer_widths(self.in_feats, hidden_feats, out_feats, num_layers)
+        self.network = SampledGCN(widths, *dropout_rates(dropout, input_dropout))
+        self.edges = EdgeDistribution(graph, feat, posterior, **distribution)
+
+    def reset_parameters(self) -> None:
+        self.network.reset_parameters()
+        self.edges.reset_parameters()
+        self._steps_since_refresh = 0
+
+    def forward(self, feat: Tensor) -> Tensor:
+        """The logits [N, S, C] on S freshly sampled graphs."""
+        self._check(feat)
+        weights = self._sample_weights(self.edges.logits(), self.num_samples)
+        return self._classify(feat, weights, self.training)
+
+    def loss(
+        self,
+        feat: Tensor,
+        labels: Tensor,
+        train_mask: Tensor,
+        optimizer: torch.optim.Optimizer | None = None,
+    ) -> Tensor:
+        """The negative ELBO for each training label. In training it also refreshes the support.
+
+        Given the `optimizer`, a refresh clears the momentum that replaced pairs leave behind.
+        """
+        if self.training and torch.is_grad_enabled():
+            if 0 < self.refresh_every <= self._steps_since_refresh:
+                self.refresh(optimizer)
+            self._steps_since_refresh += 1
+        return self.elbo(feat, labels, train_mask).loss
+
+    def elbo(self, feat: Tensor, labels: Tensor, train_mask: Tensor) -> Elbo:
+        """The bound's terms. `train_mask` is a mask or node ids; unlabelled nodes are left out."""
+        self._check(feat)
+        nodes, known = training_nodes(
+            labels, train_mask, len(feat), self.out_feats, self.multilabel
+        )
+        logits = self.edges.logits()
+        weights = self._sample_weights(logits, self.num_samples)
+        fits = log_likelihood(self._classify(feat, weights, self.training)[nodes], known)
+        if self.gradient == "score":
+            fits = fits + _score_function_term(fits, log_probability(logits, weights))
+        return Elbo(fits.mean(), self.edges.kl(logits, self.num_samples), self.beta, len(nodes))
+
+    @torch.no_grad()
+    def predict(
+        self, feat: Tensor, num_samples: int = 16, generator: torch.Generator | None = None
+    ) -> Tensor:
+        """Class probabilities [N, C], averaged over sampled graphs, always without dropout."""
+        self._check(feat)
+        check_counts(num_samples=num_samples)
+        logits = self.edges.logits()
+        total = feat.new_zeros(len(feat), self.out_feats)
+        # As many graphs at a time as in training, so that predicting needs no more memory.
+        for done in range(0, num_samples, self.num_samples):
+            count = min(self.num_samples, num_samples - done)
+            scores = self._classify(feat, self._sample_weights(logits, count, generator), False)
+            total += class_probabilities(scores, self.multilabel).sum(dim=1)
+        return total / num_samples
+
+    def refresh(self, optimizer: torch.optim.Optimizer | None = None) -> None:
+        """Choose the candidates again. Pairs that stay keep their parameter and its state."""
+        self.edges.refresh(optimizer)
+        self._steps_since_refresh = 0
+
+    def posterior_graph(self) -> dgl.DGLGraph:
+        """The support in both directions, with `edata["probability"]` and `edata["observed"]`."""
+        return self.edges.posterior_graph()
+
+    def sample(
+        self, relaxed: bool = False, generator: torch.Generator | None = None
+    ) -> dgl.DGLGraph:
+        """The edges that came up in one draw, with `edata["weight"]`: 1, unless `relaxed`."""
+        return self.edges.sample(relaxed, generator)
+
+    def _check(self, feat: Tensor) -> None:
+        check_features(feat, self.edges.support.num_nodes, self.in_feats)
+
+    def _sample_weights(
+        self, logits: Tensor, count: int, generator: torch.Generator | None = None
+    ) -> Tensor:
+        noisy = noisy_logits(logits, count, generator)
+        return harden(noisy) if self.gradient == "score" else relax(noisy, self.edges.temperature)
+
+    def _classify(self, feat: Tensor, pair_weights: Tensor, with_dropout: bool) -> Tensor:
+        mirrored = torch.cat([pair_weights, pair_weights])
+        return self.network(self.edges.support.graph, feat, mirrored, with_dropout)
+
+
+def _score_function_term(fits: Tensor, log_q: Tensor) -> Tensor:
+    """Zero, with the gradient (f − b) ∇ log q. Each b is the mean f of the other samples."""
+    baselines = (fits.sum() - fits) / (len(fits) - 1)
+    return (fits - baselines).detach() * (log_q - log_q.detach())

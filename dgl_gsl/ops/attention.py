@@ -1,0 +1,62 @@
+"""All-pair attention within each graph of a batch, for H heads.
+
+Shapes: query, key and value are (N, H, F). Queries and keys are scaled to unit length per row.
+`graph_sizes` lists the node count of each graph, as `batch_num_nodes()` does; None is one graph.
+"""
+
+import torch
+from torch import Tensor
+
+from dgl_gsl.ops.compiled import at_least_float32
+from dgl_gsl.ops.kernels import Kernel
+from dgl_gsl.ops.neighbours import unit_rows
+
+
+def attention_sums(
+    kernel: Kernel, query: Tensor, key: Tensor, value: Tensor, graph_sizes: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Ω V of shape (N, H, F), and the row sums D of shape (N, H, 1)."""
+    # Sums over all nodes overflow or lose their terms in half precision.
+    with torch.autocast(value.device.type, enabled=False):
+        q, k, v = (at_least_float32(x) for x in (query, key, value))
+        inputs = (unit_rows(q), unit_rows(k), v, v.new_ones(*v.shape[:2], 1))
+        if graph_sizes is not None and len(graph_sizes) > 1:
+            return _sums_by_graph(kernel, inputs, graph_sizes.to(v.device, torch.int64))
+        weighted, total = kernel.sums(*(x.transpose(0, 1) for x in inputs))
+        return weighted.transpose(0, 1), total.transpose(0, 1)
+
+
+def divide_by_row_sums(weighted: Tensor, total: Tensor) -> Tensor:
+    """D⁻¹ Ω V. A row of Ω is all zeros only if every key points away from its query."""
+    return weighted * total.clamp(min=torch.finfo(total.dtype).eps ** 0.5).reciprocal()
+
+
+def attention_rows(
+    kernel: Kernel, query: Tensor, key: Tensor, nodes: Tensor, graph_sizes: Tensor | None = None
+) -> Tensor:
+    """The rows of D⁻¹ Ω for `nodes`, of shape (len(nodes), H, N)."""
+    omega = kernel.weights(torch.einsum("ihf,jhf->ihj", unit_rows(query[nodes]), unit_rows(key)))
+    if graph_sizes is not None:
+        graph_of_node = torch.repeat_interleave(graph_sizes.to(omega.device))
+        omega = omega * (graph_of_node[nodes, None, None] == graph_of_node)
+    return divide_by_row_sums(omega, omega.sum(dim=-1, keepdim=True))
+
+
+def _sums_by_graph(
+    kernel: Kernel, inputs: tuple[Tensor, ...], sizes: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Pad graphs of like size to one length, so that padding at most doubles the rows."""
+    heads = inputs[0].shape[1]
+    starts = sizes.cumsum(0) - sizes
+    size_class = sizes.clamp(min=1).log2().ceil()
+    node_lists, results = [], []
+    for chosen in size_class == size_class.unique()[:, None]:
+        offsets = torch.arange(int(sizes[chosen].max()), device=sizes.device)
+        present = offsets < sizes[chosen, None]
+        nodes = (starts[chosen, None] + offsets) * present
+        groups = [(x[nodes] * present[..., None, None]).transpose(1, 2) for x in inputs]
+        sums = torch.cat(kernel.sums(*(x.flatten(0, 1) for x in groups)), dim=-1)
+        results.append(sums.unflatten(0, (len(nodes), heads)).transpose(1, 2)[present])
+        node_lists.append(nodes[present])
+    both = torch.cat(results)[torch.cat(node_lists).argsort()]
+    return both[..., :-1], both[..., -1:]

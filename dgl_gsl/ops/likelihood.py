@@ -1,0 +1,69 @@
+"""From logits to probabilities and to the log-likelihood of labels.
+
+Single-label: labels are class indices, and −1 is unknown. Multi-label: labels are a row of 0s and
+1s for each node, and NaN is unknown.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from dgl_gsl.errors import DataError
+from dgl_gsl.ops.checks import check_node_ids, first_index
+
+
+def is_labelled(labels: Tensor) -> Tensor:
+    return labels >= 0 if labels.ndim == 1 else ~labels.isnan().all(dim=1)
+
+
+def class_probabilities(logits: Tensor, multilabel: bool) -> Tensor:
+    return logits.sigmoid() if multilabel else logits.softmax(dim=-1)
+
+
+def log_likelihood(logits: Tensor, labels: Tensor) -> Tensor:
+    """Σ log p(y) over n labelled nodes, for each of S sets of logits: (n, S, C) to (S,)."""
+    if labels.ndim == 1:
+        chosen = labels.long()[:, None, None].expand(-1, logits.shape[1], 1)
+        return logits.log_softmax(dim=-1).gather(-1, chosen).sum(dim=(0, 2))
+    known = ~labels.isnan()
+    signs = torch.where(labels > 0, 1, -1)
+    return (F.logsigmoid(signs[:, None] * logits) * known[:, None]).sum(dim=(0, 2))
+
+
+def training_nodes(
+    labels: Tensor, train_mask: Tensor, num_nodes: int, num_classes: int, multilabel: bool
+) -> tuple[Tensor, Tensor]:
+    """The labelled nodes that a mask or a list of ids picks, and their labels, checked."""
+    if not multilabel and labels.shape == (num_nodes, 1):
+        labels = labels[:, 0]  # OGB's shape
+    wanted = (num_nodes, num_classes) if multilabel else (num_nodes,)
+    if labels.shape != wanted:
+        raise DataError(f"labels has shape {list(labels.shape)}, but must have {list(wanted)}.")
+    nodes = _picked_nodes(train_mask, num_nodes).to(labels.device)
+    picked = labels[nodes]
+    if multilabel:
+        wrong, rule = (picked != 0) & (picked != 1), "0 or 1, or NaN if unknown"
+    else:
+        wrong = (picked < -1) | (picked >= num_classes) | (picked % 1 != 0)
+        rule = f"a class from 0 to {num_classes - 1}, or -1 if unknown"
+    wrong &= ~picked.isnan()
+    if wrong.any():
+        index = first_index(wrong)
+        raise DataError(
+            f"labels, row {int(nodes[index[0]])}: {picked[tuple(index)].item()} must be {rule}."
+        )
+    known = is_labelled(picked)
+    if not known.any():
+        raise DataError("train_mask picks no labelled node.")
+    return nodes[known], picked[known]
+
+
+def _picked_nodes(mask: Tensor, num_nodes: int) -> Tensor:
+    # As ids, one 0 or 1 for each node would pick nodes 0 and 1 over and over.
+    is_mask = mask.shape == (num_nodes,) and bool(((mask == 0) | (mask == 1)).all())
+    if is_mask:
+        return mask.nonzero().flatten()
+    if mask.ndim != 1 or mask.dtype in (torch.bool, torch.uint8):
+        raise DataError(f"train_mask has shape {list(mask.shape)}, but must have [{num_nodes}].")
+    check_node_ids(mask, num_nodes, "train_mask")
+    return mask.long()

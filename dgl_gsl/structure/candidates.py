@@ -1,0 +1,32 @@
+"""Negative sampling: pools of unobserved pairs, and the best few of them for each node."""
+
+import dgl
+import numpy as np
+
+from dgl_gsl.ops.pairs import Keys, count_pairs, decode, distinct, pair_set, sample_free_pairs
+
+
+def uniform_pairs(num_nodes: int, taken: Keys, count: int, rng: np.random.Generator) -> Keys:
+    """`count` uniform pairs outside `taken`, or all of them if there are fewer."""
+    count = min(count, count_pairs(num_nodes) - len(taken))
+    return sample_free_pairs(num_nodes, taken, count, rng)
+
+
+def two_hop_pairs(graph: dgl.DGLGraph, walks_per_node: int, rng: np.random.Generator) -> Keys:
+    """The ends of random two-step walks on a symmetric graph. A hub costs no more than a leaf."""
+    starts, neighbours, _ = (part.numpy() for part in graph.adj_tensors("csr"))
+    degrees = np.diff(starts)
+    origins = ends = np.repeat(np.flatnonzero(degrees), walks_per_node)
+    for _ in range(2):
+        ends = neighbours[starts[ends] + rng.integers(degrees[ends])]
+    return pair_set(origins, ends)
+
+
+def best_per_node(ranked: Keys, k: int) -> Keys:
+    """Of pairs ranked best first, those among the top `k` of either of their ends."""
+    ends = np.column_stack(decode(ranked)).ravel()
+    # One integer sort groups the entries by node, and by rank within a node.
+    nodes, entries = np.divmod(np.sort(ends * len(ends) + np.arange(len(ends))), max(len(ends), 1))
+    in_top = np.ones(len(nodes), dtype=bool)
+    in_top[k:] = nodes[k:] != nodes[: max(len(nodes) - k, 0)]
+    return distinct(ranked[entries[in_top] // 2])

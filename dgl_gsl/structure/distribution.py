@@ -1,0 +1,144 @@
+"""A posterior over graphs: its support, its KL from the prior, and its graphs."""
+
+import dgl
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dgl_gsl.errors import require_known, require_setting
+from dgl_gsl.ops.neighbours import neighbour_pairs, unit_rows
+from dgl_gsl.ops.pairs import Keys, contains, distinct, graph_of
+from dgl_gsl.ops.sparse import pair_dots
+from dgl_gsl.structure.candidates import best_per_node, two_hop_pairs, uniform_pairs
+from dgl_gsl.structure.kl import discrete_kl, relaxed_kl
+from dgl_gsl.structure.posteriors import FreePosterior, SmoothPosterior
+from dgl_gsl.structure.prior import EdgePrior
+from dgl_gsl.structure.sampling import harden, noisy_logits, relax
+from dgl_gsl.structure.support import Support
+
+_OUTSIDE_DRAWS_PER_NODE = 8
+
+
+class EdgeDistribution(nn.Module):
+    """q(A), with one Bernoulli variable for each unordered pair. `VGCN` lists the arguments."""
+
+    def __init__(
+        self,
+        graph: dgl.DGLGraph,
+        feat: Tensor,
+        posterior: str = "free",
+        *,
+        prior: EdgePrior | None = None,
+        candidates: int = 2,
+        kl: str | None = None,
+        temperature: float = 0.5,
+        prior_temperature: float | None = None,
+        rank: int = 128,
+        start_logit: float | None = None,
+    ) -> None:
+        super().__init__()
+        require_known("posterior", posterior, ("free", "smooth"))
+        # Far below the prior, where the smooth posterior starts, the discrete KL is flat.
+        self.kl_form = kl or ("discrete" if posterior == "free" else "relaxed")
+        require_known("kl", self.kl_form, ("discrete", "relaxed"))
+        self.temperature = temperature
+        self.prior_temperature = temperature if prior_temperature is None else prior_temperature
+        for name in ("temperature", "prior_temperature"):
+            require_setting(getattr(self, name) > 0, name, getattr(self, name), "above 0")
+        require_setting(candidates >= 0, "candidates", candidates, "0 or more")
+        require_setting(rank >= 1, "rank", rank, "1 or more")
+
+        self.candidates_per_node = candidates
+        self.support = Support(graph, prior or EdgePrior(), candidates)
+        self.posterior: FreePosterior | SmoothPosterior
+        if posterior == "free":
+            self.posterior = FreePosterior(self.support)
+        else:
+            start = self.support.unobserved_logit if start_logit is None else start_logit
+            self.posterior = SmoothPosterior(self.support, rank, start)
+        if candidates:
+            self._unit_features = unit_rows(feat.detach().cpu().float())
+            self._feature_neighbours = neighbour_pairs(self._unit_features, 2 * candidates)
+            self._observed_graph = graph_of(self.support.observed_keys, graph.num_nodes())
+        self._choose_candidates(by_posterior=False)
+
+    def reset_parameters(self) -> None:
+        self.posterior.reset_parameters()
+        self.support.replace_candidates(np.empty(0, np.int64))
+        self._choose_candidates(by_posterior=False)
+
+    def refresh(self, optimizer: torch.optim.Optimizer | None = None) -> None:
+        """Draw a new pool, and keep each node's best candidates of it and the present ones."""
+        self._choose_candidates(by_posterior=True, optimizer=optimizer)
+
+    def logits(self) -> Tensor:
+        """logit ρ for each pair of the support, of shape (P,)."""
+        return self.posterior.inside(self.support)
+
+    def kl(self, logits: Tensor, num_samples: int = 1) -> Tensor:
+        """KL(q ‖ p) over all pairs; the part outside the support is an unbiased estimate."""
+        support = self.support
+        total = self._pair_kl(logits, support.prior_logits(logits), num_samples).sum()
+        if not self.posterior.moves_outside_pairs or support.num_outside == 0:
+            return total
+        count = _OUTSIDE_DRAWS_PER_NODE * support.num_nodes
+        drawn = uniform_pairs(support.num_nodes, support.sorted_keys, count, _numpy_generator())
+        outside = self.posterior.outside(support, drawn)
+        prior_logit = outside.new_tensor(support.unobserved_logit)
+        return total + support.num_outside * self._pair_kl(outside, prior_logit, num_samples).mean()
+
+    @torch.no_grad()
+    def posterior_graph(self) -> dgl.DGLGraph:
+        support = self.support
+        observed = torch.from_numpy(contains(support.observed_keys, support.keys))
+        return self._graph(support.keys, probability=self.logits().sigmoid(), observed=observed)
+
+    @torch.no_grad()
+    def sample(self, relaxed: bool, generator: torch.Generator | None) -> dgl.DGLGraph:
+        noisy = noisy_logits(self.logits(), 1, generator)[:, 0]
+        weight = (relax(noisy, self.temperature) if relaxed else harden(noisy)).cpu()
+        came_up = weight > 0
+        return self._graph(self.support.keys[came_up.numpy()], weight=weight[came_up])
+
+    def _graph(self, keys: Keys, **pair_data: Tensor) -> dgl.DGLGraph:
+        graph = graph_of(keys, self.support.num_nodes, self.support.idtype)
+        graph.edata.update({name: values.cpu().repeat(2) for name, values in pair_data.items()})
+        return graph
+
+    def _pair_kl(self, logits: Tensor, prior_logits: Tensor, num_samples: int) -> Tensor:
+        if self.kl_form == "discrete":
+            return discrete_kl(logits, prior_logits)
+        temperatures = self.temperature, self.prior_temperature
+        return relaxed_kl(logits, prior_logits, *temperatures, num_samples)
+
+    @torch.no_grad()
+    def _choose_candidates(
+        self, by_posterior: bool, optimizer: torch.optim.Optimizer | None = None
+    ) -> None:
+        support, k = self.support, self.candidates_per_node
+        if k == 0:
+            return
+        newcomers = self._draw_pool()
+        pool = np.append(support.candidate_keys, newcomers)
+        criteria = [pair_dots(self._unit_features, pool)]
+        if by_posterior:  # np.lexsort's last criterion leads, and similarity breaks its ties
+            present = self.logits()[len(support.fixed_keys) :]
+            criteria.append(torch.cat([present, self.posterior.outside(support, newcomers)]))
+        order = np.lexsort([-criterion.cpu().double().numpy() for criterion in criteria])
+        changed = support.replace_candidates(best_per_node(pool[order], k))
+        self.posterior.forget(changed, optimizer)
+
+    def _draw_pool(self) -> Keys:
+        """Uniform pairs alone almost never hit a missing edge, so likelier ones join them."""
+        support, k, rng = self.support, self.candidates_per_node, _numpy_generator()
+        pool = distinct(
+            uniform_pairs(support.num_nodes, support.sorted_keys, k * support.num_nodes, rng),
+            two_hop_pairs(self._observed_graph, 2 * k, rng),
+            self._feature_neighbours,
+        )
+        return pool[~contains(support.sorted_keys, pool)]
+
+
+def _numpy_generator() -> np.random.Generator:
+    """Seeded from torch's generator, so that `torch.manual_seed` governs every draw."""
+    return np.random.default_rng(int(torch.randint(2**62, ())))

@@ -1,0 +1,44 @@
+"""KL(q ‖ p) for each pair, from the logits of the posterior and of the prior."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from dgl_gsl.structure.sampling import noisy_logits
+
+
+def discrete_kl(logits: Tensor, prior_logits: Tensor) -> Tensor:
+    """ρ log(ρ / ρ°) + (1 − ρ) log((1 − ρ) / (1 − ρ°))."""
+    present = logits.sigmoid() * (F.logsigmoid(logits) - F.logsigmoid(prior_logits))
+    absent = (-logits).sigmoid() * (F.logsigmoid(-logits) - F.logsigmoid(-prior_logits))
+    return present + absent
+
+
+def relaxed_kl(
+    logits: Tensor,
+    prior_logits: Tensor,
+    temperature: float,
+    prior_temperature: float,
+    num_samples: int,
+) -> Tensor:
+    """E[log g(B) − log f(B)], where g = Logistic(logit ρ / τ, 1 / τ), and f has ρ° and τ°.
+
+    It is exact when the temperatures are equal, and otherwise a mean over `num_samples` draws.
+    """
+    if temperature == prior_temperature:
+        return _equal_temperature_kl(logits - prior_logits)
+    ratio = prior_temperature / temperature
+    standardised = ratio * noisy_logits(logits, num_samples) - prior_logits[..., None]
+    cross_entropy = -(F.logsigmoid(standardised) + F.logsigmoid(-standardised)).mean(dim=1)
+    return cross_entropy - math.log(ratio) - 2  # the standard logistic's entropy is 2
+
+
+def _equal_temperature_kl(gap: Tensor) -> Tensor:
+    """Δ coth(Δ / 2) − 2, by its series near Δ = 0, where the formula is 0 / 0."""
+    near = gap.abs() < torch.finfo(gap.dtype).eps ** (1 / 8)
+    far_gap = torch.where(near, 1, gap)
+    square = gap.square()
+    series = square * (1 / 6 - square * (1 / 360 - square / 15120))
+    return torch.where(near, series, far_gap / (far_gap / 2).tanh() - 2)

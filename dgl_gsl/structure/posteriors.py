@@ -1,0 +1,68 @@
+"""The two posteriors. Each gives the logit of ρᵢⱼ, inside the support and outside it."""
+
+import torch
+from torch import Tensor, nn
+
+from dgl_gsl.ops.pairs import Keys, decode
+from dgl_gsl.ops.sparse import pair_dots
+from dgl_gsl.structure.support import Support
+
+
+class FreePosterior(nn.Module):
+    """logit ρᵢⱼ = logit ρ°ᵢⱼ + rᵢⱼ, with one r per slot. Pairs outside stay at the prior.
+
+    Starting at r = 0, or decaying to it, is starting at the prior, or decaying to it.
+    """
+
+    moves_outside_pairs = False
+
+    def __init__(self, support: Support) -> None:
+        super().__init__()
+        self.residual = nn.Parameter(torch.zeros(len(support.slot_keys)))
+
+    def reset_parameters(self) -> None:
+        nn.init.zeros_(self.residual)
+
+    def inside(self, support: Support) -> Tensor:
+        return support.prior_logits(self.residual) + self.residual.index_select(0, support.slots)
+
+    def outside(self, support: Support, keys: Keys) -> Tensor:
+        return self.residual.new_full((len(keys),), support.unobserved_logit)
+
+    def forget(self, slots: Tensor, optimizer: torch.optim.Optimizer | None) -> None:
+        """Clear what `slots` remember of their last pairs."""
+        state = {} if optimizer is None else optimizer.state.get(self.residual, {})
+        for tensor in (self.residual, self.residual.grad, *state.values()):
+            if isinstance(tensor, Tensor) and tensor.shape == self.residual.shape:
+                tensor.detach()[slots] = 0
+
+
+class SmoothPosterior(nn.Module):
+    """logit ρᵢⱼ = zᵢ · zⱼ + bᵢ + bⱼ + s, for every pair; s is `start` plus a learned shift."""
+
+    moves_outside_pairs = True
+
+    def __init__(self, support: Support, rank: int, start: float) -> None:
+        super().__init__()
+        self.start = start
+        self.embedding = nn.Parameter(torch.empty(support.num_nodes, rank))
+        self.bias = nn.Parameter(torch.empty(support.num_nodes))
+        self.shift = nn.Parameter(torch.empty(()))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        # Z = 0 is a saddle, and unit noise switches on a quarter of all pairs.
+        nn.init.normal_(self.embedding, std=0.01)
+        nn.init.zeros_(self.bias)
+        nn.init.zeros_(self.shift)
+
+    def inside(self, support: Support) -> Tensor:
+        return self.outside(support, support.keys)
+
+    def outside(self, support: Support, keys: Keys) -> Tensor:
+        ends = (torch.from_numpy(end).to(self.bias.device) for end in decode(keys))
+        low, high = (self.bias.index_select(0, end) for end in ends)
+        return pair_dots(self.embedding, keys) + low + high + (self.start + self.shift)
+
+    def forget(self, slots: Tensor, optimizer: torch.optim.Optimizer | None) -> None:
+        """No parameter belongs to a slot."""

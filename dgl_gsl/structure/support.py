@@ -1,0 +1,90 @@
+"""The support: the pairs that a sampled graph may hold.
+
+Each pair sits in a slot. The first slots hold the observed pairs and those that the prior lists,
+for good. The others hold candidates, which come and go. The number of slots never changes, so a
+parameter per slot keeps its shape and its optimiser state, whatever the optimiser.
+"""
+
+from typing import Any
+
+import dgl
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dgl_gsl.errors import DataError
+from dgl_gsl.ops.pairs import Keys, contains, count_pairs, graph_of, pairs_of
+from dgl_gsl.structure.prior import EdgePrior
+
+_VACANT = -1
+
+
+class Support(nn.Module):
+    """`keys`, `slots` and `prior_logits` list the P pairs in one order.
+
+    `graph` is on the CPU, and holds pair i as the edges i and P + i.
+    """
+
+    slot_keys: Tensor
+    slots: Tensor
+
+    def __init__(self, graph: dgl.DGLGraph, prior: EdgePrior, candidates_per_node: int) -> None:
+        super().__init__()
+        self.observed_keys = pairs_of(graph)
+        self.num_nodes, self.idtype = graph.num_nodes(), graph.idtype
+        self.fixed_keys, self._fixed_logits = prior.own_logits(self.observed_keys, self.num_nodes)
+        self.unobserved_logit = prior.unobserved_logit
+        free = count_pairs(self.num_nodes) - len(self.fixed_keys)
+        vacant = np.full(min(candidates_per_node * self.num_nodes, free), _VACANT)
+        self.register_buffer("slot_keys", torch.from_numpy(np.append(self.fixed_keys, vacant)))
+        self.register_buffer("slots", torch.empty(0), persistent=False)
+        self._index()
+
+    @property
+    def num_outside(self) -> int:
+        return count_pairs(self.num_nodes) - len(self.keys)
+
+    @property
+    def candidate_keys(self) -> Keys:
+        return self.keys[len(self.fixed_keys) :]
+
+    def prior_logits(self, like: Tensor) -> Tensor:
+        logits = like.new_full((len(self.keys),), self.unobserved_logit)
+        logits[: len(self.fixed_keys)] = torch.from_numpy(self._fixed_logits)
+        return logits
+
+    def replace_candidates(self, chosen: Keys) -> Tensor:
+        """Make the sorted `chosen` the candidates, and return the slots that changed hands."""
+        before = self.slot_keys.cpu().numpy()
+        after = before.copy()
+        candidates = after[len(self.fixed_keys) :]
+        stays = contains(chosen, candidates)
+        newcomers = chosen[~contains(np.sort(candidates[stays]), chosen)]
+        candidates[~stays] = _VACANT
+        candidates[np.flatnonzero(~stays)[: len(newcomers)]] = newcomers
+        self.slot_keys = torch.from_numpy(after).to(self.slot_keys.device)
+        self._index()
+        return torch.from_numpy(np.flatnonzero(before != after)).to(self.slot_keys.device)
+
+    def _index(self) -> None:
+        slot_keys = self.slot_keys.cpu().numpy()
+        fixed = len(self.fixed_keys)
+        # Sorted keys keep the sparse passes' reads close together.
+        order = fixed + np.argsort(slot_keys[fixed:])
+        slots = np.append(np.arange(fixed), order[slot_keys[order] != _VACANT])
+        self.keys = slot_keys[slots]
+        self.sorted_keys = np.sort(self.keys)
+        self.slots = torch.from_numpy(slots).to(self.slot_keys.device)
+        self.graph = graph_of(self.keys, self.num_nodes)
+
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any
+    ) -> None:
+        stored = state_dict.get(prefix + "slot_keys", self.slot_keys)
+        if not np.array_equal(stored[: len(self.fixed_keys)].cpu(), self.fixed_keys):
+            raise DataError(
+                "These weights belong to a VGCN with other edges. Build the model on the graph "
+                "and the prior that it was trained with."
+            )
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+        self._index()

@@ -1,0 +1,5 @@
+import sys
+
+from dgl_gsl.cli import main
+
+sys.exit(main())

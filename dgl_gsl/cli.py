@@ -1,0 +1,127 @@
+"""The command line: argument parsing and nothing else.
+
+Each command imports its work when it runs, so that help and typing errors do not wait for torch.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from dgl_gsl import __version__
+from dgl_gsl.errors import GslError, SettingError, describe_unknown, require_known, require_setting
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns the exit status: 0, or 2 for bad input, or 130 if interrupted."""
+    try:
+        arguments = _parse(sys.argv[1:] if argv is None else argv)
+        arguments.command(arguments)
+    except GslError as error:
+        print(f"dgl-gsl: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("dgl-gsl: interrupted", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    from dgl_gsl.pipeline.config import configure, parse_settings
+
+    config = configure(arguments.model, arguments.recipe, parse_settings(arguments.set))
+    seeds = _seeds(arguments)
+
+    from dgl_gsl.pipeline import Corrupt, Load, State, Train
+    from dgl_gsl.pipeline.result import result_record
+    from dgl_gsl.pipeline.runs import default_folder, run_grid
+    from dgl_gsl.report import score_table
+
+    def folder_for(state: State) -> Path:
+        if arguments.out is None:
+            return default_folder(state)
+        return arguments.out / f"seed-{state.seed}" if len(seeds) > 1 else arguments.out
+
+    load = Load(arguments.data, arguments.root, split=arguments.split, metric=arguments.metric)
+    chain = [Corrupt(spec) for spec in arguments.corrupt]
+    train = Train(config, device=arguments.device)
+    results = []
+    for state in run_grid(load, [chain], [train], seeds, folder_for):
+        print(f"Saved to {state.folder}", file=sys.stderr)
+        results.append(result_record(state))
+    print(score_table(results))
+
+
+def _compare(arguments: argparse.Namespace) -> None:
+    from dgl_gsl.pipeline.config import configure_each, parse_settings
+
+    models = [name.strip() for name in arguments.models.split(",")]
+    settings, seeds = parse_settings(arguments.set), _seeds(arguments)
+    configure_each(models, settings)
+
+    from dgl_gsl.pipeline import compare
+    from dgl_gsl.report import score_table
+
+    shared = ("corrupt", "split", "metric", "root", "device", "out")
+    options = {name: getattr(arguments, name) for name in shared}
+    print(score_table(compare(arguments.data, models, settings=settings, seeds=seeds, **options)))
+
+
+def _list(arguments: argparse.Namespace) -> None:
+    from dgl_gsl.report.catalogue import catalogue
+
+    print(catalogue())
+
+
+def _seeds(arguments: argparse.Namespace) -> range:
+    require_setting(arguments.seeds >= 1, "--seeds", arguments.seeds, "1 or more")
+    return range(arguments.seed, arguments.seed + arguments.seeds)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise SettingError(f"{message}. See {self.prog} --help.")
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(prog="dgl-gsl", description="Learn a graph together with its node labels.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    run = commands.add_parser("run", help="train one model and write its run folder")
+    run.set_defaults(command=_run)
+    run.add_argument("--model", metavar="NAME", help="vgcn, difformer, gcn, gat, sage or mlp")
+    run.add_argument("--recipe", metavar="NAME|FILE", help="named settings, or a TOML file")
+    _add_shared(run, seeds=1, corrupt="such as add:0.5; several apply in turn")
+    run.add_argument("--out", type=Path, metavar="DIR", help="run folder (default: under ./runs)")
+
+    compare = commands.add_parser("compare", help="tabulate models against corruptions")
+    compare.set_defaults(command=_compare)
+    compare.add_argument("--models", required=True, metavar="A,B", help="models or recipes")
+    _add_shared(compare, seeds=5, corrupt="such as add:0,0.5,1; each amount is a column")
+    compare.add_argument("--out", type=Path, metavar="DIR", help="keep every run folder here")
+
+    listing = commands.add_parser("list", help="show models, settings, recipes, corruptions, data")
+    listing.set_defaults(command=_list)
+
+    if argv and not argv[0].startswith("-"):
+        require_known("command", argv[0], commands.choices)
+    arguments, extra = parser.parse_known_args(argv or ["--help"])
+    if extra:
+        used = commands.choices.get(argv[0], parser)
+        raise SettingError(describe_unknown("option", extra[0], used._option_string_actions))
+    return arguments
+
+
+def _add_shared(command: argparse.ArgumentParser, seeds: int, corrupt: str) -> None:
+    add = command.add_argument
+    add("data", metavar="DATA", help="digits, cora, citeseer, pubmed, ogbn-*, or an .npz file")
+    add("--corrupt", action="append", default=[], metavar="NAME:AMOUNT", help=corrupt)
+    add("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE", help="see: list")
+    add("--seed", type=int, default=0, help="the first seed (default: 0)")
+    add("--seeds", type=int, default=seeds, metavar="N", help=f"how many (default: {seeds})")
+    add("--split", type=int, metavar="K", help="stored split (default: seed mod splits)")
+    add("--metric", metavar="NAME", help="accuracy, rocauc or f1 (default: the data's)")
+    add("--root", type=Path, metavar="DIR", help="where named data is, or is downloaded to")
+    add("--device", default="cpu", help="cpu (default), cuda or cuda:K")

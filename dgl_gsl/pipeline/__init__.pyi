@@ -1,0 +1,13 @@
+from .models import MODELS as MODELS
+from .models.base import ModelSettings as ModelSettings
+from .run_folder import read_result as read_result
+from .runs import compare as compare
+from .runs import run as run
+from .state import Pipeline as Pipeline
+from .state import State as State
+from .state import Step as Step
+from .steps.corrupt import Corrupt as Corrupt
+from .steps.evaluate import Evaluate as Evaluate
+from .steps.load import Load as Load
+from .steps.save import Save as Save
+from .steps.train import Train as Train

@@ -1,0 +1,60 @@
+"""Settings of the baselines."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from pydantic import PositiveInt
+
+from dgl_gsl.pipeline.models.base import ModelSettings, Rate
+
+if TYPE_CHECKING:
+    from dgl_gsl.training import Objective, Problem
+
+
+class GcnSettings(ModelSettings):
+    """Graph convolutional network (baseline)."""
+
+    def build(self, problem: Problem) -> Objective:
+        from dgl_gsl.nn import GCN
+        from dgl_gsl.training import SupervisedObjective
+
+        model = GCN(**self.network_arguments(problem))
+        return SupervisedObjective(model, problem.looped_graph(), problem)
+
+
+class GatSettings(ModelSettings):
+    """Graph attention network (baseline)."""
+
+    dropout: Rate = 0.6
+    heads: PositiveInt = 8
+
+    def build(self, problem: Problem) -> Objective:
+        from dgl_gsl.nn import GAT
+        from dgl_gsl.training import SupervisedObjective
+
+        model = GAT(**self.network_arguments(problem), num_heads=self.heads)
+        return SupervisedObjective(model, problem.looped_graph(), problem)
+
+
+class SageSettings(ModelSettings):
+    """GraphSAGE with the mean aggregator (baseline)."""
+
+    fanout: PositiveInt | None = None
+
+    def build(self, problem: Problem) -> Objective:
+        from dgl_gsl.nn import GraphSAGE
+        from dgl_gsl.training import SupervisedObjective
+
+        model = GraphSAGE(**self.network_arguments(problem), fanout=self.fanout)
+        return SupervisedObjective(model, problem.graph_beside_features(), problem)
+
+
+class MlpSettings(ModelSettings):
+    """Multi-layer perceptron, which ignores the graph (baseline)."""
+
+    def build(self, problem: Problem) -> Objective:
+        from dgl_gsl.nn import MLP
+        from dgl_gsl.training import SupervisedObjective
+
+        return SupervisedObjective(MLP(**self.network_arguments(problem)), None, problem)

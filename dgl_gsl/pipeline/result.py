@@ -1,0 +1,69 @@
+"""The content of `result.json`."""
+
+import hashlib
+import json
+import platform
+import sys
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any
+
+import dgl
+import psutil
+
+from dgl_gsl import __version__
+from dgl_gsl.pipeline.run_folder import FORMAT_VERSION
+from dgl_gsl.pipeline.state import State
+
+
+def identity(state: State) -> dict[str, Any]:
+    """What makes two runs the same: the configuration, the seed, and the data as trained on."""
+    dataset = replace(state.require("dataset"), splits=(state.require("split"),))
+    config = json.loads(json.dumps(dict(state.config)))  # as it reads back from the file
+    return {"config": config, "seed": state.seed, "data_fingerprint": dataset.fingerprint()}
+
+
+def short_hash(state: State) -> str:
+    return hashlib.sha256(json.dumps(identity(state), sort_keys=True).encode()).hexdigest()[:8]
+
+
+def result_record(state: State) -> dict[str, Any]:
+    dataset, split, fit = (state.require(name) for name in ("dataset", "split", "fit"))
+    changes = state.changes
+    libraries = {name: version(name) for name in ("torch", "numpy", "numba", "ogb")}
+    return {
+        "format_version": FORMAT_VERSION,
+        **state.require("scores"),
+        **identity(state),
+        "chosen": dict(state.chosen),
+        "data": {
+            "note": dataset.note,
+            "nodes": dataset.num_nodes,
+            "pairs": dataset.graph.num_edges() // 2,
+            "pairs_added": 0 if changes is None else len(changes.added),
+            "pairs_removed": 0 if changes is None else len(changes.removed),
+            "classes": list(dataset.class_names),
+            **{f"{part}_nodes": int(mask.sum()) for part, mask in vars(split).items()},
+        },
+        "best_epoch": fit.best.epoch,
+        "epochs_run": len(fit.history),
+        "resumed_from_epoch": 0,
+        "seconds": {**state.seconds, "total": sum(state.seconds.values())},
+        "peak_memory_mb": round(_peak_memory_bytes() / 2**20),
+        "versions": {
+            "python": platform.python_version(),
+            "dgl_gsl": __version__,
+            "dgl": dgl.__version__,
+            **libraries,
+        },
+    }
+
+
+def _peak_memory_bytes() -> int:
+    """The most main memory that this process has held so far."""
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit

@@ -1,0 +1,94 @@
+"""The state of a run, and the chain of steps that carries it along."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from torch import Tensor, nn
+
+from dgl_gsl.data import Dataset, Split
+from dgl_gsl.errors import SettingError, require_setting
+from dgl_gsl.training import Fit
+from dgl_gsl.transforms import EdgeChanges
+
+_MAKERS = {
+    "dataset": "Load",
+    "split": "Load",
+    "fit": "Train",
+    "model": "Train",
+    "scores": "Evaluate",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """Each step returns a new state with more of it filled in. Use `dataclasses.replace`.
+
+    config: what the steps were asked to do. `result.json` stores it.
+    changes: the pairs that corruption added and removed, all steps together.
+    features: the model's input, scaled or derived from the graph.
+    fit: the history, the selected epoch, and the probabilities [N, C].
+    chosen: the settings that were picked on validation.
+    scores: `val_score`, `test_score`, and every metric under `val` and `test`.
+    """
+
+    seed: int = 0
+    config: Mapping[str, Any] = field(default_factory=dict)
+    dataset: Dataset | None = None
+    split: Split | None = None
+    changes: EdgeChanges | None = None
+    features: Tensor | None = field(default=None, repr=False)
+    model: nn.Module | None = field(default=None, repr=False)
+    fit: Fit | None = field(default=None, repr=False)
+    chosen: Mapping[str, Any] = field(default_factory=dict)
+    scores: Mapping[str, Any] | None = None
+    seconds: Mapping[str, float] = field(default_factory=dict)
+    folder: Path | None = None
+
+    def __post_init__(self) -> None:
+        is_seed = isinstance(self.seed, Integral) and 0 <= self.seed < 2**31
+        require_setting(is_seed, "seed", self.seed, f"a whole number from 0 to {2**31 - 1}")
+        object.__setattr__(self, "seed", int(self.seed))  # DGL and JSON refuse numpy's integers
+
+    @property
+    def probabilities(self) -> Tensor:
+        return self.require("fit").probabilities
+
+    @property
+    def test_score(self) -> float | None:
+        return self.require("scores")["test_score"]
+
+    def require(self, name: str) -> Any:
+        """A field that an earlier step should have filled."""
+        value = getattr(self, name)
+        if value is None:
+            raise SettingError(f"The state has no {name} yet. Run {_MAKERS[name]} first.")
+        return value
+
+
+Step = Callable[[State], State]
+
+
+class Pipeline:
+    """Steps run in order, each timed under its name. A pipeline is a step too."""
+
+    def __init__(self, *steps: Step) -> None:
+        self.steps = steps
+
+    def __call__(self, state: State | None = None) -> State:
+        state = state or State()
+        for step in self.steps:
+            name = getattr(step, "__name__", type(step).__name__).lower()
+            started = perf_counter()
+            state = step(state)
+            if not isinstance(state, State):
+                raise SettingError(
+                    f"The step {name} must return a State, not {type(state).__name__}."
+                )
+            if not isinstance(step, Pipeline):
+                spent = state.seconds.get(name, 0.0) + perf_counter() - started
+                state = replace(state, seconds={**state.seconds, name: spent})
+        return state

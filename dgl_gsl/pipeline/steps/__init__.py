@@ -1,0 +1,1 @@
+"""The steps, one in each file. A step is any callable from `State` to `State`."""

@@ -1,0 +1,36 @@
+"""The step that scores the predictions. No other step of a run reads the test labels."""
+
+from dataclasses import replace
+
+from torch import Tensor
+
+from dgl_gsl.data import Dataset
+from dgl_gsl.evaluation import METRICS, log_loss, ogb_score
+from dgl_gsl.pipeline.state import State
+
+
+class Evaluate:
+    """Fills `state.scores`. A part of the split with no labelled node has the score None."""
+
+    def __call__(self, state: State) -> State:
+        dataset, split = state.require("dataset"), state.require("split")
+        val, test = (_score(dataset, state.probabilities, mask) for mask in (split.val, split.test))
+        scores = {
+            "metric": dataset.metric,
+            "evaluator": "ogb" if dataset.ogb_name else "dgl_gsl",
+            "val_score": val.get(dataset.metric),
+            "test_score": test.get(dataset.metric),
+            "val": val,
+            "test": test,
+        }
+        return replace(state, scores=scores)
+
+
+def _score(dataset: Dataset, probabilities: Tensor, mask: Tensor) -> dict[str, float | None]:
+    if not mask.any():
+        return {}
+    compared = probabilities[mask], dataset.labels[mask]
+    scores = {name: metric(*compared) for name, metric in METRICS.items()}
+    if dataset.ogb_name and scores[dataset.metric] is not None:
+        scores[dataset.metric] = ogb_score(dataset.ogb_name, *compared)
+    return {**scores, "log_loss": log_loss(*compared)}

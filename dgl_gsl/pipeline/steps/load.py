@@ -1,0 +1,44 @@
+"""The step that reads the data and picks its split."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from dgl_gsl.data import Dataset, load
+from dgl_gsl.errors import require_known
+from dgl_gsl.evaluation import METRICS
+from dgl_gsl.pipeline.state import State
+
+
+class Load:
+    """Starts a run on `source`, which is read once however often the step is called.
+
+    `split` picks a stored split (by default the seed does), and `metric` overrides the data's.
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        root: str | Path | None = None,
+        *,
+        split: int | None = None,
+        metric: str | None = None,
+    ) -> None:
+        if metric is not None:
+            require_known("metric", metric, METRICS)
+        self.source, self.root, self.split, self.metric = source, root, split, metric
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        dataset = load(self.source, self.root)
+        if self.metric in (None, dataset.metric):
+            return dataset
+        return replace(dataset, metric=self.metric, ogb_name=None)  # OGB scores only its own
+
+    def __call__(self, state: State | None = None) -> State:
+        seed, dataset = (state or State()).seed, self.dataset
+        split = dataset.choose_split(seed, self.split)
+        index = next((i for i, stored in enumerate(dataset.splits) if stored is split), "drawn")
+        config = {"data": dataset.name, "split": index, "metric": dataset.metric, "corrupt": []}
+        return State(seed, config, dataset, split)

@@ -1,0 +1,53 @@
+"""Tables of results, as Markdown that also reads well in a terminal."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean, stdev
+from typing import Any
+
+
+def score_table(results: Iterable[Mapping[str, Any]]) -> str:
+    """Mean ± sample standard deviation over seeds, with a row a model and a column a corruption.
+
+    `results` are the `result.json` records of runs on one dataset. With no test score at all,
+    the table shows the validation score, and says so.
+    """
+    results = list(results)
+    has_test = any(result["test_score"] is not None for result in results)
+    cells: dict[str, dict[str, list[float | None]]] = defaultdict(lambda: defaultdict(list))
+    for result in results:
+        config = result["config"]
+        level = " ".join(config["corrupt"]) or "as given"
+        cells[config["recipe"] or config["model"]][level].append(
+            result["test_score" if has_test else "val_score"]
+        )
+    levels = list(dict.fromkeys(level for row in cells.values() for level in row))
+    rows = [[model, *(summary(row[level]) for level in levels)] for model, row in cells.items()]
+    return f"{_caption(results, has_test)}\n\n{markdown_table(['model', *levels], rows)}"
+
+
+def summary(scores: Sequence[float | None]) -> str:
+    """Scores from 0 to 1 as `mean ± deviation` in percent."""
+    percents = [100 * score for score in scores if score is not None]
+    if not percents:
+        return "none"
+    text = f"{fmean(percents):.1f}" + (f" ± {stdev(percents):.1f}" if len(percents) > 1 else "")
+    return text if len(percents) == len(scores) else f"{text} ({len(percents)} of {len(scores)})"
+
+
+def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    lines = [header, ["-" * width for width in widths], *rows]
+    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+
+
+def _caption(results: Sequence[Mapping[str, Any]], has_test: bool) -> str:
+    first, seeds = results[0], sorted({result["seed"] for result in results})
+    part = "test" if has_test else "no test score; validation"
+    scorer = " by OGB's evaluator" if first["evaluator"] == "ogb" else ""
+    over = "seed" if len(seeds) == 1 else "mean ± standard deviation over seeds"
+    note = f"\nThe data's own note: {first['data']['note']}" if first["data"]["note"] else ""
+    return (
+        f"{first['config']['data']}: {part} {first['metric']} in %{scorer}, "
+        f"{over} {', '.join(map(str, seeds))}{note}"
+    )

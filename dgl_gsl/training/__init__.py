@@ -1,0 +1,15 @@
+"""One trainer, and the objectives that tell it how to train each kind of model."""
+
+from dgl_gsl.training.objectives import ElboObjective, Objective, Problem, SupervisedObjective
+from dgl_gsl.training.trainer import Epoch, Fit, Validation, fit
+
+__all__ = [
+    "ElboObjective",
+    "Epoch",
+    "Fit",
+    "Objective",
+    "Problem",
+    "SupervisedObjective",
+    "Validation",
+    "fit",
+]

@@ -1,0 +1,66 @@
+"""A model's input: the given features, scaled, or features derived from the graph.
+
+No label plays any part.
+"""
+
+import dgl
+import torch
+from torch import Tensor
+
+from dgl_gsl.ops.neighbours import unit_rows
+from dgl_gsl.ops.propagation import Adjacency
+
+_SPARSE_SHARE = 0.5
+_SPARSE_COLUMNS = 32
+_STRUCTURE_WIDTH = 64
+_POWER_STEPS = 16
+
+
+def input_features(features: Tensor | None, graph: dgl.DGLGraph, scaling: str) -> Tensor:
+    if features is None:
+        return standardise(structural_features(graph))
+    if scaling == "auto":
+        scaling = "unit" if _looks_like_counts(features) else "standard"
+    return {"none": lambda x: x, "standard": standardise, "sum": sum_rows, "unit": unit_counts}[
+        scaling
+    ](features)
+
+
+def standardise(x: Tensor) -> Tensor:
+    """Mean 0 and variance 1 in each column. A constant column becomes 0."""
+    x = _within_one(x)
+    deviation, mean = torch.std_mean(x, dim=0, correction=0)
+    return (x - mean) / torch.where(deviation > 0, deviation, 1)
+
+
+def unit_counts(x: Tensor) -> Tensor:
+    """Each column over its largest magnitude, then each row over its length. Zeros stay zeros."""
+    return unit_rows(_within_one(x))
+
+
+def sum_rows(x: Tensor) -> Tensor:
+    """Each row over the sum of its magnitudes."""
+    total = x.abs().sum(dim=1, keepdim=True)
+    return x / torch.where(total > 0, total, 1)
+
+
+def structural_features(graph: dgl.DGLGraph) -> Tensor:
+    """The log degree, and an orthonormal basis near the leading eigenvectors of Â."""
+    width = min(_STRUCTURE_WIDTH, graph.num_nodes())
+    basis = torch.randn(graph.num_nodes(), width, generator=torch.Generator().manual_seed(0))
+    adjacency = Adjacency(graph, None, like=basis)
+    for _ in range(_POWER_STEPS):
+        # Â + I has no negative eigenvalue to outgrow the smooth ones.
+        basis = torch.linalg.qr(basis + adjacency.propagate(basis[:, None])[:, 0]).Q.contiguous()
+    return torch.cat([unit_rows(basis), adjacency.degree[:, 0].log()], dim=1)
+
+
+def _within_one(x: Tensor) -> Tensor:
+    largest = x.abs().amax(dim=0)
+    return x / torch.where(largest > 0, largest, 1)
+
+
+def _looks_like_counts(x: Tensor) -> bool:
+    """Wide, non-negative and mostly zero, as a bag of words is."""
+    mostly_zero = x.count_nonzero() < _SPARSE_SHARE * x.numel()
+    return bool(x.shape[1] >= _SPARSE_COLUMNS and mostly_zero and x.min() >= 0)

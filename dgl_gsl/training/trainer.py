@@ -1,0 +1,106 @@
+"""The training loop: Adam on the whole graph, keeping the epoch that is best on validation."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dgl_gsl.errors import TrainingError
+from dgl_gsl.evaluation import METRICS, log_loss
+from dgl_gsl.training.objectives import Objective
+
+
+@dataclass(frozen=True)
+class Validation:
+    """The nodes that select the model, and their labels."""
+
+    nodes: Tensor
+    labels: Tensor
+    metric: str
+
+    def score(self, probabilities: Tensor) -> tuple[float | None, float | None]:
+        """The metric and the log loss."""
+        if len(self.nodes) == 0:
+            return None, None
+        chosen = probabilities[self.nodes].cpu()
+        return METRICS[self.metric](chosen, self.labels), log_loss(chosen, self.labels)
+
+
+@dataclass(frozen=True)
+class Epoch:
+    epoch: int
+    loss: float
+    val_score: float | None
+    val_log_loss: float | None
+
+    @property
+    def merit(self) -> tuple[float, float]:
+        """Higher is better: the metric decides, and the log loss breaks ties."""
+        return self.val_score or 0.0, -(self.val_log_loss or 0.0)
+
+
+@dataclass(frozen=True)
+class Fit:
+    history: list[Epoch]
+    best: Epoch
+    probabilities: Tensor
+
+
+def fit(
+    objective: Objective,
+    validation: Validation,
+    *,
+    epochs: int,
+    lr: float,
+    weight_decay: float = 0.0,
+    patience: int = 0,
+    on_epoch: Callable[[Epoch], None] | None = None,
+) -> Fit:
+    """Train `objective.model`, and leave it at its best epoch, in evaluation mode.
+
+    Training stops once `patience` epochs (0: never) improve neither the metric nor the log loss.
+    With no validation nodes, the last epoch is kept.
+    """
+    model, optimizer = objective.model, _adam(objective, lr, weight_decay)
+    history: list[Epoch] = []
+    best: Epoch | None = None
+    least_log_loss, last_gain = math.inf, 0
+    for number in range(1, epochs + 1):
+        model.train()
+        optimizer.zero_grad()
+        loss = objective.loss(optimizer)
+        loss.backward()
+        optimizer.step()
+        probabilities = _predict(objective, final=False)
+        if not (loss.isfinite() and probabilities.sum().isfinite()):
+            raise TrainingError(f"Training diverged in epoch {number}. Lower lr, now {lr}.")
+        epoch = Epoch(number, loss.item(), *validation.score(probabilities))
+        history.append(epoch)
+        if on_epoch is not None:
+            on_epoch(epoch)
+        if best is None or epoch.merit >= best.merit:
+            best, last_gain = epoch, number
+            best_state = {name: value.clone() for name, value in model.state_dict().items()}
+        if epoch.val_log_loss is not None and epoch.val_log_loss < least_log_loss:
+            least_log_loss, last_gain = epoch.val_log_loss, number
+        if 0 < patience <= number - last_gain:
+            break
+    if best is None:
+        raise TrainingError(f"epochs must be 1 or more, but is {epochs}.")
+    model.load_state_dict(best_state)
+    return Fit(history, best, _predict(objective, final=True).cpu())
+
+
+def _adam(objective: Objective, lr: float, weight_decay: float) -> torch.optim.Adam:
+    decayed = objective.decayed_parameters()
+    others = [p for p in objective.model.parameters() if not any(p is d for d in decayed)]
+    groups = [{"params": decayed, "weight_decay": weight_decay}, {"params": others}]
+    return torch.optim.Adam(groups, lr=lr)
+
+
+@torch.no_grad()
+def _predict(objective: Objective, final: bool) -> Tensor:
+    objective.model.eval()
+    return objective.predict(final)

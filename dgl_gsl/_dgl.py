@@ -16,28 +16,31 @@ def prepare_dgl_import() -> None:
     os.environ.setdefault("DGLBACKEND", "pytorch")
     # With this package, importing ogb (as DGL 2 does) starts a version check over the network.
     sys.modules.setdefault("outdated", None)  # type: ignore[arg-type]
-    if "dgl" not in sys.modules and _graphbolt_would_fail():
-        # DGL 2 imports it on start-up, but only its distributed sampler calls it.
+    dgl = None if "dgl" in sys.modules else find_spec("dgl")
+    if dgl is not None and dgl.origin is not None:
+        folder = Path(dgl.origin).parent
+        if (folder / "graphbolt" / "base.py").exists():
+            _mend_dgl_2(folder)
+
+
+def _mend_dgl_2(folder: Path) -> None:
+    """Stand in for what DGL 2 imports on start-up, but only where the real thing is missing."""
+    from importlib.metadata import version  # slow to import, and DGL 1 has no use for these
+
+    import packaging.version
+
+    if _imports_missing(folder / "utils" / "__init__.py", "setuptools", "extern"):
+        sys.modules["setuptools.extern.packaging"] = packaging
+    # GraphBolt ships a library for each torch release that it knows. Only DGL's distributed
+    # sampler calls it.
+    library = f"graphbolt/*graphbolt_pytorch_{version('torch').partition('+')[0]}.*"
+    lacks_datapipes = _imports_missing(folder / "graphbolt" / "base.py", "torchdata", "datapipes")
+    if lacks_datapipes or not any(folder.glob(library)):
         sys.modules["dgl.graphbolt"] = ModuleType("dgl.graphbolt")
 
 
-def _graphbolt_would_fail() -> bool:
-    """GraphBolt ships a library for each torch release that it knows, and may need datapipes."""
-    dgl = find_spec("dgl")
-    if dgl is None or dgl.origin is None:
+def _imports_missing(source: Path, package: str, module: str) -> bool:
+    if f"{package}.{module}".encode() not in source.read_bytes():
         return False
-    folder = Path(dgl.origin).parent / "graphbolt"
-    if not (folder / "base.py").exists():
-        return False
-    from importlib.metadata import version  # slow to import, and DGL 1 has no use for it
-
-    if not any(folder.glob(f"*graphbolt_pytorch_{version('torch').partition('+')[0]}.*")):
-        return True
-    return b"torchdata.datapipes" in (folder / "base.py").read_bytes() and not _has_datapipes()
-
-
-def _has_datapipes() -> bool:
-    torchdata = find_spec("torchdata")
-    if torchdata is None:
-        return False
-    return PathFinder.find_spec("datapipes", torchdata.submodule_search_locations) is not None
+    found = find_spec(package)
+    return found is None or PathFinder.find_spec(module, found.submodule_search_locations) is None

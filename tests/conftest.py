@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 
 import dgl_gsl  # noqa: F401  (on Python 3.12, DGL imports only after it)
@@ -22,3 +23,8 @@ def _private_folders(tmp_path, monkeypatch):
     """Keep caches, downloads and run folders out of the home folder and the checkout."""
     monkeypatch.setenv("DGL_GSL_HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)

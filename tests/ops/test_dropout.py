@@ -1,0 +1,45 @@
+import pytest
+import torch
+
+from dgl_gsl.ops.dropout import dropout, dropout_linear
+from tests import dense
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])
+def test_dropout_keeps_the_right_share_independently(rate):
+    first, second = (dropout(torch.ones(400, 256), rate) > 0 for _ in range(2))
+    keep = 1 - rate
+    assert first.double().mean() == pytest.approx(keep, abs=0.006)
+    for together in (first & second, first[1:] & first[:-1], first[:, 1:] & first[:, :-1]):
+        assert together.double().mean() == pytest.approx(keep**2, abs=0.006)
+
+
+def test_dropout_is_a_scaled_mask_in_value_and_gradient():
+    x = dense.leaf(30, 20)
+    ours = dropout(x.T, 0.3)
+    dense.assert_same_value_and_gradient(ours, x.T * (ours != 0) / 0.7, [x])
+
+
+def test_torchs_seed_governs_dropout():
+    draws = []
+    for seed in (1, 1, 2):
+        torch.manual_seed(seed)
+        draws.append(dropout(torch.ones(200), 0.5))
+    assert draws[0].equal(draws[1])
+    assert not draws[0].equal(draws[2])
+
+
+@pytest.mark.parametrize("density", [0.0, 0.02, 1.0])
+def test_dropout_linear_matches_the_dense_formula(density):
+    x = torch.randn(50, 200, dtype=torch.float64) * (torch.rand(50, 200) < density)
+    x[0, 0] = 1
+    x[3] = 0
+    weight = dense.leaf(6, 200)
+    torch.manual_seed(1)
+    dropped = dropout_linear(x, torch.eye(200, dtype=torch.float64), 0.25)
+    torch.manual_seed(1)
+    ours = dropout_linear(x, weight, 0.25)
+    torch.testing.assert_close(dropped, x * (dropped != 0) / 0.75)
+    torch.testing.assert_close(ours, dropped @ weight.T)
+    unchanged = dropout_linear(x, weight, 0.25, training=False)
+    dense.assert_same_value_and_gradient(unchanged, x @ weight.T, [weight])

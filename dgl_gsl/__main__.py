@@ -1,5 +1,3 @@
-import sys
-
 from dgl_gsl.cli import main
 
-sys.exit(main())
+main()

@@ -10,21 +10,19 @@ from pathlib import Path
 from typing import NoReturn
 
 from dgl_gsl import __version__
-from dgl_gsl.errors import GslError, SettingError, describe_unknown, require_known, require_setting
+from dgl_gsl.errors import (
+    SettingError,
+    describe_unknown,
+    exit_on_error,
+    require_known,
+    require_setting,
+)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Returns the exit status: 0, or 2 for bad input, or 130 if interrupted."""
-    try:
+def main(argv: Sequence[str] | None = None) -> None:
+    with exit_on_error():
         arguments = _parse(sys.argv[1:] if argv is None else argv)
         arguments.command(arguments)
-    except GslError as error:
-        print(f"dgl-gsl: error: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print("dgl-gsl: interrupted", file=sys.stderr)
-        return 130
-    return 0
 
 
 def _run(arguments: argparse.Namespace) -> None:

@@ -1,6 +1,8 @@
 """The errors that dgl_gsl raises on purpose. Each names the place, the cause and the cure."""
 
-from collections.abc import Collection
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -43,3 +45,16 @@ def require_known(kind: str, name: object, known: Collection[str]) -> None:
 def require_setting(holds: bool, name: str, value: object, rule: str) -> None:
     if not holds:
         raise SettingError(f"{name} must be {rule}, but is {value!r}.")
+
+
+@contextmanager
+def exit_on_error() -> Iterator[None]:
+    """For scripts: end on bad input with one message and status 2, and on Ctrl-C with 130."""
+    try:
+        yield
+    except GslError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        sys.exit(130)

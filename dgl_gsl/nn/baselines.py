@@ -6,6 +6,7 @@ self-loops that are missing; a graph that has them all saves that work on every 
 
 from collections.abc import Callable, Iterable
 from itertools import pairwise
+from typing import Any
 
 import dgl
 import torch
@@ -19,13 +20,13 @@ from dgl_gsl.ops.checks import check_model_input
 from dgl_gsl.ops.dropout import dropout
 from dgl_gsl.ops.propagation import Adjacency, with_self_loops
 
-Convolve = Callable[[nn.Module, Tensor], Tensor]
+Convolve = Callable[[Any, Tensor], Tensor]
 
 
 class LayerStack(nn.Module):
     """Dropout, then a layer, then the activation (except after the last), for each layer."""
 
-    activation = staticmethod(F.relu)
+    activation: Callable[[Tensor], Tensor] = staticmethod(F.relu)
 
     def __init__(
         self,
@@ -37,7 +38,7 @@ class LayerStack(nn.Module):
         super().__init__()
         self.in_feats = in_feats
         self.dropout, self.input_dropout = dropout_rates(dropout, input_dropout)
-        self.layers = nn.ModuleList(layers)
+        self.layers: Any = nn.ModuleList(layers)
 
     def reset_parameters(self) -> None:
         for layer in self.layers:

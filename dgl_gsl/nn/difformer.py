@@ -6,6 +6,8 @@ After Wu, Yang, Zhao, He, Wipf and Yan (ICLR 2023). With the simple kernel, time
 O(N F² + E F) for each layer and head.
 """
 
+from typing import Any
+
 import dgl
 from torch import Tensor, nn
 
@@ -18,7 +20,8 @@ from dgl_gsl.ops.propagation import Adjacency
 
 
 class DIFFormer(nn.Module):
-    """`dropout` follows the encoder and each layer, and `input_dropout` acts on the features.
+    """`input_dropout` acts on the features, and `dropout` before the first layer and after the
+    last. Between layers, its noise would grow with depth.
 
     `DIFFormerConv` describes `kernel`, `graph_term`, `tau` and `slope`.
     """
@@ -45,7 +48,7 @@ class DIFFormer(nn.Module):
         self.dropout, self.input_dropout = dropout_rates(dropout, input_dropout)
         self.encoder = nn.Linear(in_feats, hidden_feats)
         self.encoder_norm = nn.LayerNorm(hidden_feats)
-        self.layers = nn.ModuleList(
+        self.layers: Any = nn.ModuleList(
             DIFFormerConv(
                 hidden_feats,
                 hidden_feats,
@@ -60,14 +63,15 @@ class DIFFormer(nn.Module):
         self.output = nn.Linear(hidden_feats, out_feats)
 
     def reset_parameters(self) -> None:
-        for part in (self.encoder, self.encoder_norm, *self.layers, self.output):
+        for part in [self.encoder, self.encoder_norm, self.output, *list(self.layers)]:
             part.reset_parameters()
 
     def forward(
         self, graph: dgl.DGLGraph | None, feat: Tensor, edge_weight: Tensor | None = None
     ) -> Tensor:
         """Logits [N, out_feats]. With `graph=None`, attention works alone."""
-        return self.output(self.embed(graph, feat, edge_weight))
+        z = self.embed(graph, feat, edge_weight)
+        return self.output(dropout(z, self.dropout, self.training))
 
     def embed(
         self,
@@ -83,7 +87,7 @@ class DIFFormer(nn.Module):
         z = dropout_linear(feat, self.encoder.weight, self.input_dropout, self.training)
         z = dropout(self.encoder_norm(z + self.encoder.bias).relu(), self.dropout, self.training)
         for layer in list(self.layers)[:depth]:
-            z = dropout(layer.step(z, adjacency, graph_sizes(graph)), self.dropout, self.training)
+            z = layer.step(z, adjacency, graph_sizes(graph))
         return z
 
     def attention(

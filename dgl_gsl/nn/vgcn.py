@@ -51,7 +51,7 @@ class VGCN(nn.Module):
         multilabel: whether each output is a yes-or-no task of its own.
         prior: an `EdgePrior`.
         candidates: unobserved pairs that each node adds to the support.
-        kl: "discrete" or "relaxed". By default the first for "free", the second for "smooth".
+        kl: "discrete" or "relaxed". The first is nearly flat at logits as low as −20.
         temperature, prior_temperature: τ and τ°. By default τ° = τ.
         rank, start_logit: the width of z, and s at the start (by default the unobserved prior).
     """

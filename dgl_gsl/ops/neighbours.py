@@ -51,7 +51,8 @@ def _search_approximately(unit: Tensor, k: int) -> np.ndarray:
 
     rows = unit.numpy()
     cells = math.isqrt(len(rows))
-    index = faiss.index_factory(rows.shape[1], f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT)
+    centres = faiss.IndexFlatIP(rows.shape[1])
+    index = faiss.IndexIVFFlat(centres, rows.shape[1], cells, faiss.METRIC_INNER_PRODUCT)
     index.cp.max_points_per_centroid = 64
     index.nprobe = _CELLS_SEARCHED
     index.train(rows)

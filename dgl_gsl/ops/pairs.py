@@ -53,15 +53,22 @@ def contains(sorted_keys: Keys, keys: Keys) -> NDArray[np.bool_]:
     return sorted_keys.take(np.searchsorted(sorted_keys, keys), mode="clip") == keys
 
 
+def draw_from(population: Keys | int, count: int, rng: np.random.Generator) -> Keys:
+    """`count` distinct members, uniform and sorted. An integer n stands for 0 … n − 1."""
+    return np.sort(rng.choice(population, count, replace=False, shuffle=False))
+
+
+def nth_free(taken: Keys, ranks: Keys) -> Keys:
+    """The integers of the given ranks among those from 0 up that are not in sorted `taken`."""
+    return ranks + np.searchsorted(taken - np.arange(len(taken)), ranks, side="right")
+
+
 def sample_free_pairs(num_nodes: int, taken: Keys, count: int, rng: np.random.Generator) -> Keys:
     """Exactly `count` distinct pairs, uniform over those not in `taken`, sorted.
 
     It draws ranks among the free pairs, so it needs no retries, even on a nearly full graph.
     """
-    free = count_pairs(num_nodes) - len(taken)
-    ranks = np.sort(rng.choice(free, count, replace=False, shuffle=False))
-    free_before = taken - np.arange(len(taken))
-    return ranks + np.searchsorted(free_before, ranks, side="right")
+    return nth_free(taken, draw_from(count_pairs(num_nodes) - len(taken), count, rng))
 
 
 def pairs_of(graph: dgl.DGLGraph) -> Keys:

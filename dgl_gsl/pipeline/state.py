@@ -31,7 +31,7 @@ class State:
     changes: the pairs that corruption added and removed, all steps together.
     features: the model's input, scaled or derived from the graph.
     fit: the history, the selected epoch, and the probabilities [N, C].
-    chosen: the settings that were picked on validation.
+    chosen: the settings that the run filled in, from the data or on validation.
     scores: `val_score`, `test_score`, and every metric under `val` and `test`.
     """
 

@@ -30,7 +30,7 @@ class EdgeDistribution(nn.Module):
         *,
         prior: EdgePrior | None = None,
         candidates: int = 2,
-        kl: str | None = None,
+        kl: str = "discrete",
         temperature: float = 0.5,
         prior_temperature: float | None = None,
         rank: int = 128,
@@ -38,9 +38,8 @@ class EdgeDistribution(nn.Module):
     ) -> None:
         super().__init__()
         require_known("posterior", posterior, ("free", "smooth"))
-        # Far below the prior, where the smooth posterior starts, the discrete KL is flat.
-        self.kl_form = kl or ("discrete" if posterior == "free" else "relaxed")
-        require_known("kl", self.kl_form, ("discrete", "relaxed"))
+        require_known("kl", kl, ("discrete", "relaxed"))
+        self.kl_form = kl
         self.temperature = temperature
         self.prior_temperature = temperature if prior_temperature is None else prior_temperature
         for name in ("temperature", "prior_temperature"):

@@ -20,7 +20,7 @@ def input_features(features: Tensor | None, graph: dgl.DGLGraph, scaling: str) -
     if features is None:
         return standardise(structural_features(graph))
     if scaling == "auto":
-        scaling = "unit" if _looks_like_counts(features) else "standard"
+        scaling = "unit" if looks_like_counts(features) else "standard"
     return {"none": lambda x: x, "standard": standardise, "sum": sum_rows, "unit": unit_counts}[
         scaling
     ](features)
@@ -60,7 +60,7 @@ def _within_one(x: Tensor) -> Tensor:
     return x / torch.where(largest > 0, largest, 1)
 
 
-def _looks_like_counts(x: Tensor) -> bool:
+def looks_like_counts(x: Tensor) -> bool:
     """Wide, non-negative and mostly zero, as a bag of words is."""
     mostly_zero = x.count_nonzero() < _SPARSE_SHARE * x.numel()
     return bool(x.shape[1] >= _SPARSE_COLUMNS and mostly_zero and x.min() >= 0)

@@ -96,8 +96,9 @@ def fit(
 def _adam(objective: Objective, lr: float, weight_decay: float) -> torch.optim.Adam:
     decayed = objective.decayed_parameters()
     others = [p for p in objective.model.parameters() if not any(p is d for d in decayed)]
-    groups = [{"params": decayed, "weight_decay": weight_decay}, {"params": others}]
-    return torch.optim.Adam(groups, lr=lr)
+    optimizer = torch.optim.Adam([{"params": decayed}], lr, weight_decay=weight_decay)
+    optimizer.add_param_group({"params": others, "weight_decay": 0.0})
+    return optimizer
 
 
 @torch.no_grad()

@@ -5,10 +5,9 @@ import torch
 from torch import Tensor
 
 from dgl_gsl.errors import DataError
-from dgl_gsl.ops.pairs import Keys, decode, encode
+from dgl_gsl.ops.pairs import Keys, decode, draw_from, encode, nth_free
 from dgl_gsl.transforms.changes import EdgeChanges
 from dgl_gsl.transforms.corruption import Corruption
-from dgl_gsl.transforms.draws import draw_from, nth_free
 
 
 class Dice(Corruption):

@@ -3,10 +3,9 @@
 import numpy as np
 from torch import Tensor
 
-from dgl_gsl.ops.pairs import Keys
+from dgl_gsl.ops.pairs import Keys, draw_from
 from dgl_gsl.transforms.changes import EdgeChanges
 from dgl_gsl.transforms.corruption import Corruption
-from dgl_gsl.transforms.draws import draw_from
 
 
 class RemoveEdges(Corruption):

@@ -3,10 +3,18 @@
 import numpy as np
 from torch import Tensor
 
-from dgl_gsl.ops.pairs import Keys, count_pairs, decode, distinct, encode, sample_free_pairs
+from dgl_gsl.ops.pairs import (
+    Keys,
+    count_pairs,
+    decode,
+    distinct,
+    draw_from,
+    encode,
+    nth_free,
+    sample_free_pairs,
+)
 from dgl_gsl.transforms.changes import EdgeChanges
 from dgl_gsl.transforms.corruption import Corruption
-from dgl_gsl.transforms.draws import draw_from, nth_free
 
 
 class RewireEdges(Corruption):

@@ -1,5 +1,6 @@
 """OGB's layouts, and through them the cache and the downloads."""
 
+import runpy
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -207,3 +208,17 @@ def test_an_incomplete_folder_is_left_alone(server):
         load("ogbn-arxiv", "root")
     assert names_in(ARXIV) == ["notes.txt"]
     assert not server.requests
+
+
+def test_a_run_is_scored_by_ogbs_evaluator_and_shows_the_note(capsys, monkeypatch):
+    from ogb.nodeproppred import Evaluator
+
+    write_ogb()
+    monkeypatch.setattr(Evaluator, "_eval_acc", lambda *arguments: {"acc": 0.123})
+    script = Path(__file__).parents[2] / "pipelines/ogb_node.py"
+    words = "ogbn-arxiv --root root --model vgcn --out out --set epochs=2"
+    monkeypatch.setattr("sys.argv", [str(script), *words.split()])
+    runpy.run_path(str(script), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert all(text in printed for text in ("OGB's evaluator", "12.3", "Made up for a test."))
+    assert Path("out/edges.csv").exists()

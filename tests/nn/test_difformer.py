@@ -16,7 +16,9 @@ def dense_omegas(layer, z, kernel, graph):
 
 def dense_layer(layer, z, kernel, form, graph, weight):
     messages = []
-    for omega, change in zip(dense_omegas(layer, z, kernel, graph), layer.value_change, strict=True):
+    for omega, change in zip(
+        dense_omegas(layer, z, kernel, graph), layer.value_change, strict=True
+    ):
         mix = dense.rownorm(omega)
         if graph is not None:
             looped = dense.looped(graph, weight)
@@ -33,7 +35,9 @@ def dense_layer(layer, z, kernel, form, graph, weight):
 
 
 def batch_of_three():
-    return dgl.batch([dense.awkward_graph(), dgl.graph(([], []), num_nodes=1), dgl.graph(([0], [2]))])
+    return dgl.batch(
+        [dense.awkward_graph(), dgl.graph(([], []), num_nodes=1), dgl.graph(([0], [2]))]
+    )
 
 
 GRAPHS = {

@@ -18,7 +18,9 @@ MODELS = {
     "vgcn-smooth": lambda graph, feat: VGCN(graph, feat, 8, 3, "smooth", rank=4, refresh_every=1),
     "difformer": lambda graph, feat: DIFFormer(4, 8, 3),
     "difformer-advanced": lambda graph, feat: DIFFormer(4, 8, 3, kernel="advanced"),
-    **{kind.__name__: lambda graph, feat, k=kind: k(4, 8, 3) for kind in (GCN, GAT, GraphSAGE, MLP)},
+    **{
+        kind.__name__: lambda graph, feat, k=kind: k(4, 8, 3) for kind in (GCN, GAT, GraphSAGE, MLP)
+    },
 }
 each_model = pytest.mark.parametrize("build", MODELS.values(), ids=MODELS)
 

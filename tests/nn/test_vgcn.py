@@ -134,7 +134,11 @@ def two_clusters():
     labels = torch.arange(40) % 2
     source = torch.randint(40, (120,))
     target = (source + 2 * torch.randint(20, (120,)) + (torch.arange(120) < 30)) % 40
-    return dgl.graph((source, target), num_nodes=40), torch.randn(40, 6) + labels[:, None] - 0.5, labels
+    return (
+        dgl.graph((source, target), num_nodes=40),
+        torch.randn(40, 6) + labels[:, None] - 0.5,
+        labels,
+    )
 
 
 @pytest.mark.parametrize("options", [{}, {"gradient": "score", "num_samples": 16}], ids=str)
@@ -191,7 +195,10 @@ def test_masks_ids_and_unlabelled_nodes_give_one_loss():
 
 def test_multilabel_loss_is_binary_cross_entropy_on_known_entries():
     graph, feat, _ = two_clusters()
-    model, labels = VGCN(graph, feat, 8, 3, multilabel=True).eval(), torch.randint(2, (40, 3)).float()
+    model, labels = (
+        VGCN(graph, feat, 8, 3, multilabel=True).eval(),
+        torch.randint(2, (40, 3)).float(),
+    )
     labels[0, 1] = torch.nan
     torch.manual_seed(1)
     ours = model.elbo(feat, labels, torch.arange(40)).log_likelihood

@@ -31,7 +31,9 @@ def test_discrete_kl_equals_the_sum_over_all_graphs():
         for x in (logits, prior_logits)
     )
     expected = (log_q.exp() * (log_q - log_p)).sum()
-    dense.assert_same_value_and_gradient(discrete_kl(logits, prior_logits).sum(), expected, [logits])
+    dense.assert_same_value_and_gradient(
+        discrete_kl(logits, prior_logits).sum(), expected, [logits]
+    )
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -47,7 +49,9 @@ def test_relaxed_kl_at_equal_temperatures_equals_the_integral(logit, prior_logit
 
 @pytest.mark.parametrize("temperatures", [(0.5, 0.1), (0.2, 0.6)])
 @pytest.mark.parametrize(("logit", "prior_logit"), LOGITS[::2])
-def test_relaxed_kl_at_unequal_temperatures_averages_to_the_integral(logit, prior_logit, temperatures):
+def test_relaxed_kl_at_unequal_temperatures_averages_to_the_integral(
+    logit, prior_logit, temperatures
+):
     logits = torch.tensor([logit], dtype=torch.float64, requires_grad=True)
     kl = relaxed_kl(logits, torch.tensor([prior_logit]), *temperatures, 400_000)
     kl.backward()
@@ -60,7 +64,9 @@ def test_extreme_logits_give_finite_values_and_gradients():
     logits = torch.tensor([-300.0, -20.0, 0.0, 300.0], requires_grad=True)
     prior = torch.zeros(4)
     total = discrete_kl(logits, prior) + relaxed_kl(logits, prior, 0.1, 0.1, 1)
-    total = total + relaxed_kl(logits, prior, 0.5, 0.1, 3) + relax(noisy_logits(logits, 1), 0.1)[:, 0]
+    total = (
+        total + relaxed_kl(logits, prior, 0.5, 0.1, 3) + relax(noisy_logits(logits, 1), 0.1)[:, 0]
+    )
     total.sum().backward()
     assert total.isfinite().all()
     assert logits.grad.isfinite().all()

@@ -20,7 +20,9 @@ def random_distribution(nodes=60, edges=80, **options):
     return EdgeDistribution(graph, torch.randn(nodes, 5), **options), graph
 
 
-@given(st.integers(1, 30), st.integers(0, 200), st.integers(0, 5), st.sampled_from(["free", "smooth"]))
+@given(
+    st.integers(1, 30), st.integers(0, 200), st.integers(0, 5), st.sampled_from(["free", "smooth"])
+)
 def test_the_support_is_the_observed_pairs_plus_few_distinct_candidates(nodes, edges, k, posterior):
     torch.manual_seed(edges)
     distribution, graph = random_distribution(nodes, edges, candidates=k, posterior=posterior)
@@ -43,7 +45,10 @@ def test_best_per_node_matches_a_plain_loop(order, count, k):
 
 def test_two_hop_pairs_share_a_neighbour():
     path = graph_of(encode([0, 1, 2], [1, 2, 3]), 5)
-    assert two_hop_pairs(path, 50, np.random.default_rng(0)).tolist() == encode([0, 1], [2, 3]).tolist()
+    assert (
+        two_hop_pairs(path, 50, np.random.default_rng(0)).tolist()
+        == encode([0, 1], [2, 3]).tolist()
+    )
 
 
 def test_the_first_candidates_are_the_most_similar_pairs():
@@ -86,7 +91,9 @@ def test_the_smooth_posterior_ranks_the_pool():
 
 
 def test_the_kl_outside_the_support_is_unbiased():
-    distribution, graph = random_distribution(posterior="smooth", rank=3, start_logit=-9.0)
+    distribution, graph = random_distribution(
+        posterior="smooth", rank=3, start_logit=-9.0, kl="relaxed"
+    )
     posterior = dense.randomised(distribution).posterior
     z, b = posterior.embedding, posterior.bias
     every_pair = torch.ones(60, 60, dtype=torch.bool).triu(1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import (
     BaseModel,
@@ -21,16 +21,21 @@ if TYPE_CHECKING:
 Rate = Annotated[float, Field(ge=0, lt=1)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 
+_FEW_LABELS = 500
+
 
 class ModelSettings(BaseModel):
     """A subclass names its own settings and defaults, and says how to build its objective."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    few_label_decay: ClassVar[float] = 5e-4
+    word_dropout: ClassVar[float] = 0.5
+
     epochs: PositiveInt = 300
     patience: NonNegativeInt = 100
     lr: PositiveFloat = 0.01
-    weight_decay: NonNegativeFloat = 5e-4
+    weight_decay: NonNegativeFloat | None = None
     hidden: PositiveInt = 64
     layers: PositiveInt = 2
     dropout: Rate = 0.5
@@ -43,6 +48,18 @@ class ModelSettings(BaseModel):
 
     def check_size(self, num_nodes: int, num_edges: int) -> None:
         """Refuse a graph that is past this model's limits."""
+
+    def automatic(self, problem: Problem) -> dict[str, Any]:
+        """Values for the settings that were left to the data."""
+        from dgl_gsl.training.features import looks_like_counts
+
+        values = {
+            # Decay is a prior on the weights, so its share of the mean loss falls as labels grow.
+            "weight_decay": self.few_label_decay * min(1, _FEW_LABELS / len(problem.train_nodes)),
+            # Words stand in for each other; a table's few columns do not.
+            "input_dropout": self.word_dropout if looks_like_counts(problem.features) else 0.0,
+        }
+        return {name: value for name, value in values.items() if getattr(self, name) is None}
 
     def network_arguments(self, problem: Problem) -> dict[str, Any]:
         return {

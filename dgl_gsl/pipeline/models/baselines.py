@@ -26,6 +26,8 @@ class GcnSettings(ModelSettings):
 class GatSettings(ModelSettings):
     """Graph attention network (baseline)."""
 
+    word_dropout = 0.6
+
     dropout: Rate = 0.6
     heads: PositiveInt = 8
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from dgl_gsl.errors import SettingError
-from dgl_gsl.pipeline.models.base import ModelSettings, Share
+from dgl_gsl.pipeline.models.base import ModelSettings, Rate, Share
 
 if TYPE_CHECKING:
     from dgl_gsl.training import Objective, Problem
@@ -18,6 +18,12 @@ ADVANCED_KERNEL_MAX_NODES = 50_000
 class DifformerSettings(ModelSettings):
     """All-pair diffusion at linear cost, with the graph as an optional prior."""
 
+    few_label_decay = 5e-2
+    word_dropout = 0.7
+
+    lr: PositiveFloat = 0.003
+    layers: PositiveInt = 4
+    dropout: Rate = 0.3
     heads: PositiveInt = 1
     kernel: Literal["simple", "advanced"] = "simple"
     slope: Annotated[float, Field(gt=0, le=1)] = 1.0

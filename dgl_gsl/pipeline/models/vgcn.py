@@ -28,12 +28,15 @@ _NAMED_AS_IN_THE_MODULE = {
 class VgcnSettings(ModelSettings):
     """A Bayesian posterior over sparse candidate edges, under a GCN."""
 
+    few_label_decay = 1e-3
+    word_dropout = 0.8
+
     posterior: Literal["free", "smooth"] = "free"
     prior_observed: Share = 0.9
     prior_unobserved: Share = 1e-5
     candidates: NonNegativeInt = 2
     refresh_every: NonNegativeInt = 50
-    kl: Literal["discrete", "relaxed"] | None = None
+    kl: Literal["discrete", "relaxed"] = "discrete"
     beta: NonNegativeFloat = 1.0
     gradient: Literal["reparameterised", "score"] = "reparameterised"
     temperature: PositiveFloat = 0.5

@@ -40,5 +40,5 @@ class Load:
         seed, dataset = (state or State()).seed, self.dataset
         split = dataset.choose_split(seed, self.split)
         index = next((i for i, stored in enumerate(dataset.splits) if stored is split), "drawn")
-        config = {"data": dataset.name, "split": index, "metric": dataset.metric, "corrupt": []}
-        return State(seed, config, dataset, split)
+        config = {"data": dataset.name, "split": index, "metric": dataset.metric}
+        return State(seed, {**config, "corrupt": []}, dataset, split)

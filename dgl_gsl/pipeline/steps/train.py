@@ -53,8 +53,9 @@ class Train:
 
     def _train(self, state: State, settings: ModelSettings) -> State:
         dataset, split = state.require("dataset"), state.require("split")
-        chosen = settings.model_dump(include=set(self.config.choose))
         problem = _problem(dataset, split, settings.scaling, self.device)
+        chosen = settings.model_dump(include=set(self.config.choose)) | settings.automatic(problem)
+        settings = settings.model_copy(update=chosen)
         val_nodes = split.val.nonzero().flatten()
         validation = Validation(val_nodes, dataset.labels[val_nodes], dataset.metric)
         title = " ".join(
@@ -77,8 +78,10 @@ def _problem(dataset: Dataset, split: Split, scaling: str, device: torch.device)
     labels = dataset.labels.clone()
     labels[~split.train] = math.nan if dataset.multilabel else -1
     features = input_features(dataset.features, dataset.graph, scaling)
-    tensors = features, labels, split.train.nonzero().flatten()
-    return Problem(dataset.graph, *(x.to(device) for x in tensors), dataset.num_classes)
+    nodes = split.train.nonzero().flatten().to(device)
+    return Problem(
+        dataset.graph, features.to(device), labels.to(device), nodes, dataset.num_classes
+    )
 
 
 def _two_nodes(device: torch.device) -> Problem:

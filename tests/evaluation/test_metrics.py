@@ -1,0 +1,37 @@
+import math
+
+import pytest
+import torch
+
+from dgl_gsl.evaluation import METRICS, log_loss, ogb_score
+
+PROBABILITIES = torch.tensor([[0.9, 0.1], [0.4, 0.6], [0.7, 0.3], [0.2, 0.8], [0.8, 0.2]])
+LABELS = torch.tensor([0, 0, 1, 1, 0])
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("accuracy", 3 / 5), ("rocauc", 5 / 6), ("f1", (2 / 3 + 1 / 2) / 2)]
+)
+def test_metrics_match_a_worked_example(name, expected):
+    assert METRICS[name](PROBABILITIES, LABELS) == pytest.approx(expected)
+
+
+def test_log_loss_matches_a_worked_example():
+    expected = -math.log(0.9 * 0.4 * 0.3 * 0.8 * 0.8) / 5
+    assert log_loss(PROBABILITIES, LABELS) == pytest.approx(expected)
+
+
+def test_rocauc_is_undefined_with_one_class():
+    assert METRICS["rocauc"](PROBABILITIES, torch.zeros(5, dtype=torch.int64)) is None
+
+
+def test_our_metrics_agree_with_ogbs_evaluator():
+    probabilities, labels = torch.rand(200, 40), torch.randint(40, (200,))
+    expected = ogb_score("ogbn-arxiv", probabilities, labels)
+    assert METRICS["accuracy"](probabilities, labels) == pytest.approx(expected)
+
+    probabilities, labels = torch.rand(200, 112), torch.randint(2, (200, 112)).float()
+    labels[torch.rand(200, 112) < 0.1] = torch.nan
+    labels[:, 5] = 0
+    expected = ogb_score("ogbn-proteins", probabilities, labels)
+    assert METRICS["rocauc"](probabilities, labels) == pytest.approx(expected)

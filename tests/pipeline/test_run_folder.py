@@ -1,0 +1,99 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from dgl_gsl.errors import RunFolderError
+from dgl_gsl.nn import VGCN
+from dgl_gsl.pipeline import read_result, run
+from tests import toy
+
+
+def saved(out, model="vgcn", data=None, **options):
+    settings = {"epochs": 4, **options.pop("settings", {})}
+    return run(data or toy.dataset(), model, settings=settings, out=out, **options)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_the_folder_holds_what_the_run_computed(tmp_path):
+    state = saved(tmp_path / "run", corrupt="add:0.5", settings={"refresh_every": 1})
+    result = read_result(state.folder)
+    assert (result["format_version"], result["resumed_from_epoch"]) == (1, 0)
+    assert result["config"]["settings"]["hidden"] == 64
+
+    predictions = pd.read_csv(state.folder / "predictions.csv")
+    assert list(predictions) == ["node", "prediction", "confidence", "0", "1", "2"]
+    np.testing.assert_array_equal(predictions.iloc[:, 3:].astype("float32"), state.probabilities)
+    assert (predictions.prediction == predictions.node % 3)[60:].mean() == result["test_score"]
+
+    edges, changes = (pd.read_csv(state.folder / f"{name}.csv") for name in ("edges", "changes"))
+    assert list(edges) == ["source", "target", "observed", "probability", "real_probability"]
+    assert (edges.source < edges.target).all()
+    assert not edges.duplicated(["source", "target"]).any()
+    assert edges.observed.sum() == result["data"]["pairs"] < len(edges)
+    assert changes.merge(edges).observed.sum() == result["data"]["pairs_added"] > 0
+
+
+def test_the_weights_give_the_predictions_again(tmp_path):
+    state = saved(tmp_path / "run", settings={"refresh_every": 1})
+    model = VGCN(state.dataset.graph, state.features, 64, 3)
+    model.load_state_dict(load_file(state.folder / "weights.safetensors"))
+    again = model.predict(state.features, generator=torch.Generator().manual_seed(0))
+    assert again.equal(state.probabilities)
+
+
+def test_class_names_stay_text(tmp_path):
+    names = np.array(["=1+1", "-5", "'@x"])
+    state = saved(tmp_path / "run", "mlp", toy.dataset(class_names=names))
+    predictions = pd.read_csv(state.folder / "predictions.csv", dtype=str)
+    assert list(predictions)[3:] == ["'=1+1", "-5", "''@x"]
+    assert set(predictions.prediction) <= set(predictions)
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"seed": 1}, "seed"),
+        ({"settings": {"lr": 0.1}}, "lr"),
+        ({"data": toy.dataset(edges=None)}, "data_fingerprint"),
+    ],
+)
+def test_a_different_run_is_refused_before_training(change, named, tmp_path, capsys):
+    folder = saved(tmp_path / "run", "mlp").folder
+    saved(folder, "mlp")
+    before = contents(folder)
+    capsys.readouterr()
+    with pytest.raises(RunFolderError, match=f"differs in {named}"):
+        saved(folder, "mlp", **change)
+    assert contents(folder) == before
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize("name", ["edges.csv", "result.json"])
+def test_a_users_file_is_never_replaced(name, tmp_path):
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(RunFolderError, match=name):
+        saved(tmp_path)
+    assert contents(tmp_path) == {name: b"{}"}
+
+
+def test_a_full_disk_leaves_no_part_of_a_run(tmp_path, monkeypatch):
+    def fail(*arguments):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("pathlib.Path.write_bytes", fail)
+    with pytest.raises(RunFolderError, match="No space left"):
+        saved(tmp_path / "run", "mlp")
+    assert contents(tmp_path / "run") == {}
+
+
+def test_a_newer_format_is_named(tmp_path):
+    (tmp_path / "result.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(RunFolderError, match="newer format 99"):
+        read_result(tmp_path)

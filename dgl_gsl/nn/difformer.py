@@ -63,8 +63,10 @@ class DIFFormer(nn.Module):
         self.output = nn.Linear(hidden_feats, out_feats)
 
     def reset_parameters(self) -> None:
-        for part in [self.encoder, self.encoder_norm, self.output, *list(self.layers)]:
+        for part in (self.encoder, self.encoder_norm, self.output):
             part.reset_parameters()
+        for layer in self.layers:
+            layer.reset_parameters()
 
     def forward(
         self, graph: dgl.DGLGraph | None, feat: Tensor, edge_weight: Tensor | None = None

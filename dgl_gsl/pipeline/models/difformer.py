@@ -23,12 +23,12 @@ class DifformerSettings(ModelSettings):
 
     lr: PositiveFloat = 0.003
     layers: PositiveInt = 4
-    dropout: Rate = 0.3
+    dropout: Rate = 0.6
     heads: PositiveInt = 1
     kernel: Literal["simple", "advanced"] = "simple"
     slope: Annotated[float, Field(gt=0, le=1)] = 1.0
     graph_term: Literal["gated", "sum", "joint"] = "gated"
-    tau: Share = 0.5
+    tau: Share = 0.7
     use_graph: bool = True
 
     def check_size(self, num_nodes: int, num_edges: int) -> None:

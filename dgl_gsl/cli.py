@@ -4,6 +4,7 @@ Each command imports its work when it runs, so that help and typing errors do no
 """
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,6 +21,8 @@ from dgl_gsl.errors import (
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    # Huge pages halve the time of a step on a large graph. Torch reads this when it loads.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     with exit_on_error():
         arguments = _parse(sys.argv[1:] if argv is None else argv)
         arguments.command(arguments)

@@ -17,6 +17,11 @@ from dgl_gsl.ops.checks import check_graph
 def from_graph(graph: dgl.DGLGraph, name: str = "graph", **given: Any) -> Dataset:
     """Take from `graph.ndata` each argument of `Dataset.from_arrays` that is not `given`."""
     check_graph(graph)
+    if graph.batch_size > 1:
+        raise DataError(
+            f"{name} is a batch of {graph.batch_size} graphs, and a run would link them. Pass one, "
+            "or merge them with dgl.graph(batch.edges(), num_nodes=batch.num_nodes())."
+        )
     keys = find_keys(list(graph.ndata), f"{name}, ndata", skip=["edges", *given])
     arrays = {role: graph.ndata[key] for role, key in keys.items()} | given
     for part in keys.keys() & PARTS:
@@ -40,7 +45,7 @@ def from_dgl_dataset(source: Any) -> Dataset:
     if len(source) != 1:
         raise DataError(
             f"{name} holds {len(source)} graphs, and nodes are classified in one. "
-            "Pass one of its graphs, or join them with dgl.batch."
+            "Pass one of its graphs."
         )
     item = source[0]
     graph, given = (item[0], {"labels": item[1]}) if isinstance(item, tuple) else (item, {})

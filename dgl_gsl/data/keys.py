@@ -19,9 +19,15 @@ _ROLES = {
         ("node_features", "features", "feat", "feats", "feature", "node_feat", "attr_matrix", "x"),
         r"(node_?)?(feat|attr|emb)(?!.*names$)|h$",
     ),
-    "edges": (("edges", "edge_index", "edge_list"), r"edge|adj|links?$|src$|sources$"),
-    "train": (_mask_keys("train"), r"((idx|mask|index)_)?train"),
-    "val": (_mask_keys("val", "valid", "validation"), r"((idx|mask|index)_)?val(id|_|$)"),
+    "edges": (
+        ("edges", "edge_index", "edge_list"),
+        r"edge|adj|(links?|src|sources?|senders|rows?|pairs|graph|a)$",
+    ),
+    "train": (_mask_keys("train"), r"((idx|mask|index)_)?train|splits?$"),
+    "val": (
+        _mask_keys("val", "valid", "validation"),
+        r"((idx|mask|index)_)?(val(id|_|$)|dev(_|$))",
+    ),
     "test": (_mask_keys("test"), r"((idx|mask|index)_)?test"),
 }
 _FORMS = {"edges": "node ids of shape [edges, 2]", "labels": "labels", "features": "features"}

@@ -7,12 +7,7 @@ from torch import Tensor
 from dgl_gsl.data.arrays import Array, as_integers, as_numbers, as_numpy, refuse
 from dgl_gsl.errors import DataError
 
-_UNKNOWN_TEXTS = ("", "-1", "nan", "None")
-
-
-def is_labelled(labels: Tensor) -> Tensor:
-    """Whether each node has a class, or a target for at least one task."""
-    return labels >= 0 if labels.ndim == 1 else (labels >= 0).any(dim=1)
+_UNKNOWN_TEXTS = ("", "-1", "nan")
 
 
 def as_labels(labels: Array, names: Array | None, place: str) -> tuple[Tensor, tuple[str, ...]]:
@@ -46,8 +41,10 @@ def as_labels(labels: Array, names: Array | None, place: str) -> tuple[Tensor, t
 
 def _encode_classes(labels: np.ndarray, place: str) -> tuple[np.ndarray, np.ndarray]:
     if labels.dtype.kind in "USO":
-        labels = _as_text(labels)
-        known = ~np.isin(labels, _UNKNOWN_TEXTS)
+        from pandas import isna  # slow to import
+
+        missing, labels = isna(labels), _as_text(labels)
+        known = ~(missing | np.isin(labels, _UNKNOWN_TEXTS))
     else:
         if labels.dtype.kind == "f":
             labels = np.where(np.isnan(labels), -1, labels)

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dgl_gsl.data.arrays import Array, as_node_ids, as_numbers
-from dgl_gsl.data.labels import is_labelled
 from dgl_gsl.errors import DataError, require_setting
+from dgl_gsl.ops.likelihood import is_labelled
 
 PARTS = ("train", "val", "test")
 
@@ -25,6 +25,11 @@ class Split:
     test: Tensor
 
     def __post_init__(self) -> None:
+        for part in PARTS:
+            mask = getattr(self, part)
+            # Torch would read 0s and 1s of another type as node ids.
+            if getattr(mask, "dtype", None) != torch.bool or mask.shape != (len(self.train),):
+                raise DataError(f"Split: {part} must be a bool tensor with an entry for each node.")
         _check_disjoint({part: getattr(self, part) for part in PARTS}, "Split")
         if not self.train.any():
             raise DataError("Split: train is empty. Put labelled nodes in it.")

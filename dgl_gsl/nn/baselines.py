@@ -5,6 +5,7 @@ self-loops that are missing; a graph that has them all saves that work on every 
 """
 
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from itertools import pairwise
 from typing import Any
 
@@ -54,9 +55,15 @@ class LayerStack(nn.Module):
             edge_weight = edge_weight.flatten().to(feat)
         convolve = self.bind(graph, feat, edge_weight)
         first, *others = self.layers
-        h = convolve(first, dropout(feat, self.input_dropout, self.training))
-        for layer in others:
-            h = convolve(layer, dropout(self.activation(h), self.dropout, self.training))
+        # DGL's weighted passes refuse the mixed types of autocast.
+        with (
+            nullcontext()
+            if edge_weight is None
+            else torch.autocast(feat.device.type, enabled=False)
+        ):
+            h = convolve(first, dropout(feat, self.input_dropout, self.training))
+            for layer in others:
+                h = convolve(layer, dropout(self.activation(h), self.dropout, self.training))
         return h
 
     def bind(self, graph: dgl.DGLGraph, feat: Tensor, edge_weight: Tensor | None) -> Convolve:
@@ -105,7 +112,7 @@ class GCN(LayerStack):
     def bind(self, graph: dgl.DGLGraph, feat: Tensor, edge_weight: Tensor | None) -> Convolve:
         # GraphConv's own normalisation counts edges, whatever they weigh.
         graph, edge_weight = with_self_loops(graph, edge_weight)
-        scale = Adjacency(graph, edge_weight, like=feat).inverse_root_degree[:, 0]
+        scale = Adjacency(graph, edge_weight, like=feat).inverse_root_degree[:, 0].to(feat)
         return lambda layer, h: torch.addcmul(
             layer.bias, scale, layer(graph, scale * h, edge_weight=edge_weight) - layer.bias
         )

@@ -18,12 +18,16 @@ from dgl_gsl.ops.checks import check_model_input
 from dgl_gsl.ops.dropout import dropout, dropout_linear
 from dgl_gsl.ops.propagation import Adjacency
 
+_TAU = 0.7
+_LONE_DIFFUSION_TIME = 0.4
+
 
 class DIFFormer(nn.Module):
     """`input_dropout` acts on the features, and `dropout` before the first layer and after the
     last. Between layers, its noise would grow with depth.
 
-    `DIFFormerConv` describes `kernel`, `graph_term`, `tau` and `slope`.
+    `DIFFormerConv` describes `kernel`, `graph_term` and `slope`. By default `tau` is 0.7. Where
+    attention acts alone it is 0.4 / `num_layers`, as larger steps merge all nodes into their mean.
     """
 
     def __init__(
@@ -38,7 +42,7 @@ class DIFFormer(nn.Module):
         *,
         input_dropout: float | None = None,
         graph_term: str = "gated",
-        tau: float = 0.5,
+        tau: float | None = None,
         slope: float = 1.0,
     ) -> None:
         super().__init__()
@@ -55,7 +59,8 @@ class DIFFormer(nn.Module):
                 num_heads,
                 kernel,
                 graph_term=graph_term,
-                tau=tau,
+                tau=_TAU if tau is None else tau,
+                lone_tau=_LONE_DIFFUSION_TIME / num_layers if tau is None else tau,
                 slope=slope,
             )
             for _ in range(num_layers)

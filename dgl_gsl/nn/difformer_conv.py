@@ -33,6 +33,7 @@ class DIFFormerConv(nn.Module):
     kernel: "simple" (linear time) or "advanced" (quadratic time, linear memory).
     graph_term: "gated", "sum" or "joint".
     tau: the step size τ.
+    lone_tau: τ where attention acts alone: with no graph, or "joint". By default `tau`.
     slope: the simple kernel's slope, in (0, 1]. At 0.47 it is close to the advanced kernel.
 
     If `in_feats` differs from `out_feats`, a linear map comes first.
@@ -47,12 +48,15 @@ class DIFFormerConv(nn.Module):
         *,
         graph_term: str = "gated",
         tau: float = 0.5,
+        lone_tau: float | None = None,
         slope: float = 1.0,
     ) -> None:
         super().__init__()
         check_counts(in_feats=in_feats, out_feats=out_feats, num_heads=num_heads)
         require_known("graph_term", graph_term, ("gated", "sum", "joint"))
-        require_setting(0 < tau < 1, "tau", tau, "above 0 and below 1")
+        self.lone_tau = tau if lone_tau is None else lone_tau
+        for name, size in (("tau", tau), ("lone_tau", self.lone_tau)):
+            require_setting(0 < size < 1, name, size, "above 0 and below 1")
         self.in_feats, self.num_heads = in_feats, num_heads
         self.kernel, self.graph_term, self.tau = make_kernel(kernel, slope), graph_term, tau
         self.resize = nn.Identity() if in_feats == out_feats else nn.Linear(in_feats, out_feats)
@@ -87,7 +91,10 @@ class DIFFormerConv(nn.Module):
         value = self._by_head(z @ (identity + self.value_change).flatten(0, 1).T)
         weighted, total = attention_sums(self.kernel, *self._query_and_key(z), value, sizes)
         message = self._message(weighted, total, value.to(weighted.dtype), adjacency)
-        return self.norm(torch.lerp(z, message.to(z.dtype), self.tau))
+        is_alone = adjacency is None or self.graph_term == "joint"
+        return self.norm(
+            torch.lerp(z, message.to(z.dtype), self.lone_tau if is_alone else self.tau)
+        )
 
     def attention(self, graph: dgl.DGLGraph | None, feat: Tensor, nodes: Tensor) -> Tensor:
         """The rows of D⁻¹ Ω for `nodes`, averaged over the heads: [len(nodes), N]."""

@@ -6,6 +6,8 @@ from torch import Tensor
 
 from dgl_gsl.errors import DataError
 
+_FORMATS = ["coo", "csr", "csc"]
+
 
 def first_index(flags: Tensor) -> list[int]:
     """The position of the first true entry."""
@@ -36,6 +38,8 @@ def check_graph(graph: dgl.DGLGraph) -> None:
             "graph must be a whole graph with one node type and one edge type. "
             "Convert it with dgl.to_homogeneous."
         )
+    if sum(map(len, graph.formats().values())) < len(_FORMATS):
+        raise DataError(f"graph may use only some sparse formats. Pass graph.formats({_FORMATS}).")
     for end, ids in zip(("sources", "targets"), graph.edges(), strict=True):
         check_node_ids(ids, graph.num_nodes(), f"The graph's edge {end}")
 
@@ -74,6 +78,8 @@ def check_model_input(
     if edge_weight is None:
         return
     num_edges = 0 if graph is None else graph.num_edges()
+    if not isinstance(edge_weight, Tensor):
+        raise DataError(f"edge_weight must be a tensor, not {type(edge_weight).__name__}.")
     if edge_weight.shape not in ((num_edges,), (num_edges, 1)):
         raise DataError(
             f"edge_weight has shape {list(edge_weight.shape)}, but there are {num_edges} edges."

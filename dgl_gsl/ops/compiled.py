@@ -1,6 +1,7 @@
 """Runs numba loops on torch's CPU tensors, with torch's threads."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 
 import numba
@@ -26,7 +27,9 @@ def output_buffer(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
 
 def cpu_kernel(loop: Callable[..., None]) -> Callable[..., None]:
     """Compile `loop` on first use, cache it on disk, and let it take tensors as arrays."""
-    compiled = numba.njit(parallel=True, cache=True, fastmath={"reassoc", "contract"})(loop)
+    compiled = numba.njit(parallel=True, fastmath={"reassoc", "contract"})(loop)
+    with suppress(RuntimeError):  # no folder is writable, as in many containers
+        compiled.enable_caching()
 
     @wraps(loop)
     def launch(*arguments: object) -> None:

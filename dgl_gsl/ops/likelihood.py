@@ -34,12 +34,14 @@ def training_nodes(
     labels: Tensor, train_mask: Tensor, num_nodes: int, num_classes: int, multilabel: bool
 ) -> tuple[Tensor, Tensor]:
     """The labelled nodes that a mask or a list of ids picks, and their labels, checked."""
+    labels = torch.as_tensor(labels)
+    labels = labels if labels.is_floating_point() else labels.long()
     if not multilabel and labels.shape == (num_nodes, 1):
         labels = labels[:, 0]  # OGB's shape
     wanted = (num_nodes, num_classes) if multilabel else (num_nodes,)
     if labels.shape != wanted:
         raise DataError(f"labels has shape {list(labels.shape)}, but must have {list(wanted)}.")
-    nodes = _picked_nodes(train_mask, num_nodes).to(labels.device)
+    nodes = _picked_nodes(torch.as_tensor(train_mask), num_nodes).to(labels.device)
     picked = labels[nodes]
     if multilabel:
         wrong, rule = (picked != 0) & (picked != 1), "0 or 1, or NaN if unknown"

@@ -66,4 +66,5 @@ class Adjacency:
 
     def propagate(self, x: Tensor) -> Tensor:
         """Â x. An x of shape (N, 1, F) is shared by all S sets of weights."""
-        return self.inverse_root_degree * self.multiply(self.inverse_root_degree * x)
+        scale = self.inverse_root_degree
+        return (scale * self.multiply(scale * x)).to(x.dtype)

@@ -57,7 +57,7 @@ def configure(
 ) -> ModelConfig:
     """`model` may also name a recipe, and may be None if there is one."""
     if recipe is None and model is not None and model not in MODELS:
-        if not model.endswith(".toml"):
+        if not str(model).endswith(".toml"):
             require_known("model", model, [*MODELS, *RECIPES])
         model, recipe = None, model
     if recipe is not None:

@@ -66,7 +66,7 @@ def compare(
     trains = [Train(config, device=device, progress=progress) for config in configs]
     levels = {str(step): step for spec in _listed(corrupt) for step in Corrupt.sweep(spec)}
     chains = [[step] for step in levels.values()] or [[]]
-    seeds = range(seeds) if isinstance(seeds, int) else seeds
+    seeds = seeds if isinstance(seeds, Iterable) else range(seeds)
     folder_for = None if out is None else lambda state: Path(out, *_cell_path(state))
     return [result_record(state) for state in run_grid(load, chains, trains, seeds, folder_for)]
 

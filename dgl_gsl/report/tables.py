@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
+from dgl_gsl.errors import SettingError
+
 
 def score_table(results: Iterable[Mapping[str, Any]]) -> str:
     """Mean ± sample standard deviation over seeds, with a row a model and a column a corruption.
@@ -13,14 +15,20 @@ def score_table(results: Iterable[Mapping[str, Any]]) -> str:
     the table shows the validation score, and says so.
     """
     results = list(results)
+    if len({(result["config"]["data"], result["metric"]) for result in results}) != 1:
+        raise SettingError("A table needs one or more runs, all on one dataset with one metric.")
     has_test = any(result["test_score"] is not None for result in results)
     cells: dict[str, dict[str, list[float | None]]] = defaultdict(lambda: defaultdict(list))
+    settings: dict[str, Any] = {}
     for result in results:
         config = result["config"]
         level = " ".join(config["corrupt"]) or "as given"
-        cells[config["recipe"] or config["model"]][level].append(
-            result["test_score" if has_test else "val_score"]
-        )
+        model = config["recipe"] or config["model"]
+        if settings.setdefault(model, config["settings"]) != config["settings"]:
+            raise SettingError(
+                f"The runs of {model} differ in their settings. Make a table of each."
+            )
+        cells[model][level].append(result["test_score" if has_test else "val_score"])
     levels = list(dict.fromkeys(level for row in cells.values() for level in row))
     rows = [[model, *(summary(row[level]) for level in levels)] for model, row in cells.items()]
     return f"{_caption(results, has_test)}\n\n{markdown_table(['model', *levels], rows)}"

@@ -32,7 +32,9 @@ class FreePosterior(nn.Module):
     def forget(self, slots: Tensor, optimizer: torch.optim.Optimizer | None) -> None:
         """Clear what `slots` remember of their last pairs."""
         state = {} if optimizer is None else optimizer.state.get(self.residual, {})
-        for tensor in (self.residual, self.residual.grad, *state.values()):
+        # Rprop's step size is no memory of a gradient, and 0 would freeze the newcomer.
+        memories = [value for name, value in state.items() if name != "step_size"]
+        for tensor in (self.residual, self.residual.grad, *memories):
             if isinstance(tensor, Tensor) and tensor.shape == self.residual.shape:
                 tensor.detach()[slots] = 0
 
@@ -44,7 +46,8 @@ class SmoothPosterior(nn.Module):
 
     def __init__(self, support: Support, rank: int, start: float) -> None:
         super().__init__()
-        self.start = start
+        self.start: Tensor
+        self.register_buffer("start", torch.tensor(start, dtype=torch.float64))
         self.embedding = nn.Parameter(torch.empty(support.num_nodes, rank))
         self.bias = nn.Parameter(torch.empty(support.num_nodes))
         self.shift = nn.Parameter(torch.empty(()))
@@ -62,7 +65,9 @@ class SmoothPosterior(nn.Module):
     def outside(self, support: Support, keys: Keys) -> Tensor:
         ends = (torch.from_numpy(end).to(self.bias.device) for end in decode(keys))
         low, high = (self.bias.index_select(0, end) for end in ends)
-        return pair_dots(self.embedding, keys) + low + high + (self.start + self.shift)
+        return (
+            pair_dots(self.embedding, keys) + low + high + (self.start.to(self.shift) + self.shift)
+        )
 
     def forget(self, slots: Tensor, optimizer: torch.optim.Optimizer | None) -> None:
         """No parameter belongs to a slot."""

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -72,3 +73,13 @@ def test_the_fingerprint_follows_content_and_not_names():
         toy(train=torch.eye(1, 20)),
     ]
     assert len({variant.fingerprint() for variant in variants}) == len(variants)
+
+
+def test_a_split_refuses_masks_that_torch_would_read_as_ids():
+    with pytest.raises(DataError, match="train must be a bool tensor"):
+        Split(torch.tensor([1, 0]), torch.tensor([0, 1]), torch.tensor([0, 0]))
+
+
+def test_a_class_may_be_named_none():
+    data = Dataset.from_arrays(labels=np.array(["None", "Mild", None], dtype=object))
+    assert (data.class_names, data.labels.tolist()) == (("Mild", "None"), [1, 0, -1])

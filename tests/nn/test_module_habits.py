@@ -75,6 +75,21 @@ def test_reset_parameters_reaches_every_parameter(build):
     assert all(parameter.abs().max() < 99 for parameter in model.parameters())
 
 
+@pytest.mark.parametrize("kind", [DIFFormer, GCN, GAT, GraphSAGE])
+def test_edge_weights_work_under_autocast(kind):
+    model, inputs = kind(4, 8, 3).eval(), (dense.awkward_graph(), torch.randn(7, 4), torch.rand(9))
+    with torch.autocast("cpu"):
+        out = model(*inputs)
+    torch.testing.assert_close(out.float(), model(*inputs), atol=0.1, rtol=0)
+
+
+@each_model
+def test_a_graph_with_restricted_formats_is_refused(build):
+    graph, feat = dense.awkward_graph().formats("csc"), torch.randn(dense.NODES, 4)
+    with pytest.raises(DataError, match="formats"):
+        loss_of(build(graph, feat), graph, feat)
+
+
 @pytest.mark.parametrize("name", list(MODELS)[:4])
 def test_our_models_run_under_autocast(name):
     graph, feat = dense.awkward_graph(), torch.randn(dense.NODES, 4)

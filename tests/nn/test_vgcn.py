@@ -180,7 +180,8 @@ def test_masks_ids_and_unlabelled_nodes_give_one_loss():
     model, mask = VGCN(graph, feat, 8, 2), torch.arange(40) < 10
     spellings = [
         (labels, mask),
-        (labels, mask.byte()),
+        (labels.byte(), mask.byte()),
+        (labels.numpy(), list(range(10))),
         (labels, mask.long()),
         (labels[:, None], torch.arange(10)),
         (torch.where(mask, labels, -1), torch.ones(40, dtype=torch.bool)),

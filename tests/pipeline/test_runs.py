@@ -148,3 +148,20 @@ def test_the_advanced_kernel_is_refused_past_its_limit(monkeypatch):
 def test_default_settings_learn_cora(model, shared_data):
     state = Pipeline(Load("cora", shared_data), Train(model, epochs=80), Evaluate())()
     assert state.scores["val_score"] > 0.77
+
+
+@pytest.mark.parametrize("settings", [{"use_graph": False, "layers": 8}, {"graph_term": "joint"}])
+def test_difformer_learns_where_attention_acts_alone(settings):
+    assert run("digits", "difformer", settings={"epochs": 40, **settings}).scores["val_score"] > 0.8
+
+
+def test_a_table_with_a_one_hot_column_keeps_its_inputs():
+    table = np.c_[np.random.default_rng(0).uniform(size=(toy.NODES, 4)), np.eye(40)[NODES % 40]]
+    words = np.random.default_rng(0).uniform(size=(toy.NODES, 44)) < 0.1
+    rates = [quick(toy.dataset(features=x), "gcn").chosen["input_dropout"] for x in (table, words)]
+    assert rates == [0, 0.5]
+
+
+def test_corrupting_after_training_is_refused():
+    with pytest.raises(SettingError, match="before Train"):
+        Pipeline(Load(toy.dataset()), Train("mlp", epochs=1), Corrupt("add:1"))()

@@ -11,7 +11,6 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     NonNegativeInt,
-    PositiveFloat,
     PositiveInt,
 )
 
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     from dgl_gsl.training import Objective, Problem
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
+LearningRate = Annotated[float, Field(gt=0, le=1000)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 _FEW_LABELS = 500
@@ -34,7 +34,7 @@ class ModelSettings(BaseModel):
 
     epochs: PositiveInt = 300
     patience: NonNegativeInt = 100
-    lr: PositiveFloat = 0.01
+    lr: LearningRate = 0.01
     weight_decay: NonNegativeFloat | None = None
     hidden: PositiveInt = 64
     layers: PositiveInt = 2
@@ -51,13 +51,13 @@ class ModelSettings(BaseModel):
 
     def automatic(self, problem: Problem) -> dict[str, Any]:
         """Values for the settings that were left to the data."""
-        from dgl_gsl.training.features import looks_like_counts
+        from dgl_gsl.ops.features import is_bag_of_words
 
         values = {
             # Decay is a prior on the weights, so its share of the mean loss falls as labels grow.
             "weight_decay": self.few_label_decay * min(1, _FEW_LABELS / len(problem.train_nodes)),
             # Words stand in for each other; a table's few columns do not.
-            "input_dropout": self.word_dropout if looks_like_counts(problem.features) else 0.0,
+            "input_dropout": self.word_dropout if is_bag_of_words(problem.features) else 0.0,
         }
         return {name: value for name, value in values.items() if getattr(self, name) is None}
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveInt
 
 from dgl_gsl.errors import SettingError
-from dgl_gsl.pipeline.models.base import ModelSettings, Rate, Share
+from dgl_gsl.pipeline.models.base import LearningRate, ModelSettings, Rate, Share
 
 if TYPE_CHECKING:
     from dgl_gsl.training import Objective, Problem
@@ -21,14 +21,14 @@ class DifformerSettings(ModelSettings):
     few_label_decay = 5e-2
     word_dropout = 0.7
 
-    lr: PositiveFloat = 0.003
+    lr: LearningRate = 0.003
     layers: PositiveInt = 4
     dropout: Rate = 0.6
     heads: PositiveInt = 1
     kernel: Literal["simple", "advanced"] = "simple"
     slope: Annotated[float, Field(gt=0, le=1)] = 1.0
     graph_term: Literal["gated", "sum", "joint"] = "gated"
-    tau: Share = 0.7
+    tau: Share | None = None
     use_graph: bool = True
 
     def check_size(self, num_nodes: int, num_edges: int) -> None:

@@ -14,7 +14,7 @@ class Corrupt:
     """Applies a corruption written `name:amount`, such as `add:0.5`, under the run's seed."""
 
     def __init__(self, spec: str) -> None:
-        self.name, _, amount = (part.strip() for part in spec.partition(":"))
+        self.name, _, amount = (part.strip() for part in str(spec).partition(":"))
         require_known("corruption", self.name, CORRUPTIONS)
         try:
             self.amount = float(amount)
@@ -34,6 +34,8 @@ class Corrupt:
         return f"{self.name}:{self.amount:.12g}"
 
     def __call__(self, state: State) -> State:
+        if state.fit is not None:
+            raise SettingError("Put Corrupt before Train: these predictions are already made.")
         dataset, earlier = state.require("dataset"), state.config.get("corrupt", [])
         # Each corruption of a chain draws from its own stream, apart from the split's.
         seed = int(np.random.SeedSequence([state.seed, 1 + len(earlier)]).generate_state(1)[0] >> 1)

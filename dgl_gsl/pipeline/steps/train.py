@@ -9,13 +9,13 @@ import dgl
 import torch
 
 from dgl_gsl.data import Dataset, Split
+from dgl_gsl.ops.features import input_features
 from dgl_gsl.pipeline.config import ModelConfig, configure
 from dgl_gsl.pipeline.models import ModelSettings
 from dgl_gsl.pipeline.progress import epoch_bar
 from dgl_gsl.pipeline.state import State
 from dgl_gsl.training import Problem, Validation, fit
 from dgl_gsl.training.devices import find_device, seeded
-from dgl_gsl.training.features import input_features
 
 
 class Train:

@@ -10,20 +10,19 @@ from torch import Tensor
 from dgl_gsl.ops.neighbours import unit_rows
 from dgl_gsl.ops.propagation import Adjacency
 
-_SPARSE_SHARE = 0.5
-_SPARSE_COLUMNS = 32
+_WORD_COLUMNS = 32
+_FULL_COLUMN = 0.9
 _STRUCTURE_WIDTH = 64
 _POWER_STEPS = 16
 
 
-def input_features(features: Tensor | None, graph: dgl.DGLGraph, scaling: str) -> Tensor:
+def input_features(features: Tensor | None, graph: dgl.DGLGraph, scaling: str = "auto") -> Tensor:
     if features is None:
         return standardise(structural_features(graph))
     if scaling == "auto":
-        scaling = "unit" if looks_like_counts(features) else "standard"
-    return {"none": lambda x: x, "standard": standardise, "sum": sum_rows, "unit": unit_counts}[
-        scaling
-    ](features)
+        scaling = "unit" if is_bag_of_words(features) else "standard"
+    scalers = {"standard": standardise, "unit": unit_counts, "sum": sum_rows}
+    return features if scaling == "none" else scalers[scaling](features)
 
 
 def standardise(x: Tensor) -> Tensor:
@@ -60,7 +59,11 @@ def _within_one(x: Tensor) -> Tensor:
     return x / torch.where(largest > 0, largest, 1)
 
 
-def looks_like_counts(x: Tensor) -> bool:
-    """Wide, non-negative and mostly zero, as a bag of words is."""
-    mostly_zero = x.count_nonzero() < _SPARSE_SHARE * x.numel()
-    return bool(x.shape[1] >= _SPARSE_COLUMNS and mostly_zero and x.min() >= 0)
+def is_bag_of_words(x: Tensor) -> bool:
+    """Wide, non-negative and mostly zero, but no table of numbers and one-hot columns."""
+    if x.shape[1] < _WORD_COLUMNS or x.min() < 0:
+        return False
+    present = x != 0
+    by_column, by_row = present.sum(dim=0), present.sum(dim=1)
+    is_table = by_column.max() > _FULL_COLUMN * len(x) or by_row.min() == by_row.max() > 1
+    return bool(by_column.sum() < x.numel() / 2 and not is_table)

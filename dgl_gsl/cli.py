@@ -37,7 +37,7 @@ def _run(arguments: argparse.Namespace) -> None:
     from dgl_gsl.pipeline import Corrupt, Load, State, Train
     from dgl_gsl.pipeline.result import result_record
     from dgl_gsl.pipeline.runs import default_folder, run_grid
-    from dgl_gsl.report import score_table
+    from dgl_gsl.report import audit_summary, score_table
 
     def folder_for(state: State) -> Path:
         if arguments.out is None:
@@ -47,11 +47,14 @@ def _run(arguments: argparse.Namespace) -> None:
     load = Load(arguments.data, arguments.root, split=arguments.split, metric=arguments.metric)
     chain = [Corrupt(spec) for spec in arguments.corrupt]
     train = Train(config, device=arguments.device)
-    results = []
+    results, audit = [], ""
     for state in run_grid(load, [chain], [train], seeds, folder_for):
         print(f"Saved to {state.folder}", file=sys.stderr)
         results.append(result_record(state))
-    print(score_table(results))
+        if state.audit is not None and not audit:
+            summary = audit_summary(state.audit, results[-1]["audit"])
+            audit = f"\n\nEdge audit, seed {state.seed}; all of it is in edges.csv.\n{summary}"
+    print(score_table(results) + audit)
 
 
 def _compare(arguments: argparse.Namespace) -> None:

@@ -1,5 +1,6 @@
-"""Scores for predicted probabilities."""
+"""Scores for predicted probabilities, and for the edge audit."""
 
-from dgl_gsl.evaluation.metrics import METRICS, log_loss, ogb_score
+from dgl_gsl.evaluation.edge_scores import score_audit
+from dgl_gsl.evaluation.metrics import METRICS, calibration_error, log_loss, ogb_score
 
-__all__ = ["METRICS", "log_loss", "ogb_score"]
+__all__ = ["METRICS", "calibration_error", "log_loss", "ogb_score", "score_audit"]

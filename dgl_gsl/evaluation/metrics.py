@@ -50,6 +50,20 @@ def log_loss(probabilities: Tensor, labels: Tensor) -> float:
     return -float(of_truth.double().clamp(min=1e-15).log().mean())
 
 
+def calibration_error(probabilities: Tensor, labels: Tensor, bins: int = 15) -> float:
+    """Expected calibration error: the mean gap between confidence and accuracy, in even bins."""
+    confidence = (
+        probabilities.amax(dim=1) if labels.ndim == 1 else probabilities.maximum(1 - probabilities)
+    )
+    known = ~labels.isnan()
+    confidence, hits = (
+        confidence[known].double(),
+        (_decisions(probabilities, labels) == labels)[known],
+    )
+    gaps = (confidence * bins).long().clamp(max=bins - 1).bincount(confidence - hits.double())
+    return float(gaps.abs().sum() / len(hits))
+
+
 METRICS: dict[str, Metric] = {"accuracy": accuracy, "rocauc": rocauc, "f1": macro_f1}
 
 

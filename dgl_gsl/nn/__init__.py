@@ -5,7 +5,7 @@ from dgl_gsl.nn.difformer import DIFFormer
 from dgl_gsl.nn.difformer_conv import DIFFormerConv
 from dgl_gsl.nn.diffusion import diffusion_step, energy
 from dgl_gsl.nn.vgcn import VGCN, Elbo
-from dgl_gsl.structure import EdgePrior
+from dgl_gsl.structure import EdgePrior, fit_prior
 
 __all__ = [
     "GAT",
@@ -19,4 +19,5 @@ __all__ = [
     "GraphSAGE",
     "diffusion_step",
     "energy",
+    "fit_prior",
 ]

@@ -6,7 +6,9 @@ After Elinas, Bonilla and Tiao (NeurIPS 2020), on a sparse support: a step takes
 O((N + P) S F) time for P pairs and S sampled graphs.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any
 
 import dgl
@@ -15,26 +17,38 @@ from torch import Tensor, nn
 
 from dgl_gsl.errors import DataError, require_known, require_setting
 from dgl_gsl.nn.arguments import check_counts, dropout_rates, layer_widths
-from dgl_gsl.nn.sampled_gcn import SampledGCN
+from dgl_gsl.nn.networks import NETWORKS
 from dgl_gsl.ops.checks import check_features, check_graph
-from dgl_gsl.ops.likelihood import class_probabilities, log_likelihood, training_nodes
+from dgl_gsl.ops.likelihood import (
+    class_probabilities,
+    consistency_penalty,
+    entropy,
+    labelled_nodes,
+    log_likelihood,
+)
 from dgl_gsl.structure import EdgeDistribution
 from dgl_gsl.structure.sampling import harden, log_probability, noisy_logits, relax
+
+_WARM_UP_STEPS = 50
 
 
 @dataclass(frozen=True)
 class Elbo:
-    """One estimate of the bound. Both terms are sums, in nats: over labels, and over pairs."""
+    """One estimate of the bound. Its two terms are sums, in nats: over labels, and over pairs.
+
+    `penalty` is the weighted consistency penalty, a mean over nodes, and no part of the bound.
+    """
 
     log_likelihood: Tensor
     kl: Tensor
     beta: float
     num_labels: int
+    penalty: Tensor | float = 0.0
 
     @property
     def loss(self) -> Tensor:
         """The negative ELBO for each labelled node, so that weight decay has its usual scale."""
-        return (self.beta * self.kl - self.log_likelihood) / self.num_labels
+        return (self.beta * self.kl - self.log_likelihood) / self.num_labels + self.penalty
 
 
 class VGCN(nn.Module):
@@ -44,13 +58,17 @@ class VGCN(nn.Module):
         graph: the observed graph, or None. Direction, duplicates and self-loops are ignored.
         feat: node features [N, F]. They size the first layer and suggest candidate edges.
         posterior: "free" (a parameter per pair) or "smooth" (σ(zᵢ·zⱼ + bᵢ + bⱼ + s)).
+        network: the likelihood network: "gcn", "pagerank", "separate" or "mlp".
+        consistency: weight of the penalty that pulls each sample's predictions toward their
+            sharpened mean. By default 1 for "pagerank", and 0 for the others.
         num_samples: graphs drawn for each loss.
         beta: weight of the KL; 1 is the true bound.
         gradient: "reparameterised" on relaxed samples, or "score" on hard ones.
         refresh_every: training calls of `loss` between refreshes of the candidates; 0 is never.
         multilabel: whether each output is a yes-or-no task of its own.
-        prior: an `EdgePrior`.
-        candidates: unobserved pairs that each node adds to the support.
+        prior: an `EdgePrior`, such as the one that `fit_prior` returns.
+        candidates: unobserved pairs that each node adds to the support. By default 2, or 0
+            if the prior lists pairs of its own.
         kl: "discrete" or "relaxed". The first is nearly flat at logits as low as −20.
         temperature, prior_temperature: τ and τ°. By default τ° = τ.
         rank, start_logit: the width of z, and s at the start (by default the unobserved prior).
@@ -64,6 +82,8 @@ class VGCN(nn.Module):
         out_feats: int,
         posterior: str = "free",
         *,
+        network: str = "gcn",
+        consistency: float | None = None,
         num_layers: int = 2,
         dropout: float = 0.5,
         input_dropout: float | None = None,
@@ -83,6 +103,15 @@ class VGCN(nn.Module):
         if graph.batch_size > 1:
             raise DataError("VGCN would link the graphs of a batch. Give it one graph.")
         check_counts(num_samples=num_samples)
+        require_known("network", network, NETWORKS)
+        for name in distribution:
+            require_known("argument", name, _ARGUMENTS)
+        if consistency is None:
+            consistency = float(network == "pagerank" and not multilabel)
+        require_setting(consistency >= 0, "consistency", consistency, "0 or more")
+        require_setting(
+            not (consistency and multilabel), "consistency", consistency, "0 for multi-label data"
+        )
         require_known("gradient", gradient, ("reparameterised", "score"))
         has_baseline = gradient != "score" or num_samples > 1
         require_setting(has_baseline, "num_samples", num_samples, "2 or more for score gradients")
@@ -93,13 +122,14 @@ class VGCN(nn.Module):
         self.num_samples, self.beta, self.gradient = num_samples, beta, gradient
         self.refresh_every, self._steps_since_refresh = refresh_every, 0
         widths = layer_widths(self.in_feats, hidden_feats, out_feats, num_layers)
-        self.network = SampledGCN(widths, *dropout_rates(dropout, input_dropout))
+        self.consistency, self._steps = consistency, 0
+        self.network = NETWORKS[network](widths, *dropout_rates(dropout, input_dropout))
         self.edges = EdgeDistribution(graph, feat, posterior, **distribution)
 
     def reset_parameters(self) -> None:
         self.network.reset_parameters()
         self.edges.reset_parameters()
-        self._steps_since_refresh = 0
+        self._steps = self._steps_since_refresh = 0
 
     def forward(self, feat: Tensor) -> Tensor:
         """The logits [N, S, C] on S freshly sampled graphs."""
@@ -122,36 +152,60 @@ class VGCN(nn.Module):
             if 0 < self.refresh_every <= self._steps_since_refresh:
                 self.refresh(optimizer)
             self._steps_since_refresh += 1
+            self._steps += 1
         return self.elbo(feat, labels, train_mask).loss
 
     def elbo(self, feat: Tensor, labels: Tensor, train_mask: Tensor) -> Elbo:
         """The bound's terms. `train_mask` is a mask or node ids; unlabelled nodes are left out."""
         self._check(feat)
-        nodes, known = training_nodes(
+        nodes, known = labelled_nodes(
             labels, train_mask, len(feat), self.out_feats, self.multilabel
         )
         logits = self.edges.logits()
         weights = self._sample_weights(logits, self.num_samples)
-        fits = log_likelihood(self._classify(feat, weights, self.training)[nodes], known)
+        scores = self._classify(feat, weights, self.training)
+        fits = log_likelihood(scores[nodes], known)
         if self.gradient == "score":
             fits = fits + _score_function_term(fits, log_probability(logits, weights))
-        return Elbo(fits.mean(), self.edges.kl(logits, self.num_samples), self.beta, len(nodes))
+        # Early predictions are not worth agreeing with, and labelled nodes need no such help.
+        strength = (
+            self.consistency * min(self._steps / _WARM_UP_STEPS, 1) * (1 - len(nodes) / len(feat))
+        )
+        penalty = strength * consistency_penalty(scores) if strength > 0 else 0.0
+        kl = self.edges.kl(logits, self.num_samples)
+        return Elbo(fits.mean(), kl, self.beta, len(nodes), penalty)
 
     @torch.no_grad()
     def predict(
         self, feat: Tensor, num_samples: int = 16, generator: torch.Generator | None = None
     ) -> Tensor:
         """Class probabilities [N, C], averaged over sampled graphs, always without dropout."""
+        return (
+            sum(self._draw_probabilities(feat, num_samples, generator), feat.new_zeros(()))
+            / num_samples
+        )
+
+    @torch.no_grad()
+    def predict_on_mean_graph(self, feat: Tensor) -> Tensor:
+        """A quick stand-in for `predict` with no noise: one pass, weighted by the probabilities."""
         self._check(feat)
-        check_counts(num_samples=num_samples)
-        logits = self.edges.logits()
-        total = feat.new_zeros(len(feat), self.out_feats)
-        # As many graphs at a time as in training, so that predicting needs no more memory.
-        for done in range(0, num_samples, self.num_samples):
-            count = min(self.num_samples, num_samples - done)
-            scores = self._classify(feat, self._sample_weights(logits, count, generator), False)
-            total += class_probabilities(scores, self.multilabel).sum(dim=1)
-        return total / num_samples
+        scores = self._classify(feat, self.edges.logits().sigmoid()[:, None], False)
+        return class_probabilities(scores[:, 0], self.multilabel)
+
+    @torch.no_grad()
+    def uncertainty(
+        self, feat: Tensor, num_samples: int = 16, generator: torch.Generator | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Each node's predictive entropy in nats, and the part of it that is due to the graph.
+
+        That part is the mutual information between the node's label and the sampled graph.
+        """
+        mean = within_graphs = feat.new_zeros(())
+        for probabilities in self._draw_probabilities(feat, num_samples, generator):
+            mean = mean + probabilities / num_samples
+            within_graphs = within_graphs + entropy(probabilities, self.multilabel) / num_samples
+        total = entropy(mean, self.multilabel)
+        return total, (total - within_graphs).clamp(min=0)
 
     def refresh(self, optimizer: torch.optim.Optimizer | None = None) -> None:
         """Choose the candidates again. Pairs that stay keep their parameter and its state."""
@@ -171,6 +225,18 @@ class VGCN(nn.Module):
     def _check(self, feat: Tensor) -> None:
         check_features(feat, self.edges.support.num_nodes, self.in_feats)
 
+    def _draw_probabilities(
+        self, feat: Tensor, num_samples: int, generator: torch.Generator | None
+    ) -> Iterator[Tensor]:
+        self._check(feat)
+        check_counts(num_samples=num_samples)
+        logits = self.edges.logits()
+        # As many graphs at a time as in training, so that predicting needs no more memory.
+        for done in range(0, num_samples, self.num_samples):
+            count = min(self.num_samples, num_samples - done)
+            scores = self._classify(feat, self._sample_weights(logits, count, generator), False)
+            yield from class_probabilities(scores, self.multilabel).unbind(dim=1)
+
     def _sample_weights(
         self, logits: Tensor, count: int, generator: torch.Generator | None = None
     ) -> Tensor:
@@ -178,8 +244,12 @@ class VGCN(nn.Module):
         return harden(noisy) if self.gradient == "score" else relax(noisy, self.edges.temperature)
 
     def _classify(self, feat: Tensor, pair_weights: Tensor, with_dropout: bool) -> Tensor:
-        mirrored = torch.cat([pair_weights, pair_weights])
-        return self.network(self.edges.support.graph, feat, mirrored, with_dropout)
+        return self.network(self.edges.support.pairs, pair_weights, feat, with_dropout)
+
+
+_ARGUMENTS = sorted(
+    {*signature(VGCN).parameters, *signature(EdgeDistribution).parameters} - {"distribution"}
+)
 
 
 def _score_function_term(fits: Tensor, log_q: Tensor) -> Tensor:

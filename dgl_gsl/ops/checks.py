@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from dgl_gsl.errors import DataError
+from dgl_gsl.ops.constant import remembered
 
 _FORMATS = ["coo", "csr", "csc"]
 
@@ -46,7 +47,7 @@ def check_graph(graph: dgl.DGLGraph) -> None:
 
 def check_finite(values: Tensor, place: str) -> None:
     # One cheap reduction clears nearly every tensor; a sum can overflow, so it convicts none.
-    if values.detach().sum().isfinite():
+    if remembered(_has_finite_sum, values):
         return
     bad = ~values.isfinite()
     if bad.any():
@@ -54,6 +55,10 @@ def check_finite(values: Tensor, place: str) -> None:
         axes = ", ".join(f"{axis} {i}" for axis, i in zip(("row", "column"), index, strict=False))
         value = float(values.detach()[tuple(index)])
         raise DataError(f"{place}, {axes}: {value} is not finite. Fill in or drop such values.")
+
+
+def _has_finite_sum(values: Tensor) -> bool:
+    return bool(values.detach().sum().isfinite())
 
 
 def check_features(feat: Tensor, num_nodes: int | None = None, width: int | None = None) -> None:

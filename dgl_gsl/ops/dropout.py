@@ -14,6 +14,7 @@ from numba import prange
 from torch import Tensor
 
 from dgl_gsl.ops.compiled import cpu_kernel, is_compilable, output_buffer
+from dgl_gsl.ops.constant import remembered
 
 _SPARSE_BELOW_DENSITY = 0.04
 _ROWS_SAMPLED = 64
@@ -29,19 +30,24 @@ def dropout(x: Tensor, rate: float, training: bool = True) -> Tensor:
 
 def dropout_linear(x: Tensor, weight: Tensor, rate: float, training: bool = True) -> Tensor:
     """dropout(x) @ weightᵀ. When x is mostly zeros, as bags of words are, only the rest is used."""
-    if x.requires_grad or not is_compilable(x) or x.dtype != weight.dtype or not _is_sparse(x):
+    is_plain_input = not x.requires_grad and is_compilable(x) and x.dtype == weight.dtype
+    matrix = remembered(_as_sparse, x) if is_plain_input else None
+    if matrix is None:
         return F.linear(dropout(x, rate, training), weight)
+    values = dropout(torch.from_numpy(matrix.data), rate, training).numpy()
+    dropped = sp.csr_array((values, matrix.indices, matrix.indptr), x.shape)
+    return _SparseProduct.apply(dropped, weight.T)
+
+
+def _as_sparse(x: Tensor) -> sp.csr_array | None:
+    sample = x[:: max(1, len(x) // _ROWS_SAMPLED)]
+    if sample.count_nonzero() >= _SPARSE_BELOW_DENSITY * sample.numel():
+        return None
     dense = x.contiguous().numpy()
-    places = np.flatnonzero(dense != 0)
-    values = dropout(torch.from_numpy(dense.take(places)), rate, training).numpy()
+    places = np.flatnonzero(dense != 0)  # several times faster than scipy's own conversion
     rows, width = dense.shape
     starts = np.searchsorted(places, np.arange(rows + 1) * width)
-    return _SparseProduct.apply(sp.csr_array((values, places % width, starts), x.shape), weight.T)
-
-
-def _is_sparse(x: Tensor) -> bool:
-    sample = x[:: max(1, len(x) // _ROWS_SAMPLED)]
-    return int(sample.count_nonzero()) < _SPARSE_BELOW_DENSITY * sample.numel()
+    return sp.csr_array((dense.take(places), places % width, starts), x.shape)
 
 
 class _SparseProduct(torch.autograd.Function):

@@ -4,6 +4,7 @@ No label plays any part.
 """
 
 import dgl
+import scipy.sparse as sp
 import torch
 from torch import Tensor
 
@@ -12,6 +13,7 @@ from dgl_gsl.ops.propagation import Adjacency
 
 _WORD_COLUMNS = 32
 _FULL_COLUMN = 0.9
+_SPARSE_BELOW_DENSITY = 0.05
 _STRUCTURE_WIDTH = 64
 _POWER_STEPS = 16
 
@@ -23,6 +25,26 @@ def input_features(features: Tensor | None, graph: dgl.DGLGraph, scaling: str = 
         scaling = "unit" if is_bag_of_words(features) else "standard"
     scalers = {"standard": standardise, "unit": unit_counts, "sum": sum_rows}
     return features if scaling == "none" else scalers[scaling](features)
+
+
+def similarity_features(x: Tensor) -> Tensor:
+    """Unit rows whose dot products say how alike two nodes are: tf-idf for a bag of words."""
+    if not is_bag_of_words(x):
+        return unit_rows(standardise(x))
+    rarity = 1 + torch.log((1 + len(x)) / (1 + x.count_nonzero(dim=0)))
+    return unit_rows(_within_one(x) * rarity)
+
+
+def compress(unit: Tensor, width: int) -> Tensor:
+    """At most `width` columns by truncated SVD, centred, in unit rows."""
+    if unit.shape[1] > width:
+        from sklearn.utils.extmath import randomized_svd  # slow to import
+
+        is_sparse = unit.count_nonzero() < _SPARSE_BELOW_DENSITY * unit.numel()
+        matrix = sp.csr_array(unit.numpy()) if is_sparse else unit.numpy()
+        left, sizes, _ = randomized_svd(matrix, width, n_iter=4, random_state=0)
+        unit = unit_rows(torch.from_numpy(left * sizes).contiguous())
+    return unit_rows(unit - unit.mean(dim=0))
 
 
 def standardise(x: Tensor) -> Tensor:
@@ -63,7 +85,7 @@ def is_bag_of_words(x: Tensor) -> bool:
     """Wide, non-negative and mostly zero, but no table of numbers and one-hot columns."""
     if x.shape[1] < _WORD_COLUMNS or x.min() < 0:
         return False
-    present = x != 0
-    by_column, by_row = present.sum(dim=0), present.sum(dim=1)
+    present = (x != 0).cpu().numpy()
+    by_column, by_row = present.sum(axis=0), present.sum(axis=1)
     is_table = by_column.max() > _FULL_COLUMN * len(x) or by_row.min() == by_row.max() > 1
     return bool(by_column.sum() < x.numel() / 2 and not is_table)

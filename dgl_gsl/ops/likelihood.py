@@ -30,8 +30,31 @@ def log_likelihood(logits: Tensor, labels: Tensor) -> Tensor:
     return (F.logsigmoid(signs[:, None] * logits) * known[:, None]).sum(dim=(0, 2))
 
 
-def training_nodes(
-    labels: Tensor, train_mask: Tensor, num_nodes: int, num_classes: int, multilabel: bool
+def entropy(probabilities: Tensor, multilabel: bool) -> Tensor:
+    """In nats, for each row; summed over the tasks if `multilabel`."""
+    of_yes = torch.special.entr(probabilities).sum(dim=-1)
+    return (
+        of_yes + torch.special.entr((1 - probabilities).clamp(min=0)).sum(dim=-1)
+        if multilabel
+        else of_yes
+    )
+
+
+def consistency_penalty(logits: Tensor) -> Tensor:
+    """Cross-entropy of (N, S, C) logits against their mean prediction, squared and rescaled."""
+    log_probabilities = logits.log_softmax(dim=-1)
+    sharpened = log_probabilities.detach().exp().mean(dim=1, keepdim=True).square()
+    target = sharpened / sharpened.sum(dim=-1, keepdim=True)
+    return -(target * log_probabilities).sum() / (logits.shape[0] * logits.shape[1])
+
+
+def labelled_nodes(
+    labels: Tensor,
+    mask: Tensor,
+    num_nodes: int,
+    num_classes: int,
+    multilabel: bool,
+    place: str = "train_mask",
 ) -> tuple[Tensor, Tensor]:
     """The labelled nodes that a mask or a list of ids picks, and their labels, checked."""
     labels = torch.as_tensor(labels)
@@ -41,7 +64,7 @@ def training_nodes(
     wanted = (num_nodes, num_classes) if multilabel else (num_nodes,)
     if labels.shape != wanted:
         raise DataError(f"labels has shape {list(labels.shape)}, but must have {list(wanted)}.")
-    nodes = _picked_nodes(torch.as_tensor(train_mask), num_nodes).to(labels.device)
+    nodes = _picked_nodes(torch.as_tensor(mask), num_nodes, place).to(labels.device)
     picked = labels[nodes]
     if multilabel:
         wrong, rule = (picked != 0) & (picked != 1), "0 or 1, or NaN if unknown"
@@ -56,16 +79,16 @@ def training_nodes(
         )
     known = is_labelled(picked)
     if not known.any():
-        raise DataError("train_mask picks no labelled node.")
+        raise DataError(f"{place} picks no labelled node.")
     return nodes[known], picked[known]
 
 
-def _picked_nodes(mask: Tensor, num_nodes: int) -> Tensor:
+def _picked_nodes(mask: Tensor, num_nodes: int, place: str) -> Tensor:
     # As ids, one 0 or 1 for each node would pick nodes 0 and 1 over and over.
     is_mask = mask.shape == (num_nodes,) and bool(((mask == 0) | (mask == 1)).all())
     if is_mask:
         return mask.nonzero().flatten()
     if mask.ndim != 1 or mask.dtype in (torch.bool, torch.uint8):
-        raise DataError(f"train_mask has shape {list(mask.shape)}, but must have [{num_nodes}].")
-    check_node_ids(mask, num_nodes, "train_mask")
+        raise DataError(f"{place} has shape {list(mask.shape)}, but must have [{num_nodes}].")
+    check_node_ids(mask, num_nodes, place)
     return mask.long()

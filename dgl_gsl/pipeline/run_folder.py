@@ -17,7 +17,14 @@ from dgl_gsl.errors import RunFolderError
 
 FORMAT_VERSION = 1
 RESULT = "result.json"
-_FILES = ("predictions.csv", "history.csv", "edges.csv", "changes.csv", "weights.safetensors")
+_FILES = (
+    "predictions.csv",
+    "history.csv",
+    "edges.csv",
+    "uncertainty.csv",
+    "changes.csv",
+    "weights.safetensors",
+)
 
 Writer = Callable[[Path], object]
 

@@ -4,10 +4,13 @@ import re
 
 import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
 
 from dgl_gsl.nn import VGCN
-from dgl_gsl.ops.pairs import decode
+from dgl_gsl.ops.pairs import contains, decode
 from dgl_gsl.pipeline.state import State
+from dgl_gsl.structure import EdgeAudit
 from dgl_gsl.transforms import EdgeChanges
 
 _STARTS_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
@@ -20,7 +23,8 @@ def run_tables(state: State) -> dict[str, pd.DataFrame]:
         "history.csv": pd.DataFrame(state.require("fit").history),
     }
     if isinstance(state.model, VGCN):
-        tables["edges.csv"] = _edges(state.model)
+        tables["edges.csv"] = _edges(state.model, state.audit)
+        tables["uncertainty.csv"] = _uncertainty(state.model, state.require("features"))
     if state.changes is not None:
         tables["changes.csv"] = _changes(state.changes)
     return tables
@@ -44,18 +48,31 @@ def _predictions(state: State) -> pd.DataFrame:
     return pd.concat([summary, pd.DataFrame(probabilities, columns=names)], axis=1)
 
 
-def _edges(model: VGCN) -> pd.DataFrame:
-    graph = model.posterior_graph()
-    source, target = (ids.numpy() for ids in graph.edges())
-    probability = graph.edata["probability"].numpy()
+def _edges(model: VGCN, audit: EdgeAudit | None) -> pd.DataFrame:
+    """The observed pairs, the least real first; then the candidates, the likeliest first."""
+    support = model.edges.support
+    probability = model.edges.logits().detach().sigmoid().cpu().numpy()
+    real = probability.astype(np.float64)
+    if audit is not None:  # its pairs are the ones that the support holds for good
+        real[np.searchsorted(support.fixed_keys, audit.keys)] = audit.real_probability.numpy()
+    observed = contains(support.observed_keys, support.keys)
+    source, target = decode(support.keys)
     columns = {
         "source": source,
         "target": target,
-        "observed": graph.edata["observed"].numpy().astype(np.int8),
+        "observed": observed.astype(np.int8),
         "probability": probability,
-        "real_probability": probability,
+        "real_probability": real,
     }
-    return pd.DataFrame(columns)[source < target].sort_values(["source", "target"])
+    return pd.DataFrame(columns).take(np.lexsort([np.where(observed, real, -real), ~observed]))
+
+
+def _uncertainty(model: VGCN, features: Tensor) -> pd.DataFrame:
+    generator = torch.Generator(features.device).manual_seed(0)
+    total, from_graph = (x.cpu().numpy() for x in model.uncertainty(features, generator=generator))
+    return pd.DataFrame(
+        {"node": np.arange(len(total)), "entropy": total, "graph_uncertainty": from_graph}
+    )
 
 
 def _changes(changes: EdgeChanges) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from dgl_gsl.data import Dataset, Split
 from dgl_gsl.errors import SettingError, require_setting
+from dgl_gsl.structure import EdgeAudit
 from dgl_gsl.training import Fit
 from dgl_gsl.transforms import EdgeChanges
 
@@ -32,6 +33,7 @@ class State:
     features: the model's input, scaled or derived from the graph.
     fit: the history, the selected epoch, and the probabilities [N, C].
     chosen: the settings that the run filled in, from the data or on validation.
+    audit: suspect and missing edges, if a prior was fitted.
     scores: `val_score`, `test_score`, and every metric under `val` and `test`.
     """
 
@@ -44,6 +46,7 @@ class State:
     model: nn.Module | None = field(default=None, repr=False)
     fit: Fit | None = field(default=None, repr=False)
     chosen: Mapping[str, Any] = field(default_factory=dict)
+    audit: EdgeAudit | None = field(default=None, repr=False)
     scores: Mapping[str, Any] | None = None
     seconds: Mapping[str, float] = field(default_factory=dict)
     folder: Path | None = None

@@ -1,5 +1,6 @@
 """Results, laid out for people."""
 
+from dgl_gsl.report.audit import audit_summary
 from dgl_gsl.report.tables import score_table
 
-__all__ = ["score_table"]
+__all__ = ["audit_summary", "score_table"]

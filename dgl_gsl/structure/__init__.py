@@ -1,6 +1,8 @@
-"""Beliefs about edges: the prior, the support, the posteriors, their samples and their KL."""
+"""Beliefs about edges: the prior and its fit, the support, the posteriors, samples and the KL."""
 
 from dgl_gsl.structure.distribution import EdgeDistribution
 from dgl_gsl.structure.prior import EdgePrior
+from dgl_gsl.structure.repair.audit import EdgeAudit, FittedPrior
+from dgl_gsl.structure.repair.fitting import fit_prior
 
-__all__ = ["EdgeDistribution", "EdgePrior"]
+__all__ = ["EdgeAudit", "EdgeDistribution", "EdgePrior", "FittedPrior", "fit_prior"]

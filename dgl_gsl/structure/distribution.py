@@ -16,6 +16,7 @@ from dgl_gsl.structure.prior import EdgePrior
 from dgl_gsl.structure.sampling import harden, noisy_logits, relax
 from dgl_gsl.structure.support import Support
 
+_CANDIDATES_PER_NODE = 2
 _OUTSIDE_DRAWS_PER_NODE = 8
 
 
@@ -29,7 +30,7 @@ class EdgeDistribution(nn.Module):
         posterior: str = "free",
         *,
         prior: EdgePrior | None = None,
-        candidates: int = 2,
+        candidates: int | None = None,
         kl: str = "discrete",
         temperature: float = 0.5,
         prior_temperature: float | None = None,
@@ -44,11 +45,15 @@ class EdgeDistribution(nn.Module):
         self.prior_temperature = temperature if prior_temperature is None else prior_temperature
         for name in ("temperature", "prior_temperature"):
             require_setting(getattr(self, name) > 0, name, getattr(self, name), "above 0")
+        prior = EdgePrior() if prior is None else prior
+        require_setting(isinstance(prior, EdgePrior), "prior", prior, "an EdgePrior")
+        if candidates is None:  # a prior per pair brings its own candidates
+            candidates = _CANDIDATES_PER_NODE if prior.pairs is None else 0
         require_setting(candidates >= 0, "candidates", candidates, "0 or more")
         require_setting(rank >= 1, "rank", rank, "1 or more")
 
         self.candidates_per_node = candidates
-        self.support = Support(graph, prior or EdgePrior(), candidates)
+        self.support = Support(graph, prior, candidates)
         self.posterior: FreePosterior | SmoothPosterior
         if posterior == "free":
             self.posterior = FreePosterior(self.support)

@@ -24,7 +24,8 @@ class FreePosterior(nn.Module):
         nn.init.zeros_(self.residual)
 
     def inside(self, support: Support) -> Tensor:
-        return support.prior_logits(self.residual) + self.residual.index_select(0, support.slots)
+        residual = self.residual.index_select(0, support.slots.to(self.residual.device))
+        return support.prior_logits(residual) + residual
 
     def outside(self, support: Support, keys: Keys) -> Tensor:
         return self.residual.new_full((len(keys),), support.unobserved_logit)

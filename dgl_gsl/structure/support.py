@@ -13,7 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from dgl_gsl.errors import DataError
-from dgl_gsl.ops.pairs import Keys, contains, count_pairs, graph_of, pairs_of
+from dgl_gsl.ops.pairs import Keys, contains, count_pairs, pairs_of
+from dgl_gsl.ops.propagation import PairGraph
 from dgl_gsl.structure.prior import EdgePrior
 
 _VACANT = -1
@@ -22,23 +23,28 @@ _VACANT = -1
 class Support(nn.Module):
     """`keys`, `slots` and `prior_logits` list the P pairs in one order.
 
-    `graph` is on the CPU, and holds pair i as the edges i and P + i.
+    `pairs` holds them as a graph on the CPU. The state is `slot_keys` and the prior's logits.
     """
 
     slot_keys: Tensor
-    slots: Tensor
+    fixed_logits: Tensor
 
     def __init__(self, graph: dgl.DGLGraph, prior: EdgePrior, candidates_per_node: int) -> None:
         super().__init__()
         self.observed_keys = pairs_of(graph)
         self.num_nodes, self.idtype = graph.num_nodes(), graph.idtype
-        self.fixed_keys, self._fixed_logits = prior.own_logits(self.observed_keys, self.num_nodes)
-        self.unobserved_logit = prior.unobserved_logit
+        self.fixed_keys, logits = prior.own_logits(self.observed_keys, self.num_nodes)
         free = count_pairs(self.num_nodes) - len(self.fixed_keys)
         vacant = np.full(min(candidates_per_node * self.num_nodes, free), _VACANT)
         self.register_buffer("slot_keys", torch.from_numpy(np.append(self.fixed_keys, vacant)))
-        self.register_buffer("slots", torch.empty(0), persistent=False)
+        # The last entry is the prior of every other pair.
+        logits = np.append(logits, prior.unobserved_logit)
+        self.register_buffer("fixed_logits", torch.from_numpy(logits))
         self._index()
+
+    @property
+    def unobserved_logit(self) -> float:
+        return float(self.fixed_logits[-1])
 
     @property
     def num_outside(self) -> int:
@@ -50,9 +56,10 @@ class Support(nn.Module):
 
     def prior_logits(self, like: Tensor) -> Tensor:
         logits = like.new_full((len(self.keys),), self.unobserved_logit)
-        logits[: len(self.fixed_keys)] = torch.from_numpy(self._fixed_logits)
+        logits[: len(self.fixed_keys)] = self.fixed_logits[:-1]
         return logits
 
+    @torch.inference_mode(False)
     def replace_candidates(self, chosen: Keys) -> Tensor:
         """Make the sorted `chosen` the candidates, and return the slots that changed hands."""
         before = self.slot_keys.cpu().numpy()
@@ -66,6 +73,7 @@ class Support(nn.Module):
         self._index()
         return torch.from_numpy(np.flatnonzero(before != after)).to(self.slot_keys.device)
 
+    @torch.inference_mode(False)
     def _index(self) -> None:
         slot_keys = self.slot_keys.cpu().numpy()
         fixed = len(self.fixed_keys)
@@ -74,8 +82,8 @@ class Support(nn.Module):
         slots = np.append(np.arange(fixed), order[slot_keys[order] != _VACANT])
         self.keys = slot_keys[slots]
         self.sorted_keys = np.sort(self.keys)
-        self.slots = torch.from_numpy(slots).to(self.slot_keys.device)
-        self.graph = graph_of(self.keys, self.num_nodes)
+        self.slots = torch.from_numpy(slots)
+        self.pairs = PairGraph(self.keys, self.num_nodes)
 
     def _load_from_state_dict(
         self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any

@@ -11,17 +11,23 @@ from dgl_gsl.errors import SettingError
 from dgl_gsl.nn import VGCN
 from dgl_gsl.ops.likelihood import class_probabilities, log_likelihood
 from dgl_gsl.ops.propagation import with_self_loops
+from dgl_gsl.training.validation import Validation
 
 
 @dataclass(frozen=True)
 class Problem:
-    """What a model may see. Every label outside `train_nodes` is marked unknown."""
+    """What a model may see. Every label outside `train_nodes` is marked unknown.
+
+    `validation` is for making choices, and `derived` says that the graph gave the features.
+    """
 
     graph: dgl.DGLGraph
     features: Tensor
     labels: Tensor
     train_nodes: Tensor
     num_classes: int
+    validation: Validation
+    derived: bool = False
 
     @property
     def multilabel(self) -> bool:
@@ -96,7 +102,7 @@ class ElboObjective:
 
     def predict(self, final: bool) -> Tensor:
         features = self.problem.features
-        # The same noise in every epoch, so that no epoch is selected for its lucky graphs.
+        if not final:  # free of noise, so that no epoch is selected for its lucky graphs
+            return self.model.predict_on_mean_graph(features)
         generator = torch.Generator(features.device).manual_seed(0)
-        count = self.prediction_samples if final else self.model.num_samples
-        return self.model.predict(features, count, generator)
+        return self.model.predict(features, self.prediction_samples, generator)

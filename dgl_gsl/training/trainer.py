@@ -8,24 +8,12 @@ import torch
 from torch import Tensor
 
 from dgl_gsl.errors import TrainingError
-from dgl_gsl.evaluation import METRICS, log_loss
 from dgl_gsl.training.objectives import Objective
+from dgl_gsl.training.validation import Validation
 
-
-@dataclass(frozen=True)
-class Validation:
-    """The nodes that select the model, and their labels."""
-
-    nodes: Tensor
-    labels: Tensor
-    metric: str
-
-    def score(self, probabilities: Tensor) -> tuple[float | None, float | None]:
-        """The metric and the log loss."""
-        if len(self.nodes) == 0:
-            return None, None
-        chosen = probabilities[self.nodes].cpu()
-        return METRICS[self.metric](chosen, self.labels), log_loss(chosen, self.labels)
+_HAS_FUSED_ADAM = torch.__version__ >= "2.4"  # torch compares these as versions
+_TRIAL_EPOCHS = 40
+_TRIAL_MARGIN = 0.01
 
 
 @dataclass(frozen=True)
@@ -56,11 +44,13 @@ def fit(
     lr: float,
     weight_decay: float = 0.0,
     patience: int = 0,
+    rival: Fit | None = None,
     on_epoch: Callable[[Epoch], None] | None = None,
 ) -> Fit:
     """Train `objective.model`, and leave it at its best epoch, in evaluation mode.
 
     Training stops once `patience` epochs (0: never) improve neither the metric nor the log loss.
+    It also stops if, at a multiple of 40 epochs, it is a point behind where its `rival` then was.
     With no validation nodes, the last epoch is kept.
     """
     model, optimizer = objective.model, _adam(objective, lr, weight_decay)
@@ -85,7 +75,7 @@ def fit(
             best_state = {name: value.clone() for name, value in model.state_dict().items()}
         if epoch.val_log_loss is not None and epoch.val_log_loss < least_log_loss:
             least_log_loss, last_gain = epoch.val_log_loss, number
-        if 0 < patience <= number - last_gain:
+        if 0 < patience <= number - last_gain or _is_outpaced(best, rival, number):
             break
     if best is None:
         raise TrainingError(f"epochs must be 1 or more, but is {epochs}.")
@@ -93,10 +83,16 @@ def fit(
     return Fit(history, best, _predict(objective, final=True).cpu())
 
 
+def _is_outpaced(best: Epoch, rival: Fit | None, epochs: int) -> bool:
+    if rival is None or epochs % _TRIAL_EPOCHS:
+        return False
+    return best.merit[0] + _TRIAL_MARGIN < max(epoch.merit[0] for epoch in rival.history[:epochs])
+
+
 def _adam(objective: Objective, lr: float, weight_decay: float) -> torch.optim.Adam:
     decayed = objective.decayed_parameters()
     others = [p for p in objective.model.parameters() if not any(p is d for d in decayed)]
-    optimizer = torch.optim.Adam([{"params": decayed}], lr, weight_decay=weight_decay)
+    optimizer = torch.optim.Adam([{"params": decayed}], lr, weight_decay=weight_decay, fused=_HAS_FUSED_ADAM)
     optimizer.add_param_group({"params": others, "weight_decay": 0.0})
     return optimizer
 

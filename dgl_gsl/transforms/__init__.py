@@ -1,4 +1,4 @@
-"""Graph in, graph out: seeded corruptions, and graphs of nearest neighbours."""
+"""Graph in, graph out: seeded corruptions, the repair, and graphs of nearest neighbours."""
 
 from dgl_gsl.transforms.add import AddEdges
 from dgl_gsl.transforms.changes import EdgeChanges
@@ -6,6 +6,7 @@ from dgl_gsl.transforms.corruption import Corruption
 from dgl_gsl.transforms.dice import Dice
 from dgl_gsl.transforms.knn import KNNGraph
 from dgl_gsl.transforms.remove import RemoveEdges
+from dgl_gsl.transforms.repair import RepairGraph
 from dgl_gsl.transforms.rewire import RewireEdges
 
 CORRUPTIONS: dict[str, type[Corruption]] = {
@@ -23,5 +24,6 @@ __all__ = [
     "EdgeChanges",
     "KNNGraph",
     "RemoveEdges",
+    "RepairGraph",
     "RewireEdges",
 ]

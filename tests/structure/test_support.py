@@ -86,8 +86,8 @@ def test_the_smooth_posterior_ranks_the_pool():
     distribution.posterior.bias.data[7] = 10
     for _ in range(20):
         distribution.refresh()
-    assert distribution.support.graph.in_degrees().argmax() == 7
-    assert distribution.support.graph.in_degrees(7) > 30
+    assert distribution.support.pairs.graph.in_degrees().argmax() == 7
+    assert distribution.support.pairs.graph.in_degrees(7) > 30
 
 
 def test_the_kl_outside_the_support_is_unbiased():

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import (
@@ -15,6 +17,7 @@ from pydantic import (
 )
 
 if TYPE_CHECKING:
+    from dgl_gsl.structure import EdgeAudit
     from dgl_gsl.training import Objective, Problem
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
@@ -22,6 +25,17 @@ LearningRate = Annotated[float, Field(gt=0, le=1000)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 _FEW_LABELS = 500
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A model that is ready to train, with its full settings and what was chosen to fill them."""
+
+    settings: ModelSettings
+    objective: Objective
+    chosen: dict[str, Any]
+    name: str = ""
+    audit: EdgeAudit | None = None
 
 
 class ModelSettings(BaseModel):
@@ -45,6 +59,12 @@ class ModelSettings(BaseModel):
     @abstractmethod
     def build(self, problem: Problem) -> Objective:
         """A fresh model, with its loss and its predictions."""
+
+    def contenders(self, problem: Problem, seed: int) -> Iterator[Contender]:
+        """The models among which validation chooses, the likeliest winner first."""
+        chosen = self.automatic(problem)
+        settings = self.model_copy(update=chosen)
+        yield Contender(settings, settings.build(problem), chosen)
 
     def check_size(self, num_nodes: int, num_edges: int) -> None:
         """Refuse a graph that is past this model's limits."""

@@ -1,18 +1,21 @@
-"""Settings of VGCN."""
+"""Settings of VGCN, and the contenders among which its default chooses."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from dgl_gsl.pipeline.models.base import ModelSettings, Share
+from dgl_gsl.pipeline.models.base import Contender, LearningRate, ModelSettings, Share
 
 if TYPE_CHECKING:
+    from dgl_gsl.structure import EdgePrior, FittedPrior
     from dgl_gsl.training import Objective, Problem
 
 _NAMED_AS_IN_THE_MODULE = {
     "posterior",
+    "consistency",
     "candidates",
     "refresh_every",
     "kl",
@@ -26,27 +29,47 @@ _NAMED_AS_IN_THE_MODULE = {
 
 
 class VgcnSettings(ModelSettings):
-    """A Bayesian posterior over sparse candidate edges, under a GCN."""
+    """A Bayesian posterior over sparse candidate edges, which repairs and audits the graph."""
 
     few_label_decay = 1e-3
-    word_dropout = 0.8
 
-    posterior: Literal["free", "smooth"] = "free"
+    epochs: PositiveInt = 200
+    lr: LearningRate = 0.02
+    network: Literal["auto", "pagerank", "separate", "gcn", "mlp"] = "auto"
+    consistency: NonNegativeFloat | None = None
+    prior: Literal["fitted", "fixed"] = "fitted"
     prior_observed: Share = 0.9
     prior_unobserved: Share = 1e-5
-    candidates: NonNegativeInt = 2
+    posterior: Literal["free", "smooth"] = "free"
+    learn_posterior: bool = True
+    candidates: NonNegativeInt | None = None
     refresh_every: NonNegativeInt = 50
     kl: Literal["discrete", "relaxed"] = "discrete"
     beta: NonNegativeFloat = 1.0
     gradient: Literal["reparameterised", "score"] = "reparameterised"
     temperature: PositiveFloat = 0.5
     prior_temperature: PositiveFloat | None = None
-    samples: PositiveInt = 3
+    samples: PositiveInt = 2
     prediction_samples: PositiveInt = 16
     rank: PositiveInt = 128
     start_logit: float | None = None
 
-    def build(self, problem: Problem) -> Objective:
+    def contenders(self, problem: Problem, seed: int) -> Iterator[Contender]:
+        from dgl_gsl.nn.networks import NETWORKS
+
+        fitted = self._fit_prior(problem, seed) if self.prior == "fitted" else None
+        networks = [*NETWORKS] if self.network == "auto" else [self.network]
+        if len(problem.validation.nodes) == 0:
+            networks = networks[:1]  # nothing could choose among them
+        for network in networks:
+            chosen: dict[str, Any] = {"network": network, **self.automatic(problem)}
+            settings, prior = self.model_copy(update=chosen), fitted
+            if fitted is not None:
+                prior, chosen["graph"] = self._prior_for(network, fitted)
+            objective = settings.build(problem, prior)
+            yield Contender(settings, objective, chosen, network, fitted and fitted.audit)
+
+    def build(self, problem: Problem, prior: EdgePrior | None = None) -> Objective:
         from dgl_gsl.nn import VGCN, EdgePrior
         from dgl_gsl.training import ElboObjective
 
@@ -57,8 +80,30 @@ class VgcnSettings(ModelSettings):
             problem.features,
             **arguments,
             **self.model_dump(include=_NAMED_AS_IN_THE_MODULE),
-            prior=EdgePrior(self.prior_observed, self.prior_unobserved),
+            network="pagerank" if self.network == "auto" else self.network,
+            prior=prior or EdgePrior(self.prior_observed, self.prior_unobserved),
             num_samples=self.samples,
             multilabel=problem.multilabel,
         )
+        model.edges.requires_grad_(self.learn_posterior)
         return ElboObjective(model, problem, self.prediction_samples)
+
+    def _fit_prior(self, problem: Problem, seed: int) -> FittedPrior:
+        from dataclasses import replace
+
+        from dgl_gsl.structure import fit_prior
+
+        validation, labels = problem.validation, problem.labels.cpu().clone()
+        labels[validation.nodes] = validation.labels
+        features = None if problem.derived else problem.features
+        masks = problem.train_nodes, validation.nodes if len(validation.nodes) else None
+        fitted = fit_prior(problem.graph, features, labels, *masks, seed=seed)
+        return replace(fitted, unobserved=self.prior_unobserved)
+
+    def _prior_for(self, network: str, fitted: FittedPrior) -> tuple[FittedPrior, Any]:
+        """The fitted rule was chosen for smoothing, so its rivals take the graph as it is."""
+        if network == "mlp":
+            return fitted.with_observed_at(None), "unused"
+        if self.network == "auto" and network != "pagerank":
+            return fitted.with_observed_at(self.prior_observed), "as given"
+        return fitted, vars(fitted.rule)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from torch import Tensor
 
 from dgl_gsl.data import Dataset
-from dgl_gsl.evaluation import METRICS, log_loss, ogb_score
+from dgl_gsl.evaluation import METRICS, calibration_error, log_loss, ogb_score, score_audit
 from dgl_gsl.pipeline.state import State
 
 
@@ -23,6 +23,9 @@ class Evaluate:
             "val": val,
             "test": test,
         }
+        if state.audit is not None:
+            truth = {} if state.changes is None else score_audit(state.audit, state.changes)
+            scores["audit"] = {"estimated_fake_share": state.audit.fake_share, **truth}
         return replace(state, scores=scores)
 
 
@@ -33,4 +36,8 @@ def _score(dataset: Dataset, probabilities: Tensor, mask: Tensor) -> dict[str, f
     scores = {name: metric(*compared) for name, metric in METRICS.items()}
     if dataset.ogb_name and scores[dataset.metric] is not None:
         scores[dataset.metric] = ogb_score(dataset.ogb_name, *compared)
-    return {**scores, "log_loss": log_loss(*compared)}
+    return {
+        **scores,
+        "log_loss": log_loss(*compared),
+        "calibration_error": calibration_error(*compared),
+    }

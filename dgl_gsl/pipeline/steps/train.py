@@ -9,12 +9,13 @@ import dgl
 import torch
 
 from dgl_gsl.data import Dataset, Split
+from dgl_gsl.ops.constant import constant
 from dgl_gsl.ops.features import input_features
 from dgl_gsl.pipeline.config import ModelConfig, configure
-from dgl_gsl.pipeline.models import ModelSettings
+from dgl_gsl.pipeline.models.base import Contender, ModelSettings
 from dgl_gsl.pipeline.progress import epoch_bar
 from dgl_gsl.pipeline.state import State
-from dgl_gsl.training import Problem, Validation, fit
+from dgl_gsl.training import Fit, Problem, Validation, fit
 from dgl_gsl.training.devices import find_device, seeded
 
 
@@ -51,39 +52,64 @@ class Train:
         trained = (self._train(state, variant) for variant in self.config.variants)
         return max(trained, key=lambda candidate: candidate.require("fit").best.merit)
 
-    def _train(self, state: State, settings: ModelSettings) -> State:
-        dataset, split = state.require("dataset"), state.require("split")
-        problem = _problem(dataset, split, settings.scaling, self.device)
-        chosen = settings.model_dump(include=set(self.config.choose)) | settings.automatic(problem)
-        settings = settings.model_copy(update=chosen)
-        val_nodes = split.val.nonzero().flatten()
-        validation = Validation(val_nodes, dataset.labels[val_nodes], dataset.metric)
-        title = " ".join(
-            [self.config.label, *state.config.get("corrupt", []), f"seed {state.seed}"]
+    def _train(self, state: State, variant: ModelSettings) -> State:
+        """Train each of the variant's contenders, and keep the best on validation."""
+        problem = _problem(
+            state.require("dataset"), state.require("split"), variant.scaling, self.device
         )
-        with (
-            seeded(state.seed, self.device),
-            epoch_bar(title, settings.epochs, dataset.metric, self.progress) as on_epoch,
-        ):
-            objective = settings.build(problem)
-            objective.model.to(self.device)
-            schedule = settings.model_dump(include={"epochs", "lr", "weight_decay", "patience"})
-            result = fit(objective, validation, **schedule, on_epoch=on_epoch)
-        return replace(
-            state, features=problem.features, model=objective.model, fit=result, chosen=chosen
+        picked = variant.model_dump(include=set(self.config.choose))
+        leader, trials = state, {}
+        with seeded(state.seed, self.device), constant(problem.features):
+            for contender in variant.contenders(problem, state.seed):
+                rival = leader.fit if trials else None
+                result = self._fit(state, contender, problem, rival)
+                trials[contender.name] = result.best.val_score
+                if rival is None or result.best.merit > rival.best.merit:
+                    leader = replace(
+                        state,
+                        features=problem.features,
+                        model=contender.objective.model,
+                        fit=result,
+                        chosen=picked | contender.chosen,
+                        audit=contender.audit,
+                    )
+        return (
+            replace(leader, chosen={**leader.chosen, "val_scores": trials})
+            if len(trials) > 1
+            else leader
         )
+
+    def _fit(self, state: State, contender: Contender, problem: Problem, rival: Fit | None) -> Fit:
+        words = (
+            self.config.label,
+            contender.name,
+            *state.config.get("corrupt", []),
+            f"seed {state.seed}",
+        )
+        settings, validation = contender.settings, problem.validation
+        schedule = settings.model_dump(include={"epochs", "lr", "weight_decay", "patience"})
+        contender.objective.model.to(self.device)
+        title = " ".join(filter(None, words))
+        with epoch_bar(title, settings.epochs, validation.metric, self.progress) as on_epoch:
+            return fit(contender.objective, validation, **schedule, rival=rival, on_epoch=on_epoch)
 
 
 def _problem(dataset: Dataset, split: Split, scaling: str, device: torch.device) -> Problem:
     labels = dataset.labels.clone()
     labels[~split.train] = math.nan if dataset.multilabel else -1
-    features = input_features(dataset.features, dataset.graph, scaling)
-    nodes = split.train.nonzero().flatten().to(device)
+    train_nodes, val_nodes = (mask.nonzero().flatten() for mask in (split.train, split.val))
     return Problem(
-        dataset.graph, features.to(device), labels.to(device), nodes, dataset.num_classes
+        dataset.graph,
+        input_features(dataset.features, dataset.graph, scaling).to(device),
+        labels.to(device),
+        train_nodes.to(device),
+        dataset.num_classes,
+        Validation(val_nodes, dataset.labels[val_nodes], dataset.metric),
+        derived=dataset.features is None,
     )
 
 
 def _two_nodes(device: torch.device) -> Problem:
-    nodes = torch.arange(2, device=device)
-    return Problem(dgl.graph(([0, 1], [1, 0])), torch.eye(2, device=device), nodes, nodes, 2)
+    graph, nodes = dgl.graph(([0, 1], [1, 0])), torch.arange(2, device=device)
+    validation = Validation(nodes[:0], nodes[:0], "accuracy")
+    return Problem(graph, torch.eye(2, device=device), nodes, nodes, 2, validation)

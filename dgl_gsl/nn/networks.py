@@ -1,0 +1,110 @@
+"""VGCN's likelihood networks. Each runs on S sampled graphs in one pass.
+
+Shapes: X is (N, F), the pairs' weights are (P, S), and the logits are (N, S, C). The samples share
+the first product X W, which is the costliest, and so the input's dropout mask.
+"""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from dgl_gsl.ops.dropout import dropout, dropout_linear
+from dgl_gsl.ops.propagation import PairGraph, steps_to_spread
+
+_PAGERANK_STEPS = 8
+_TELEPORT = 0.15
+
+
+class Network(nn.Module):
+    """Linear maps with ReLU and dropout between them. A subclass says where the graph comes in."""
+
+    has_bias = True
+    maps_per_layer = 1
+
+    def __init__(self, widths: list[int], dropout: float, input_dropout: float) -> None:
+        super().__init__()
+        self.dropout, self.input_dropout = dropout, input_dropout
+        self.weights = nn.ParameterList(
+            torch.empty(self.maps_per_layer * after, before) for before, after in pairwise(widths)
+        )
+        self.biases = nn.ParameterList(torch.empty(width) for width in widths[1:] if self.has_bias)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        for weight in self.weights:
+            nn.init.xavier_uniform_(weight)
+        for bias in self.biases:
+            nn.init.zeros_(bias)
+
+    def layers(
+        self, feat: Tensor, samples: int, with_dropout: bool, mix: Callable[[Tensor], Tensor]
+    ) -> Tensor:
+        """H ← mix(H W) + b for each layer."""
+        h = feat
+        for index, weight in enumerate(self.weights):
+            if index == 0:
+                h = dropout_linear(h, weight, self.input_dropout, with_dropout)[:, None]
+            else:
+                h = h.relu().expand(-1, samples if with_dropout else -1, -1)
+                h = dropout(h, self.dropout, with_dropout) @ weight.T
+            h = mix(h) + self.biases[index] if self.has_bias else mix(h)
+        return h.expand(-1, samples, -1)
+
+
+class Mlp(Network):
+    """No graph at all."""
+
+    def forward(
+        self, pairs: PairGraph, weights: Tensor, feat: Tensor, with_dropout: bool
+    ) -> Tensor:
+        return self.layers(feat, weights.shape[1], with_dropout, lambda h: h)
+
+
+class Gcn(Network):
+    """Â relu(Â X W₀) W₁, the method's own network."""
+
+    has_bias = False
+
+    def forward(
+        self, pairs: PairGraph, weights: Tensor, feat: Tensor, with_dropout: bool
+    ) -> Tensor:
+        return self.layers(feat, weights.shape[1], with_dropout, pairs.adjacency(weights).propagate)
+
+
+class Separate(Network):
+    """H ← H W + (the neighbours' mean H) W′ + b, for graphs where neighbours need not agree."""
+
+    maps_per_layer = 2
+
+    def forward(
+        self, pairs: PairGraph, weights: Tensor, feat: Tensor, with_dropout: bool
+    ) -> Tensor:
+        adjacency = pairs.adjacency(weights)
+
+        def mix(h: Tensor) -> Tensor:
+            own, for_neighbours = h.chunk(2, dim=-1)
+            return own + adjacency.neighbour_mean(for_neighbours)
+
+        return self.layers(feat, weights.shape[1], with_dropout, mix)
+
+
+class PageRank(Mlp):
+    """An MLP's logits, spread by personalised PageRank. Training also silences whole nodes."""
+
+    def forward(
+        self, pairs: PairGraph, weights: Tensor, feat: Tensor, with_dropout: bool
+    ) -> Tensor:
+        logits = super().forward(pairs, weights, feat, with_dropout)
+        logits = logits * dropout(torch.ones_like(logits[..., :1]), self.dropout, with_dropout)
+        steps = steps_to_spread(pairs.num_nodes, len(pairs.keys), _PAGERANK_STEPS)
+        return pairs.pagerank(weights, logits, steps, _TELEPORT)
+
+
+NETWORKS: dict[str, type[Network]] = {
+    "pagerank": PageRank,
+    "separate": Separate,
+    "gcn": Gcn,
+    "mlp": Mlp,
+}

@@ -1,0 +1,214 @@
+"""Fits a prior for each pair: empirical Bayes by negative sampling.
+
+Each round describes the pairs on the graph that the last round believed, weighs the evidence, and
+lets validation choose the rule that turns evidence into a prior. Apart from the neighbour search
+and sorting, time and memory are linear in nodes plus edges.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import dgl
+import numpy as np
+import torch
+from torch import Tensor
+
+from dgl_gsl.errors import DataError, require_setting
+from dgl_gsl.ops.checks import check_features
+from dgl_gsl.ops.features import compress, similarity_features, structural_features
+from dgl_gsl.ops.neighbours import EXACT_UP_TO_ROWS, neighbour_pairs, unit_rows
+from dgl_gsl.ops.pairs import Keys, contains, count_pairs, distinct, graph_of, pairs_of
+from dgl_gsl.ops.propagation import PairGraph
+from dgl_gsl.structure.candidates import best_per_node, two_hop_pairs, uniform_pairs
+from dgl_gsl.structure.repair.audit import EdgeAudit, FittedPrior
+from dgl_gsl.structure.repair.descriptions import COLUMNS, Believe, BelievedGraph, Describer
+from dgl_gsl.structure.repair.evidence import Evidence, link_probability, weigh_evidence
+from dgl_gsl.structure.repair.proxy import KnownLabels, Proxy
+from dgl_gsl.structure.repair.rules import LOWEST_LOGIT, Rule, improve
+
+_FEWEST_PAIRS_TO_FIT = 30
+_RANDOM_PAIRS = 40_000
+_LARGE_GRAPH = 500_000  # nodes plus pairs
+
+
+@dataclass(frozen=True)
+class _Effort:
+    rounds: int
+    folds: int
+    width: int
+    candidates_per_node: int
+
+
+_FULL_EFFORT = _Effort(rounds=4, folds=10, width=128, candidates_per_node=10)
+_LARGE_GRAPH_EFFORT = _Effort(rounds=2, folds=3, width=64, candidates_per_node=4)
+
+
+@torch.inference_mode(False)
+@torch.no_grad()
+@torch.autocast("cpu", enabled=False)
+def fit_prior(
+    graph: dgl.DGLGraph | None,
+    feat: Tensor | None,
+    labels: Tensor | None = None,
+    train_mask: Tensor | None = None,
+    val_mask: Tensor | None = None,
+    *,
+    seed: int = 0,
+) -> FittedPrior:
+    """A prior for `VGCN`, with its `audit` of suspect and missing edges.
+
+    Either `graph` or `feat` may be None. Only labels under the two masks are read. With no labels,
+    nothing is chosen: the cut falls where `real_probability` is ½, and candidates weigh little.
+    """
+    require_setting(seed >= 0, "seed", seed, "0 or more")
+    if graph is None and feat is None:
+        raise DataError("fit_prior needs a graph, features or both.")
+    observed = np.empty(0, np.int64) if graph is None else pairs_of(graph)
+    if graph is not None and graph.batch_size > 1:
+        raise DataError("Candidate edges would link the graphs of a batch. Give one graph.")
+    if feat is not None:
+        check_features(feat, None if graph is None else graph.num_nodes())
+    num_nodes = len(feat) if graph is None else graph.num_nodes()  # type: ignore[arg-type]
+    if (labels is None) != (train_mask is None):
+        raise DataError("Give labels and train_mask together, so that no test label is read.")
+    known = None
+    if labels is not None and train_mask is not None:
+        known = KnownLabels.pick(labels, train_mask, val_mask, num_nodes)
+    return _Fit(observed, num_nodes, feat, known, seed).run()
+
+
+class _Fit:
+    def __init__(
+        self,
+        observed: Keys,
+        num_nodes: int,
+        feat: Tensor | None,
+        labels: KnownLabels | None,
+        seed: int,
+    ) -> None:
+        self.observed, self.num_nodes, self.labels = observed, num_nodes, labels
+        self.has_features = feat is not None
+        is_large = num_nodes + len(observed) > _LARGE_GRAPH
+        self.effort = _LARGE_GRAPH_EFFORT if is_large else _FULL_EFFORT
+        rng, graph = np.random.default_rng(seed), graph_of(observed, num_nodes)
+        given = structural_features(graph) if feat is None else feat.detach().cpu().float()
+        features = similarity_features(given)
+        self.inputs = embedding = compress(features, self.effort.width)
+        searched = features if num_nodes <= EXACT_UP_TO_ROWS else embedding
+        self.random = uniform_pairs(num_nodes, observed, _RANDOM_PAIRS, rng)
+        self.can_fit = min(len(observed), len(self.random)) >= _FEWEST_PAIRS_TO_FIT
+        # With no edges to lean on, the features must supply more of them.
+        self.per_node = self.effort.candidates_per_node * (1 if self.can_fit else 2)
+        self.neighbours = neighbour_pairs(searched, self.per_node * (1 if self.can_fit else 2))
+        pool = distinct(self.neighbours, two_hop_pairs(graph, self.per_node, rng))
+        if self.can_fit and not is_large:
+            smoothed = self._believed(observed, torch.ones(len(observed))).smooth(embedding)
+            pool = distinct(pool, neighbour_pairs(smoothed, self.per_node // 2))
+        self.pool = pool[~contains(observed, pool)]
+        if feat is None:
+            # Features made from the graph give its edges away. Random ones, once spread over the
+            # other edges, still measure how near two nodes are.
+            noise = rng.standard_normal((num_nodes, self.effort.width), dtype=np.float32)
+            features = embedding = unit_rows(torch.from_numpy(noise))
+        queries = np.concatenate([observed, self.random, self.pool])
+        self.describe = Describer(queries, features, embedding, self.effort.folds, seed)
+
+    def run(self) -> FittedPrior:
+        rule, fakeness = Rule(-0.5, -2.25), torch.zeros(len(self.observed))
+        believed = self._believed(self.observed, 1 - fakeness)
+        believe = self._first_beliefs()
+        for _ in range(self.effort.rounds):
+            rows = self._standardised(self.describe(believed, fakeness, believe))
+            evidence = weigh_evidence(*rows) if self.can_fit else _by_likeness(rows[0], rows[2])
+            fakeness = 1 - evidence.real_probability().float()
+            best = self._best(evidence.candidates, self.per_node)
+            rule, believed, believe = self._choose(rule, evidence, best)
+        return self._result(rows, evidence, best, rule)
+
+    def _first_beliefs(self) -> Believe:
+        """From the feature neighbours alone, since an attacked graph would poison them."""
+        beliefs = torch.ones(self.num_nodes, 1)
+        if self.labels is not None:
+            graph = self._believed(self.neighbours, torch.ones(len(self.neighbours)))
+            smoothed = graph.smooth(self.inputs)
+            beliefs = Proxy(smoothed, self.labels).beliefs(smoothed)
+        return lambda smoothed, kept: beliefs
+
+    def _choose(
+        self, rule: Rule, evidence: Evidence, best: np.ndarray
+    ) -> tuple[Rule, BelievedGraph, Believe]:
+        """The rule that is best on validation, its graph, and the class beliefs on that graph."""
+        pairs = PairGraph(np.append(self.observed, self.pool[best]), self.num_nodes)
+        labels = self.labels
+
+        def graph_under(rule: Rule) -> BelievedGraph:
+            logits = rule.logits(evidence.observed, evidence.candidates[best])
+            weights = logits.sigmoid() * (logits > LOWEST_LOGIT)
+            return BelievedGraph(pairs, weights, len(self.observed))
+
+        if labels is None:
+            rule = replace(rule, cut=-evidence.shift())
+            return rule, graph_under(rule), self._first_beliefs()
+
+        @cache
+        def proxy_under(rule: Rule) -> Proxy:
+            return Proxy(graph_under(rule).smooth(self.inputs), labels)
+
+        rule = improve(rule, lambda rule: proxy_under(rule).error)
+        believed, proxy = graph_under(rule), proxy_under(rule)
+        if self.has_features:
+            return rule, believed, lambda smoothed, kept: proxy.beliefs(smoothed)
+        return rule, believed, lambda _, kept: proxy.beliefs(believed.smooth(self.inputs, kept))
+
+    def _result(
+        self, rows: tuple[Tensor, ...], evidence: Evidence, best: np.ndarray, rule: Rule
+    ) -> FittedPrior:
+        count = len(self.observed)
+        real, linked = evidence.real_probability(), self._link_probability(rows, evidence)
+        logits = rule.logits(evidence.observed, evidence.candidates[best]).double()
+        of_pool = torch.full((len(self.pool),), LOWEST_LOGIT, dtype=torch.float64)
+        of_pool[best] = logits[count:]
+        # The audit's likeliest missing links are listed, whether the task wants them or not.
+        listed = of_pool > LOWEST_LOGIT
+        listed[linked.argsort(descending=True, stable=True)[: self.num_nodes]] = True
+        keys = np.append(self.observed, self.pool[listed.numpy()])
+        audit = EdgeAudit(
+            keys,
+            observed=torch.arange(len(keys)) < count,
+            real_probability=torch.cat([real, linked[listed]]),
+            fake_share=evidence.fake_share if self.can_fit else None,
+        )
+        probabilities = torch.cat([logits[:count], of_pool[listed]]).sigmoid()
+        return FittedPrior(pairs=audit.pairs, probabilities=probabilities, audit=audit, rule=rule)
+
+    def _link_probability(self, rows: tuple[Tensor, ...], evidence: Evidence) -> Tensor:
+        observed, random, pool = rows
+        if not self.can_fit:
+            return evidence.candidates.double().sigmoid()
+        others = random[torch.from_numpy(~contains(self.pool, self.random))]
+        num_others = count_pairs(self.num_nodes) - len(observed) - len(pool)
+        return link_probability(observed, pool, others, num_others)
+
+    def _standardised(self, rows: Tensor) -> tuple[Tensor, ...]:
+        """The rows of the observed, the random and the candidate pairs."""
+        sizes = [len(self.observed), len(self.random), len(self.pool)]
+        if len(rows):
+            basis = rows[: sizes[0] + sizes[1]] if self.can_fit else rows[-max(sizes[2], 1) :]
+            spread, mean = torch.std_mean(basis, dim=0, correction=0)
+            rows = rows.sub_(mean).div_(spread.clamp(min=1e-3))
+        return rows.split(sizes)
+
+    def _best(self, scores: Tensor, k: int) -> np.ndarray:
+        ranked = self.pool[scores.argsort(descending=True, stable=True).numpy()]
+        return np.searchsorted(self.pool, best_per_node(ranked, k))
+
+    def _believed(self, keys: Keys, weights: Tensor) -> BelievedGraph:
+        return BelievedGraph(PairGraph(keys, self.num_nodes), weights, len(self.observed))
+
+
+def _by_likeness(observed: Tensor, candidates: Tensor) -> Evidence:
+    """With too few edges to learn from, keep those, and rank candidates by a fixed sum."""
+    weights = torch.zeros(len(COLUMNS))
+    weights[COLUMNS.index("feature cosine")] = 1
+    weights[COLUMNS.index("agreement of class beliefs")] = 1
+    return Evidence(torch.full((len(observed),), 9.0), candidates @ weights, 0.0)

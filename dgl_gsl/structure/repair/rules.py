@@ -1,0 +1,42 @@
+"""From evidence to prior logits. Validation chooses among a few rules.
+
+observed pair:  1.5 (evidence − cut),  or the top logit if there is no cut
+candidate:      level + 0.75 · (evidence, standardised),  or the lowest logit if there is no level
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+LOWEST_LOGIT, HIGHEST_LOGIT = -9.0, 4.0
+_CHOICES = {"cut": (None, -2.0, -0.5, 1.0), "level": (None, -3.5, -2.25, -1.0)}
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A higher `cut` doubts more observed pairs, and a higher `level` trusts more candidates."""
+
+    cut: float | None
+    level: float | None
+
+    def logits(self, observed: Tensor, candidates: Tensor) -> Tensor:
+        """The logits of the observed pairs, then of the candidates, from their evidence."""
+        kept = (
+            torch.full_like(observed, HIGHEST_LOGIT)
+            if self.cut is None
+            else 1.5 * (observed - self.cut)
+        )
+        added = torch.full_like(candidates, LOWEST_LOGIT)
+        if self.level is not None and len(candidates):
+            spread, mean = torch.std_mean(candidates, correction=0)
+            added = self.level + 0.75 * (candidates - mean) / spread.clamp(min=1e-6)
+        return torch.cat([kept, added]).clamp(LOWEST_LOGIT, HIGHEST_LOGIT)
+
+
+def improve(rule: Rule, error_of: Callable[[Rule], float]) -> Rule:
+    """The best cut at this level, then the best level at that cut. Ties keep the graph as given."""
+    for name, values in _CHOICES.items():
+        rule = min((replace(rule, **{name: value}) for value in values), key=error_of)
+    return rule

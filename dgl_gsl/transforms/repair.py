@@ -1,0 +1,61 @@
+"""VGCN's repair as a transform, so that it can help any model."""
+
+import dgl
+import numpy as np
+import torch
+
+from dgl_gsl.errors import DataError, require_setting
+from dgl_gsl.structure import fit_prior
+from dgl_gsl.transforms.relink import check_single_graph, relink
+
+
+class RepairGraph(dgl.transforms.BaseTransform):
+    """Weigh down doubtful edges and add likely ones, by `fit_prior`.
+
+    It reads `ndata` under the names "feat", "label", "train_mask" and "val_mask", unless given
+    others. Any may be absent, and labels are read only under the masks. The result has both
+    directions of each pair whose weight is at least `min_weight`, with `edata` "weight",
+    "real_probability" and "observed". It keeps `ndata`, and drops self-loops and other `edata`.
+    """
+
+    def __init__(
+        self,
+        feat_name: str | None = None,
+        label_name: str | None = None,
+        train_mask_name: str | None = None,
+        val_mask_name: str | None = None,
+        *,
+        min_weight: float = 0.01,
+        seed: int = 0,
+    ) -> None:
+        require_setting(0 <= min_weight < 1, "min_weight", min_weight, "0 or more, and below 1")
+        self.names = {
+            "feat": feat_name,
+            "label": label_name,
+            "train_mask": train_mask_name,
+            "val_mask": val_mask_name,
+        }
+        self.min_weight, self.seed = min_weight, seed
+
+    def __call__(self, graph: dgl.DGLGraph) -> dgl.DGLGraph:
+        check_single_graph(graph)
+        for name in self.names.values():
+            if name is not None and name not in graph.ndata:
+                raise DataError(f"The graph has no ndata[{name!r}], only {list(graph.ndata)}.")
+        feat, labels, train, val = (
+            graph.ndata.get(name or usual) for usual, name in self.names.items()
+        )
+        supervision = () if labels is None or train is None else (labels, train, val)
+        prior = fit_prior(graph, feat, *supervision, seed=self.seed)
+        audit, weight = prior.audit, torch.as_tensor(prior.probabilities).float()
+        kept = np.flatnonzero(weight >= self.min_weight)
+        result = relink(graph, audit.keys[kept], keep_loops=False)
+        columns = {
+            "weight": weight,
+            "real_probability": audit.real_probability,
+            "observed": audit.observed,
+        }
+        result.edata.update(
+            {name: x[kept].repeat(2).to(graph.device) for name, x in columns.items()}
+        )
+        return result

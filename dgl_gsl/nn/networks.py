@@ -11,9 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from dgl_gsl.ops.dropout import dropout, dropout_linear
-from dgl_gsl.ops.propagation import PairGraph, steps_to_spread
+from dgl_gsl.ops.propagation import PairGraph
 
-_PAGERANK_STEPS = 8
 _TELEPORT = 0.15
 
 
@@ -23,9 +22,9 @@ class Network(nn.Module):
     has_bias = True
     maps_per_layer = 1
 
-    def __init__(self, widths: list[int], dropout: float, input_dropout: float) -> None:
+    def __init__(self, widths: list[int], steps: int, dropout: float, input_dropout: float) -> None:
         super().__init__()
-        self.dropout, self.input_dropout = dropout, input_dropout
+        self.steps, self.dropout, self.input_dropout = steps, dropout, input_dropout
         self.weights = nn.ParameterList(
             torch.empty(self.maps_per_layer * after, before) for before, after in pairwise(widths)
         )
@@ -91,15 +90,14 @@ class Separate(Network):
 
 
 class PageRank(Mlp):
-    """An MLP's logits, spread by personalised PageRank. Training also silences whole nodes."""
+    """An MLP's logits, spread by `steps` of PageRank. Training also silences whole nodes."""
 
     def forward(
         self, pairs: PairGraph, weights: Tensor, feat: Tensor, with_dropout: bool
     ) -> Tensor:
         logits = super().forward(pairs, weights, feat, with_dropout)
         logits = logits * dropout(torch.ones_like(logits[..., :1]), self.dropout, with_dropout)
-        steps = steps_to_spread(pairs.num_nodes, len(pairs.keys), _PAGERANK_STEPS)
-        return pairs.pagerank(weights, logits, steps, _TELEPORT)
+        return pairs.pagerank(weights, logits, self.steps, _TELEPORT)
 
 
 NETWORKS: dict[str, type[Network]] = {

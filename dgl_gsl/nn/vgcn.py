@@ -26,9 +26,11 @@ from dgl_gsl.ops.likelihood import (
     labelled_nodes,
     log_likelihood,
 )
+from dgl_gsl.ops.propagation import steps_to_spread
 from dgl_gsl.structure import EdgeDistribution
 from dgl_gsl.structure.sampling import harden, log_probability, noisy_logits, relax
 
+_MOST_PAGERANK_STEPS = 8
 _WARM_UP_STEPS = 50
 
 
@@ -123,8 +125,11 @@ class VGCN(nn.Module):
         self.refresh_every, self._steps_since_refresh = refresh_every, 0
         widths = layer_widths(self.in_feats, hidden_feats, out_feats, num_layers)
         self.consistency, self._steps = consistency, 0
-        self.network = NETWORKS[network](widths, *dropout_rates(dropout, input_dropout))
-        self.edges = EdgeDistribution(graph, feat, posterior, **distribution)
+        edges = EdgeDistribution(graph, feat, posterior, **distribution)
+        expected_pairs = float(edges.support.fixed_logits.sigmoid().sum())
+        steps = steps_to_spread(len(feat), expected_pairs, _MOST_PAGERANK_STEPS)
+        self.network = NETWORKS[network](widths, steps, *dropout_rates(dropout, input_dropout))
+        self.edges = edges
 
     def reset_parameters(self) -> None:
         self.network.reset_parameters()

@@ -28,11 +28,11 @@ def input_features(features: Tensor | None, graph: dgl.DGLGraph, scaling: str = 
 
 
 def similarity_features(x: Tensor) -> Tensor:
-    """Unit rows whose dot products say how alike two nodes are: tf-idf for a bag of words."""
+    """Unit rows whose dot products say how alike two nodes are: a mild tf-idf for words."""
     if not is_bag_of_words(x):
         return unit_rows(standardise(x))
     rarity = 1 + torch.log((1 + len(x)) / (1 + x.count_nonzero(dim=0)))
-    return unit_rows(_within_one(x) * rarity)
+    return unit_rows(_within_one(x) * rarity.sqrt())
 
 
 def compress(unit: Tensor, width: int) -> Tensor:

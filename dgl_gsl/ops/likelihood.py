@@ -41,9 +41,9 @@ def entropy(probabilities: Tensor, multilabel: bool) -> Tensor:
 
 
 def consistency_penalty(logits: Tensor) -> Tensor:
-    """Cross-entropy of (N, S, C) logits against their mean prediction, squared and rescaled."""
+    """Cross-entropy of (N, S, C) logits against their mean prediction, cubed and rescaled."""
     log_probabilities = logits.log_softmax(dim=-1)
-    sharpened = log_probabilities.detach().exp().mean(dim=1, keepdim=True).square()
+    sharpened = log_probabilities.detach().exp().mean(dim=1, keepdim=True) ** 3
     target = sharpened / sharpened.sum(dim=-1, keepdim=True)
     return -(target * log_probabilities).sum() / (logits.shape[0] * logits.shape[1])
 

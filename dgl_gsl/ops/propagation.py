@@ -117,7 +117,7 @@ class PairGraph:
         return pagerank(self.graph, self.edge_weights(pair_weights), x, steps, teleport)
 
 
-def steps_to_spread(num_nodes: int, num_pairs: int, most: int) -> int:
+def steps_to_spread(num_nodes: int, num_pairs: float, most: int) -> int:
     """How many steps of propagation a graph needs: the denser it is, the fewer."""
     mean_degree = max(2 * num_pairs / max(num_nodes, 1), 2)
     return min(max(round(_LOG_REACH / math.log(mean_degree)), 2), most)

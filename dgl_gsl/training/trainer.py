@@ -31,6 +31,8 @@ class Epoch:
 
 @dataclass(frozen=True)
 class Fit:
+    """`best` is the selected epoch, with the validation scores of the final `probabilities`."""
+
     history: list[Epoch]
     best: Epoch
     probabilities: Tensor
@@ -80,7 +82,8 @@ def fit(
     if best is None:
         raise TrainingError(f"epochs must be 1 or more, but is {epochs}.")
     model.load_state_dict(best_state)
-    return Fit(history, best, _predict(objective, final=True).cpu())
+    probabilities = _predict(objective, final=True).cpu()
+    return Fit(history, Epoch(best.epoch, best.loss, *validation.score(probabilities)), probabilities)
 
 
 def _is_outpaced(best: Epoch, rival: Fit | None, epochs: int) -> bool:
@@ -92,7 +95,9 @@ def _is_outpaced(best: Epoch, rival: Fit | None, epochs: int) -> bool:
 def _adam(objective: Objective, lr: float, weight_decay: float) -> torch.optim.Adam:
     decayed = objective.decayed_parameters()
     others = [p for p in objective.model.parameters() if not any(p is d for d in decayed)]
-    optimizer = torch.optim.Adam([{"params": decayed}], lr, weight_decay=weight_decay, fused=_HAS_FUSED_ADAM)
+    optimizer = torch.optim.Adam(
+        [{"params": decayed}], lr, weight_decay=weight_decay, fused=_HAS_FUSED_ADAM
+    )
     optimizer.add_param_group({"params": others, "weight_decay": 0.0})
     return optimizer
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from dgl_gsl.structure import EdgePrior, FittedPrior
     from dgl_gsl.training import Objective, Problem
 
+_TRUSTED = 0.995
 _NAMED_AS_IN_THE_MODULE = {
     "posterior",
     "consistency",
@@ -105,5 +106,5 @@ class VgcnSettings(ModelSettings):
         if network == "mlp":
             return fitted.with_observed_at(None), "unused"
         if self.network == "auto" and network != "pagerank":
-            return fitted.with_observed_at(self.prior_observed), "as given"
+            return fitted.with_observed_at(_TRUSTED), "as given"
         return fitted, vars(fitted.rule)

@@ -28,7 +28,8 @@ COLUMNS = (
     "neighbours against neighbours",
     "smoothed embedding cosine",
     "agreement of class beliefs",
-    "degrees",
+    "degrees, summed",
+    "degrees, the smaller",
     "suspect edges at the ends, summed",
     "suspect edges at the ends, the larger",
 )
@@ -36,8 +37,8 @@ COLUMNS = (
 SUSPICION = slice(-2, None)
 LIKENESS = slice(None, -2)
 
-# Class beliefs [N, C], from the embedding smoothed over the pairs that a fold keeps, and those.
-Believe = Callable[[Tensor, Tensor], Tensor]
+# Class beliefs [N, C], given which pairs of the believed graph a fold keeps.
+Believe = Callable[[Tensor], Tensor]
 
 _NARROW = 64
 _SMOOTHING_STEPS = 6
@@ -53,7 +54,7 @@ class BelievedGraph:
     num_observed: int
 
     def smooth(self, embedding: Tensor, kept: Tensor | float = 1.0) -> Tensor:
-        steps = steps_to_spread(self.pairs.num_nodes, len(self.weights), _SMOOTHING_STEPS)
+        steps = steps_to_spread(self.pairs.num_nodes, float(self.weights.sum()), _SMOOTHING_STEPS)
         spread = self.pairs.pagerank(kept * self.weights, embedding[:, None], steps, _TELEPORT)
         return unit_rows(spread[:, 0])
 
@@ -65,7 +66,7 @@ class Describer:
         self, queries: Keys, features: Tensor, embedding: Tensor, folds: int, seed: int
     ) -> None:
         self._queries, self._folds, self._seed = queries, folds, seed
-        self._embedding, self._narrow = embedding, unit_rows(embedding[:, :_NARROW])
+        self._narrow = unit_rows(embedding[:, :_NARROW])
         self._cosines = [pair_dots(x, queries) for x in (features, self._narrow)]
         fold = self._fold_of(queries)
         self._members = [np.flatnonzero(fold == index) for index in range(folds)]
@@ -84,8 +85,9 @@ class Describer:
         fakeness = torch.cat([fakeness, torch.zeros(len(fold) - count)])
         for index, (members, queries) in enumerate(zip(self._members, self._graphs, strict=True)):
             kept = (fold != index).float()
-            smoothed = believed.smooth(self._embedding, kept)
-            beliefs = believe(smoothed, kept)
+            beliefs = believe(kept)
+            # A candidate may have been found through the very edge that is left out.
+            smoothed = believed.smooth(self._narrow, kept * is_observed)
             adjacency = pairs.adjacency(believed.weights * kept * is_observed)
             around = unit_rows(adjacency.neighbour_mean(self._narrow[:, None])[:, 0])
             suspects = pairs.adjacency(fakeness * kept).degree.flatten() - 1
@@ -108,14 +110,15 @@ class Describer:
 
         ends = torch.stack(queries.edges())
         across = torch.stack([dots(self._narrow, around), dots(around, self._narrow)])
-        suspicion = (0.5 + suspects).log()[ends]
+        log_degrees, suspicion = degree.log()[ends], (0.5 + suspects).log()[ends]
         columns = [
             across.sum(dim=0),
             across.amax(dim=0),
             dots(around, around),
             dots(smoothed, smoothed),
             (0.02 + dots(beliefs, beliefs)).log(),
-            degree.log()[ends].sum(dim=0),
+            log_degrees.sum(dim=0),
+            log_degrees.amin(dim=0),
             suspicion.sum(dim=0),
             suspicion.amax(dim=0),
         ]

@@ -12,12 +12,16 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from scipy.optimize import brentq
 from torch import Tensor
 
-from dgl_gsl.structure.repair.descriptions import LIKENESS, SUSPICION
+from dgl_gsl.ops.pairs import Keys, decode
+from dgl_gsl.structure.repair.descriptions import COLUMNS, LIKENESS, SUSPICION
+
+Score = Callable[[Tensor], Tensor]
 
 _MOST_ROWS = 50_000
 _UNLIKE_QUANTILE = 0.25
@@ -48,31 +52,58 @@ class Evidence:
 
 def weigh_evidence(observed: Tensor, random: Tensor, candidates: Tensor) -> Evidence:
     """Each argument holds standardised descriptions."""
-    positives, negatives = _thinned(observed), _thinned(random)
+    likeness = _fit_likeness(_thinned(observed), random)
+    of_observed, of_random = likeness(observed), likeness(random)
+    # Real links hardly ever look as unlike as the lowest random pairs, and fakes do as often.
+    bound = of_random.quantile(_UNLIKE_QUANTILE)
+    fakes, unlike_random = observed[of_observed <= bound], random[of_random <= bound]
+    share = min(len(fakes) / len(observed) / (len(unlike_random) / len(random)), 1.0)
+    gathering = _fit_gathering(_thinned(fakes), unlike_random)
+    return Evidence(of_observed - gathering(observed), likeness(candidates), share)
 
-    def terms(rows: Tensor, theta: Tensor) -> tuple[Tensor, Tensor]:
-        weights, bias = theta[:-2], theta[-2]
-        return rows[:, LIKENESS] @ weights[LIKENESS] + bias, rows[:, SUSPICION] @ weights[SUSPICION]
+
+def presume_evidence(num_observed: int, keys: Keys, candidates: Tensor) -> Evidence:
+    """With too few edges to learn from: keep those, and score candidates by a fixed rule."""
+    cosine = candidates[:, COLUMNS.index("feature cosine")]
+    agreement = candidates[:, COLUMNS.index("agreement of class beliefs")]
+    # A node that resembles everything should not become a hub.
+    ends = torch.from_numpy(np.stack(decode(keys)))
+    usual = ends.flatten().bincount(cosine.repeat(2)) / ends.flatten().bincount().clamp(min=1)
+    scores = cosine - usual[ends].mean(dim=0) + 0.3 * agreement
+    return Evidence(torch.full((num_observed,), 9.0), scores.float(), 0.0)
+
+
+def _fit_likeness(observed: Tensor, random: Tensor) -> Score:
+    """w · likeness + b, by a balanced logistic fit of the mixture against random pairs."""
+
+    def real_term(rows: Tensor, theta: Tensor) -> Tensor:
+        return rows[:, LIKENESS] @ theta[:-2] + theta[-2]
 
     def log_ratio(rows: Tensor, theta: Tensor) -> Tensor:
-        (real, fake), share_logit = terms(rows, theta), theta[-1] - 2
-        return torch.logaddexp(F.logsigmoid(share_logit) + fake, F.logsigmoid(-share_logit) + real)
+        share_logit = theta[-1] - 2
+        real = F.logsigmoid(-share_logit) + real_term(rows, theta)
+        return torch.logaddexp(F.logsigmoid(share_logit), real)
 
     def loss(theta: Tensor) -> Tensor:
-        fit = (
-            F.softplus(-log_ratio(positives, theta)).mean()
-            + F.softplus(log_ratio(negatives, theta)).mean()
-        )
-        squares = theta[:-2].square()
-        return fit + 1e-3 * squares[LIKENESS].sum() + 1e-2 * squares[SUSPICION].sum()
+        misses = F.softplus(-log_ratio(observed, theta)), F.softplus(log_ratio(random, theta))
+        return misses[0].mean() + misses[1].mean() + 1e-3 * theta[:-2].square().sum()
 
-    theta = _minimise(loss, observed.shape[1] + 2)
-    (real, fake), (random_real, random_fake) = terms(observed, theta), terms(negatives, theta)
-    # Real links hardly ever look as unlike as the lowest random pairs, and fakes do as often.
-    unlike = random_real.quantile(_UNLIKE_QUANTILE)
-    share = float((real <= unlike).float().mean() / (random_real <= unlike).float().mean())
-    normaliser = random_fake.logsumexp(dim=0) - math.log(len(negatives))
-    return Evidence(real - fake + normaliser, terms(candidates, theta)[0], min(share, 1.0))
+    theta = _minimise(loss, observed[:, LIKENESS].shape[1] + 2)
+    return lambda rows: real_term(rows, theta)
+
+
+def _fit_gathering(fakes: Tensor, random: Tensor) -> Score:
+    """The log density ratio of near-certain fakes to random pairs, linear in the suspicion."""
+
+    def log_ratio(rows: Tensor, v: Tensor) -> Tensor:
+        normaliser = (random[:, SUSPICION] @ v).logsumexp(dim=0) - math.log(len(random))
+        return rows[:, SUSPICION] @ v - normaliser
+
+    def loss(v: Tensor) -> Tensor:
+        return (10 * v.square().sum() - log_ratio(fakes, v).sum()) / max(len(fakes), 1)
+
+    v = _minimise(loss, random[:, SUSPICION].shape[1])
+    return lambda rows: log_ratio(rows, v)
 
 
 def link_probability(

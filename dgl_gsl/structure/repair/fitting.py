@@ -21,8 +21,13 @@ from dgl_gsl.ops.pairs import Keys, contains, count_pairs, distinct, graph_of, p
 from dgl_gsl.ops.propagation import PairGraph
 from dgl_gsl.structure.candidates import best_per_node, two_hop_pairs, uniform_pairs
 from dgl_gsl.structure.repair.audit import EdgeAudit, FittedPrior
-from dgl_gsl.structure.repair.descriptions import COLUMNS, Believe, BelievedGraph, Describer
-from dgl_gsl.structure.repair.evidence import Evidence, link_probability, weigh_evidence
+from dgl_gsl.structure.repair.descriptions import Believe, BelievedGraph, Describer
+from dgl_gsl.structure.repair.evidence import (
+    Evidence,
+    link_probability,
+    presume_evidence,
+    weigh_evidence,
+)
 from dgl_gsl.structure.repair.proxy import KnownLabels, Proxy
 from dgl_gsl.structure.repair.rules import LOWEST_LOGIT, Rule, improve
 
@@ -87,7 +92,6 @@ class _Fit:
         seed: int,
     ) -> None:
         self.observed, self.num_nodes, self.labels = observed, num_nodes, labels
-        self.has_features = feat is not None
         is_large = num_nodes + len(observed) > _LARGE_GRAPH
         self.effort = _LARGE_GRAPH_EFFORT if is_large else _FULL_EFFORT
         rng, graph = np.random.default_rng(seed), graph_of(observed, num_nodes)
@@ -98,8 +102,8 @@ class _Fit:
         self.random = uniform_pairs(num_nodes, observed, _RANDOM_PAIRS, rng)
         self.can_fit = min(len(observed), len(self.random)) >= _FEWEST_PAIRS_TO_FIT
         # With no edges to lean on, the features must supply more of them.
-        self.per_node = self.effort.candidates_per_node * (1 if self.can_fit else 2)
-        self.neighbours = neighbour_pairs(searched, self.per_node * (1 if self.can_fit else 2))
+        self.per_node = self.effort.candidates_per_node * (1 if self.can_fit else 3)
+        self.neighbours = neighbour_pairs(searched, self.per_node)
         pool = distinct(self.neighbours, two_hop_pairs(graph, self.per_node, rng))
         if self.can_fit and not is_large:
             smoothed = self._believed(observed, torch.ones(len(observed))).smooth(embedding)
@@ -114,12 +118,16 @@ class _Fit:
         self.describe = Describer(queries, features, embedding, self.effort.folds, seed)
 
     def run(self) -> FittedPrior:
-        rule, fakeness = Rule(-0.5, -2.25), torch.zeros(len(self.observed))
+        rule, fakeness = Rule(-0.5 if self.can_fit else None, -2.25), torch.zeros(len(self.observed))
         believed = self._believed(self.observed, 1 - fakeness)
         believe = self._first_beliefs()
         for _ in range(self.effort.rounds):
             rows = self._standardised(self.describe(believed, fakeness, believe))
-            evidence = weigh_evidence(*rows) if self.can_fit else _by_likeness(rows[0], rows[2])
+            evidence = (
+                weigh_evidence(*rows)
+                if self.can_fit
+                else presume_evidence(len(self.observed), self.pool, rows[2])
+            )
             fakeness = 1 - evidence.real_probability().float()
             best = self._best(evidence.candidates, self.per_node)
             rule, believed, believe = self._choose(rule, evidence, best)
@@ -132,7 +140,7 @@ class _Fit:
             graph = self._believed(self.neighbours, torch.ones(len(self.neighbours)))
             smoothed = graph.smooth(self.inputs)
             beliefs = Proxy(smoothed, self.labels).beliefs(smoothed)
-        return lambda smoothed, kept: beliefs
+        return lambda kept: beliefs
 
     def _choose(
         self, rule: Rule, evidence: Evidence, best: np.ndarray
@@ -147,18 +155,17 @@ class _Fit:
             return BelievedGraph(pairs, weights, len(self.observed))
 
         if labels is None:
-            rule = replace(rule, cut=-evidence.shift())
+            rule = replace(rule, cut=-evidence.shift()) if self.can_fit else rule
             return rule, graph_under(rule), self._first_beliefs()
 
         @cache
         def proxy_under(rule: Rule) -> Proxy:
             return Proxy(graph_under(rule).smooth(self.inputs), labels)
 
-        rule = improve(rule, lambda rule: proxy_under(rule).error)
+        if self.can_fit:  # with no edges, the proxy favours graphs too thin for the network
+            rule = improve(rule, lambda rule: proxy_under(rule).error)
         believed, proxy = graph_under(rule), proxy_under(rule)
-        if self.has_features:
-            return rule, believed, lambda smoothed, kept: proxy.beliefs(smoothed)
-        return rule, believed, lambda _, kept: proxy.beliefs(believed.smooth(self.inputs, kept))
+        return rule, believed, lambda kept: proxy.beliefs(believed.smooth(self.inputs, kept))
 
     def _result(
         self, rows: tuple[Tensor, ...], evidence: Evidence, best: np.ndarray, rule: Rule
@@ -204,11 +211,3 @@ class _Fit:
 
     def _believed(self, keys: Keys, weights: Tensor) -> BelievedGraph:
         return BelievedGraph(PairGraph(keys, self.num_nodes), weights, len(self.observed))
-
-
-def _by_likeness(observed: Tensor, candidates: Tensor) -> Evidence:
-    """With too few edges to learn from, keep those, and rank candidates by a fixed sum."""
-    weights = torch.zeros(len(COLUMNS))
-    weights[COLUMNS.index("feature cosine")] = 1
-    weights[COLUMNS.index("agreement of class beliefs")] = 1
-    return Evidence(torch.full((len(observed),), 9.0), candidates @ weights, 0.0)

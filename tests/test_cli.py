@@ -102,7 +102,9 @@ def test_help_and_typing_errors_do_not_import_torch(command):
 
 def test_one_seed_gives_one_result_across_processes():
     models = ",".join([*MODELS, "sage-reference", "smooth.toml"])
-    Path("smooth.toml").write_text('model = "vgcn"\n[settings]\nposterior = "smooth"')
+    Path("smooth.toml").write_text(
+        'model = "vgcn"\n[settings]\nposterior = "smooth"\nprior = "fixed"'
+    )
     command = f"-m dgl_gsl compare {toy.write()} --models {models} --corrupt rewire:0.3 --seeds 2"
     files = []
     for process in ("1", "2"):
@@ -115,3 +117,12 @@ def test_one_seed_gives_one_result_across_processes():
         files.append([path.read_bytes() for path in sorted(Path(process).rglob("predictions.csv"))])
     assert files[0] == files[1]
     assert len(set(files[0])) == 16
+
+
+def test_a_vgcn_run_prints_its_audit(capsys):
+    main(f"run {toy.write()} --model vgcn --corrupt rewire:0.3 --set epochs=2 --out out".split())
+    printed = capsys.readouterr().out
+    assert f"fake edges: {read_result('out')['audit']['estimated_fake_share']:.1%}" in printed
+    source, target, *_ = Path("out/edges.csv").read_text().splitlines()[1].split(",")
+    assert f"| {source} - {target} " in printed
+    assert "missing edge" in printed

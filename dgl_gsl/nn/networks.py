@@ -19,16 +19,17 @@ _TELEPORT = 0.15
 class Network(nn.Module):
     """Linear maps with ReLU and dropout between them. A subclass says where the graph comes in."""
 
-    has_bias = True
     maps_per_layer = 1
 
-    def __init__(self, widths: list[int], steps: int, dropout: float, input_dropout: float) -> None:
+    def __init__(
+        self, widths: list[int], steps: int, bias: bool, dropout: float, input_dropout: float
+    ) -> None:
         super().__init__()
         self.steps, self.dropout, self.input_dropout = steps, dropout, input_dropout
         self.weights = nn.ParameterList(
             torch.empty(self.maps_per_layer * after, before) for before, after in pairwise(widths)
         )
-        self.biases = nn.ParameterList(torch.empty(width) for width in widths[1:] if self.has_bias)
+        self.biases = nn.ParameterList(torch.empty(width) for width in widths[1:] if bias)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -48,7 +49,7 @@ class Network(nn.Module):
             else:
                 h = h.relu().expand(-1, samples if with_dropout else -1, -1)
                 h = dropout(h, self.dropout, with_dropout) @ weight.T
-            h = mix(h) + self.biases[index] if self.has_bias else mix(h)
+            h = mix(h) + self.biases[index] if self.biases else mix(h)
         return h.expand(-1, samples, -1)
 
 
@@ -62,9 +63,7 @@ class Mlp(Network):
 
 
 class Gcn(Network):
-    """Â relu(Â X W₀) W₁, the method's own network."""
-
-    has_bias = False
+    """H ← Â H W + b. With two layers and no bias, it is the method's own network."""
 
     def forward(
         self, pairs: PairGraph, weights: Tensor, feat: Tensor, with_dropout: bool

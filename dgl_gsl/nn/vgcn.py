@@ -63,6 +63,7 @@ class VGCN(nn.Module):
         network: the likelihood network: "gcn", "pagerank", "separate" or "mlp".
         consistency: weight of the penalty that pulls each sample's predictions toward their
             sharpened mean. By default 1 for "pagerank", and 0 for the others.
+        bias: whether layers add one. By default all networks but "gcn" do.
         num_samples: graphs drawn for each loss.
         beta: weight of the KL; 1 is the true bound.
         gradient: "reparameterised" on relaxed samples, or "score" on hard ones.
@@ -86,6 +87,7 @@ class VGCN(nn.Module):
         *,
         network: str = "gcn",
         consistency: float | None = None,
+        bias: bool | None = None,
         num_layers: int = 2,
         dropout: float = 0.5,
         input_dropout: float | None = None,
@@ -125,10 +127,13 @@ class VGCN(nn.Module):
         self.refresh_every, self._steps_since_refresh = refresh_every, 0
         widths = layer_widths(self.in_feats, hidden_feats, out_feats, num_layers)
         self.consistency, self._steps = consistency, 0
+        bias = network != "gcn" if bias is None else bias
         edges = EdgeDistribution(graph, feat, posterior, **distribution)
         expected_pairs = float(edges.support.fixed_logits.sigmoid().sum())
         steps = steps_to_spread(len(feat), expected_pairs, _MOST_PAGERANK_STEPS)
-        self.network = NETWORKS[network](widths, steps, *dropout_rates(dropout, input_dropout))
+        self.network = NETWORKS[network](
+            widths, steps, bias, *dropout_rates(dropout, input_dropout)
+        )
         self.edges = edges
 
     def reset_parameters(self) -> None:

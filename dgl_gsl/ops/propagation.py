@@ -90,6 +90,7 @@ def pagerank(graph: dgl.DGLGraph, weight: Tensor, x: Tensor, steps: int, telepor
     `weight` is (E, S), and x is (N, S, F). With Â on the edges, each step is one sparse pass.
     """
     graph, looped = with_self_loops(graph, weight)
+    assert looped is not None
     scale = Adjacency(graph, looped, like=x).inverse_root_degree
     normalised = edge_dots(graph, (1 - teleport) * scale, scale) * looped
     z, home = x, teleport * x

@@ -5,19 +5,18 @@ from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column
 
 from dgl_gsl.training import Epoch
 
 
 @contextmanager
-def epoch_bar(
-    title: str, epochs: int, metric: str, shown: bool
-) -> Iterator[Callable[[Epoch], None]]:
+def epoch_bar(title: str, epochs: int, shown: bool) -> Iterator[Callable[[Epoch], None]]:
     """Yields the function to call after each epoch. A log file gets only the finished line."""
     columns = (
         TextColumn("{task.description}", markup=False),
-        BarColumn(bar_width=12),
-        MofNCompleteColumn(),
+        BarColumn(bar_width=8),
+        MofNCompleteColumn(table_column=Column(no_wrap=True)),
         TextColumn("{task.fields[status]}"),
         TimeElapsedColumn(),
     )
@@ -26,7 +25,7 @@ def epoch_bar(
         task = bar.add_task(title, total=epochs, status="")
 
         def advance(epoch: Epoch) -> None:
-            score = "" if epoch.val_score is None else f", val {metric} {epoch.val_score:.1%}"
+            score = "" if epoch.val_score is None else f", val {epoch.val_score:.1%}"
             bar.update(task, completed=epoch.epoch, status=f"loss {epoch.loss:.3g}{score}")
 
         yield advance

@@ -13,7 +13,7 @@ from dgl_gsl.training.validation import Validation
 
 _HAS_FUSED_ADAM = torch.__version__ >= "2.4"  # torch compares these as versions
 _TRIAL_EPOCHS = 40
-_TRIAL_MARGIN = 0.01
+_TRIAL_MARGIN = 0.03
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def fit(
     """Train `objective.model`, and leave it at its best epoch, in evaluation mode.
 
     Training stops once `patience` epochs (0: never) improve neither the metric nor the log loss.
-    It also stops if, at a multiple of 40 epochs, it is a point behind where its `rival` then was.
+    It also stops if, at a multiple of 40 epochs, it is 3 points behind where its `rival` then was.
     With no validation nodes, the last epoch is kept.
     """
     model, optimizer = objective.model, _adam(objective, lr, weight_decay)
@@ -83,7 +83,9 @@ def fit(
         raise TrainingError(f"epochs must be 1 or more, but is {epochs}.")
     model.load_state_dict(best_state)
     probabilities = _predict(objective, final=True).cpu()
-    return Fit(history, Epoch(best.epoch, best.loss, *validation.score(probabilities)), probabilities)
+    return Fit(
+        history, Epoch(best.epoch, best.loss, *validation.score(probabilities)), probabilities
+    )
 
 
 def _is_outpaced(best: Epoch, rival: Fit | None, epochs: int) -> bool:

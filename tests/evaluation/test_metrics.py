@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from dgl_gsl.evaluation import METRICS, log_loss, ogb_score
+from dgl_gsl.evaluation import METRICS, calibration_error, log_loss, ogb_score
 
 PROBABILITIES = torch.tensor([[0.9, 0.1], [0.4, 0.6], [0.7, 0.3], [0.2, 0.8], [0.8, 0.2]])
 LABELS = torch.tensor([0, 0, 1, 1, 0])
@@ -19,6 +19,13 @@ def test_metrics_match_a_worked_example(name, expected):
 def test_log_loss_matches_a_worked_example():
     expected = -math.log(0.9 * 0.4 * 0.3 * 0.8 * 0.8) / 5
     assert log_loss(PROBABILITIES, LABELS) == pytest.approx(expected)
+
+
+def test_calibration_error_matches_a_worked_example():
+    # Below 0.75, two misses at 0.6 and 0.7; above, three hits at 0.9, 0.8 and 0.8.
+    expected = (0.6 + 0.7 + 0.1 + 0.2 + 0.2) / 5
+    assert calibration_error(PROBABILITIES, LABELS, bins=4) == pytest.approx(expected)
+    assert calibration_error(PROBABILITIES, LABELS, bins=1) == pytest.approx(0.76 - 0.6)
 
 
 def test_rocauc_is_undefined_with_one_class():

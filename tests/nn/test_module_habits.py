@@ -10,12 +10,16 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from dgl_gsl.errors import DataError
-from dgl_gsl.nn import GAT, GCN, MLP, VGCN, DIFFormer, GraphSAGE, energy
+from dgl_gsl.nn import GAT, GCN, MLP, VGCN, DIFFormer, GraphSAGE, energy, fit_prior
 from tests import dense
 
 MODELS = {
     "vgcn-free": lambda graph, feat: VGCN(graph, feat, 8, 3, refresh_every=1),
     "vgcn-smooth": lambda graph, feat: VGCN(graph, feat, 8, 3, "smooth", rank=4, refresh_every=1),
+    "vgcn-pagerank": lambda graph, feat: VGCN(
+        graph, feat, 8, 3, network="pagerank", prior=fit_prior(graph, feat)
+    ),
+    "vgcn-separate": lambda graph, feat: VGCN(graph, feat, 8, 3, network="separate"),
     "difformer": lambda graph, feat: DIFFormer(4, 8, 3),
     "difformer-advanced": lambda graph, feat: DIFFormer(4, 8, 3, kernel="advanced"),
     **{
@@ -90,7 +94,7 @@ def test_a_graph_with_restricted_formats_is_refused(build):
         loss_of(build(graph, feat), graph, feat)
 
 
-@pytest.mark.parametrize("name", list(MODELS)[:4])
+@pytest.mark.parametrize("name", list(MODELS)[:6])
 def test_our_models_run_under_autocast(name):
     graph, feat = dense.awkward_graph(), torch.randn(dense.NODES, 4)
     model = MODELS[name](graph, feat).eval()

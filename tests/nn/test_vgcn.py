@@ -92,13 +92,52 @@ def test_the_loss_equals_the_dense_models(posterior, kl):
     )
 
 
+@pytest.mark.parametrize("network", ["pagerank", "separate", "gcn", "mlp"])
+def test_each_network_equals_its_dense_formula(network):
+    case = Case(dense.awkward_graph(), network=network, bias=True, num_samples=1)
+    a = torch.zeros(7, 7, dtype=torch.float64)
+    a[case.low, case.high] = case.relaxed(case.seeded_noise(1))[0]
+    a, net = a + a.T, case.model.network
+    normalised, h = dense.normalised(a + torch.eye(7)), case.feat
+    for depth, (weight, bias) in enumerate(zip(net.weights, net.biases, strict=True)):
+        h = (h.relu() if depth else h) @ weight.T
+        if network == "separate":
+            h = h[:, : len(bias)] + a @ h[:, len(bias) :] / a.sum(1, keepdim=True).clamp(min=1)
+        h = (normalised @ h if network == "gcn" else h) + bias
+    z = h
+    for _ in range(8 if network == "pagerank" else 0):
+        z = 0.85 * normalised @ z + 0.15 * h
+    ours = case.model(case.feat)[:, 0]
+    dense.assert_same_value_and_gradient(ours, z, [case.feat, *case.model.parameters()])
+
+
+def test_the_consistency_penalty_equals_its_formula_after_warming_up():
+    case = Case(dense.awkward_graph(), consistency=2.0, refresh_every=0)
+    assert case.model.elbo(case.feat, case.labels, case.mask).penalty == 0
+    for _ in range(50):
+        case.model.train().loss(case.feat, case.labels, case.mask)
+    p = case.probabilities(case.relaxed(case.seeded_noise(3)))
+    target = dense.rownorm(p.detach().mean(dim=0) ** 3)
+    expected = 2.0 * (1 / 7) * -(target * p.log()).sum(dim=2).mean()
+    ours = case.model.elbo(case.feat, case.labels, case.mask).penalty
+    dense.assert_same_value_and_gradient(ours, expected, list(case.model.parameters()))
+
+
+def test_uncertainty_is_the_entropy_and_the_mutual_information():
+    case = Case(dense.awkward_graph(), num_samples=8)
+    p = case.probabilities(case.relaxed(case.seeded_noise(8))).detach()
+    total = -(p.mean(dim=0) * p.mean(dim=0).log()).sum(dim=1)
+    information = (p * (p / p.mean(dim=0)).log()).sum(dim=2).mean(dim=0)
+    torch.testing.assert_close(case.model.uncertainty(case.feat, 8), (total, information))
+
+
 def test_prediction_is_the_mean_of_the_probabilities_even_in_training_mode():
     case = Case(dense.awkward_graph(), num_samples=8, dropout=0.5)
     expected = case.probabilities(case.relaxed(case.seeded_noise(8))).mean(dim=0)
     torch.testing.assert_close(case.model.train().predict(case.feat, 8), expected)
 
 
-@pytest.mark.parametrize(("samples", "repeats"), [(2000, 40), (2, 2500)])
+@pytest.mark.parametrize(("samples", "repeats"), [(2000, 40), (2, 4000)])
 def test_the_score_function_gradient_agrees_with_enumeration(samples, repeats):
     case = Case(dgl.graph(([0, 1], [1, 2])), gradient="score", num_samples=samples)
     graphs = torch.tensor(list(itertools.product([0.0, 1.0], repeat=3)), dtype=torch.float64)
@@ -215,6 +254,8 @@ def test_multilabel_loss_is_binary_cross_entropy_on_known_entries():
         ({"posterior": "smoth"}, "Did you mean 'smooth'"),
         ({"gradient": "score", "num_samples": 1}, "2 or more"),
         ({"temperature": 0}, "temperature must be above 0"),
+        ({"temprature": 1}, "Did you mean 'temperature'"),
+        ({"prior": 0.5}, "an EdgePrior"),
         ({"candidates": -1}, "candidates"),
     ],
 )

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from dgl_gsl.ops.constant import constant
 from dgl_gsl.ops.dropout import dropout, dropout_linear
 from tests import dense
 
@@ -43,3 +44,11 @@ def test_dropout_linear_matches_the_dense_formula(density):
     torch.testing.assert_close(ours, dropped @ weight.T)
     unchanged = dropout_linear(x, weight, 0.25, training=False)
     dense.assert_same_value_and_gradient(unchanged, x @ weight.T, [weight])
+
+
+def test_nothing_about_a_tensor_is_remembered_after_its_constant_block():
+    x, weight = torch.eye(50), torch.randn(3, 50)
+    with constant(x):
+        torch.testing.assert_close(dropout_linear(x, weight, 0), weight.T)
+    x.numpy()[:] *= 2
+    torch.testing.assert_close(dropout_linear(x, weight, 0), 2 * weight.T)

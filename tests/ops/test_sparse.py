@@ -2,12 +2,15 @@ import subprocess
 import sys
 
 import dgl
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dgl_gsl.ops.propagation import Adjacency, with_self_loops
+from dgl_gsl.ops.overlap import adamic_adar
+from dgl_gsl.ops.pairs import count_pairs, decode, graph_of
+from dgl_gsl.ops.propagation import Adjacency, pagerank, with_self_loops
 from dgl_gsl.ops.sparse import edge_dots, plain_edge_dots, plain_weighted_sum, weighted_sum
 from tests import dense
 
@@ -29,6 +32,36 @@ def test_edge_dots_match_the_dense_formula(implementation):
     expected = torch.einsum("jsf,isf->jis", x, y)[dense.SOURCE, dense.TARGET]
     ours = implementation(dense.awkward_graph(), x, y)
     dense.assert_same_value_and_gradient(ours, expected, (x, y))
+
+
+@pytest.mark.parametrize("implementation", [weighted_sum, plain_weighted_sum])
+def test_weighted_sum_starts_from_its_initial_value(implementation):
+    graph = dense.awkward_graph()
+    x, initial = dense.leaf(dense.NODES, 1, 3), dense.leaf(dense.NODES, 1, 3)
+    weight = dense.leaf(graph.num_edges(), 1)
+    expected = initial + (dense.adjacency(graph, weight[:, 0]) @ x[:, 0])[:, None]
+    ours = implementation(graph, x, weight, initial)
+    dense.assert_same_value_and_gradient(ours, expected, (x, weight, initial))
+
+
+def test_pagerank_matches_the_dense_formula():
+    graph = dense.awkward_graph()
+    x, weight = dense.leaf(dense.NODES, 1, 3), dense.leaf(graph.num_edges(), 1, positive=True)
+    z = x[:, 0]
+    for _ in range(4):
+        z = 0.8 * dense.normalised(dense.looped(graph, weight[:, 0])) @ z + 0.2 * x[:, 0]
+    dense.assert_same_value_and_gradient(pagerank(graph, weight, x, 4, 0.2)[:, 0], z, (x, weight))
+
+
+@pytest.mark.parametrize(("density", "tolerance"), [(0.05, 1e-9), (0.6, 0.4)])
+def test_adamic_adar_is_exact_below_the_hub_bound_and_close_above(density, tolerance):
+    every_pair = np.arange(count_pairs(400))
+    linked = every_pair[np.random.default_rng(0).random(len(every_pair)) < density]
+    weights = torch.rand(len(linked), dtype=torch.float64)
+    a = dense.adjacency(graph_of(linked, 400), weights.repeat(2))
+    expected = (a / (2 + a.sum(dim=0)).log() @ a)[decode(every_pair[::97])]
+    ours = adamic_adar(linked, weights, 400, every_pair[::97])
+    torch.testing.assert_close(ours, expected, rtol=tolerance, atol=0)
 
 
 def test_second_derivatives_are_right():

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 from safetensors.torch import load_file
+from sklearn.metrics import roc_auc_score
 
 from dgl_gsl.errors import RunFolderError
 from dgl_gsl.nn import VGCN
@@ -41,8 +42,9 @@ def test_the_folder_holds_what_the_run_computed(tmp_path):
 
 
 def test_the_weights_give_the_predictions_again(tmp_path):
-    state = saved(tmp_path / "run", settings={"refresh_every": 1})
-    model = VGCN(state.dataset.graph, state.features, 64, 3)
+    settings = {"refresh_every": 1, "prior": "fixed", "network": "separate"}
+    state = saved(tmp_path / "run", settings=settings)
+    model = VGCN(state.dataset.graph, state.features, 64, 3, network="separate", num_samples=2)
     model.load_state_dict(load_file(state.folder / "weights.safetensors"))
     again = model.predict(state.features, generator=torch.Generator().manual_seed(0))
     assert again.equal(state.probabilities)
@@ -97,3 +99,17 @@ def test_a_newer_format_is_named(tmp_path):
     (tmp_path / "result.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(RunFolderError, match="newer format 99"):
         read_result(tmp_path)
+
+
+def test_edges_are_ranked_by_the_audit_which_the_result_scores(tmp_path):
+    state = saved(tmp_path / "run", corrupt="add:0.5")
+    edges, changes = (pd.read_csv(state.folder / f"{name}.csv") for name in ("edges", "changes"))
+    observed, missing = edges[edges.observed == 1], edges[edges.observed == 0]
+    assert observed.real_probability.is_monotonic_increasing
+    assert missing.real_probability.is_monotonic_decreasing
+    is_real = observed.merge(changes, how="left").change.isna()
+    result = read_result(state.folder)
+    assert roc_auc_score(is_real, observed.real_probability) == result["audit"]["fake_auroc"]
+    assert {"log_loss", "calibration_error"} <= result["test"].keys()
+    uncertainty = pd.read_csv(state.folder / "uncertainty.csv")
+    assert uncertainty.graph_uncertainty.between(0, uncertainty.entropy).all()

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from dgl_gsl.data import Dataset
 from dgl_gsl.errors import SettingError
 from dgl_gsl.pipeline import MODELS, Corrupt, Evaluate, Load, Pipeline, State, Train, compare, run
 from dgl_gsl.pipeline.config import RECIPES
@@ -165,3 +166,14 @@ def test_a_table_with_a_one_hot_column_keeps_its_inputs():
 def test_corrupting_after_training_is_refused():
     with pytest.raises(SettingError, match="before Train"):
         Pipeline(Load(toy.dataset()), Train("mlp", epochs=1), Corrupt("add:1"))()
+
+
+def test_vgcn_chooses_a_network_that_suits_a_heterophilous_graph():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(600, 1))
+    edges = np.column_stack([np.arange(300), np.arange(300, 600)])
+    labels = np.roll(features[:, 0], 300) > features[:, 0]  # is my partner's value the larger?
+    data = Dataset.from_arrays(features=features, labels=labels.astype(int), edges=edges)
+    state = quick(data, "vgcn", epochs=60)
+    assert (state.chosen["network"], state.chosen["graph"]) == ("separate", "as given")
+    assert state.scores["val_score"] == max(state.chosen["val_scores"].values()) > 0.9

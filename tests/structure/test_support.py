@@ -111,7 +111,9 @@ def test_the_kl_outside_the_support_is_unbiased():
 def test_a_prior_per_pair_overrides_the_rule_and_stays_in_the_support():
     pairs, probabilities = torch.tensor([[1, 0], [3, 6], [6, 3]]), torch.tensor([0.2, 0.7, 0.7])
     prior = EdgePrior(0.6, 1e-3, pairs, probabilities)
-    distribution = EdgeDistribution(dense.awkward_graph(), torch.randn(7, 2), prior=prior)
+    distribution = EdgeDistribution(
+        dense.awkward_graph(), torch.randn(7, 2), prior=prior, candidates=2
+    )
     distribution.refresh()
     graph = distribution.posterior_graph()
     edges = graph.edge_ids([0, 6, 2], [1, 3, 1])

@@ -43,6 +43,14 @@ def test_without_validation_the_last_epoch_is_kept():
     assert fit(Scripted([0.9, 0.5, 0.1]), nothing, epochs=3, lr=0.1, patience=1).best.epoch == 3
 
 
+@pytest.mark.parametrize(("rivals_chance", "epochs"), [(0.9, 40), (0.1, 50)])
+def test_a_model_that_trails_its_rival_is_dropped(rivals_chance, epochs):
+    rival = fit(Scripted([rivals_chance] * 50), ONE_NODE, epochs=50, lr=0.1)
+    assert (
+        len(fit(Scripted([0.2] * 50), ONE_NODE, epochs=50, lr=0.1, rival=rival).history) == epochs
+    )
+
+
 def test_divergence_stops_with_a_message():
     with pytest.raises(TrainingError, match="epoch 2"):
         fit(Scripted([0.5, torch.nan]), ONE_NODE, epochs=2, lr=0.1)

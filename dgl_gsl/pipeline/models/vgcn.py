@@ -17,6 +17,7 @@ _TRUSTED = 0.995
 _NAMED_AS_IN_THE_MODULE = {
     "posterior",
     "consistency",
+    "bias",
     "candidates",
     "refresh_every",
     "kl",
@@ -38,6 +39,7 @@ class VgcnSettings(ModelSettings):
     lr: LearningRate = 0.02
     network: Literal["auto", "pagerank", "separate", "gcn", "mlp"] = "auto"
     consistency: NonNegativeFloat | None = None
+    bias: bool = True
     prior: Literal["fitted", "fixed"] = "fitted"
     prior_observed: Share = 0.9
     prior_unobserved: Share = 1e-5
@@ -68,7 +70,9 @@ class VgcnSettings(ModelSettings):
             if fitted is not None:
                 prior, chosen["graph"] = self._prior_for(network, fitted)
             objective = settings.build(problem, prior)
-            yield Contender(settings, objective, chosen, network, fitted and fitted.audit)
+            yield Contender(
+                settings, objective, chosen, network, None if fitted is None else fitted.audit
+            )
 
     def build(self, problem: Problem, prior: EdgePrior | None = None) -> Objective:
         from dgl_gsl.nn import VGCN, EdgePrior

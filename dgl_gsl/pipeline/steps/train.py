@@ -58,7 +58,8 @@ class Train:
             state.require("dataset"), state.require("split"), variant.scaling, self.device
         )
         picked = variant.model_dump(include=set(self.config.choose))
-        leader, trials = state, {}
+        leader = state
+        trials: dict[str, float | None] = {}
         with seeded(state.seed, self.device), constant(problem.features):
             for contender in variant.contenders(problem, state.seed):
                 rival = leader.fit if trials else None
@@ -90,7 +91,7 @@ class Train:
         schedule = settings.model_dump(include={"epochs", "lr", "weight_decay", "patience"})
         contender.objective.model.to(self.device)
         title = " ".join(filter(None, words))
-        with epoch_bar(title, settings.epochs, validation.metric, self.progress) as on_epoch:
+        with epoch_bar(title, settings.epochs, self.progress) as on_epoch:
             return fit(contender.objective, validation, **schedule, rival=rival, on_epoch=on_epoch)
 
 

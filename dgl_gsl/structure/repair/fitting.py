@@ -118,7 +118,10 @@ class _Fit:
         self.describe = Describer(queries, features, embedding, self.effort.folds, seed)
 
     def run(self) -> FittedPrior:
-        rule, fakeness = Rule(-0.5 if self.can_fit else None, -2.25), torch.zeros(len(self.observed))
+        rule, fakeness = (
+            Rule(-0.5 if self.can_fit else None, -2.25),
+            torch.zeros(len(self.observed)),
+        )
         believed = self._believed(self.observed, 1 - fakeness)
         believe = self._first_beliefs()
         for _ in range(self.effort.rounds):

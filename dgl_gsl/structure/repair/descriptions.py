@@ -35,7 +35,8 @@ COLUMNS = (
 )
 # The last two columns describe the source of fakes, and not what a real link looks like.
 SUSPICION = slice(-2, None)
-LIKENESS = slice(None, -2)
+LIKENESS = slice(None, -4)
+LIKENESS_AND_DEGREES = slice(None, -2)
 
 # Class beliefs [N, C], given which pairs of the believed graph a fold keeps.
 Believe = Callable[[Tensor], Tensor]

@@ -19,7 +19,7 @@ from scipy.optimize import brentq
 from torch import Tensor
 
 from dgl_gsl.ops.pairs import Keys, decode
-from dgl_gsl.structure.repair.descriptions import COLUMNS, LIKENESS, SUSPICION
+from dgl_gsl.structure.repair.descriptions import COLUMNS, LIKENESS, LIKENESS_AND_DEGREES, SUSPICION
 
 Score = Callable[[Tensor], Tensor]
 
@@ -50,16 +50,23 @@ class Evidence:
         return brentq(lambda c: float((evidence + c).sigmoid().mean()) - real_share, -reach, reach)
 
 
-def weigh_evidence(observed: Tensor, random: Tensor, candidates: Tensor) -> Evidence:
-    """Each argument holds standardised descriptions."""
-    likeness = _fit_likeness(_thinned(observed), random)
+def weigh_evidence(observed: Tensor, random: Tensor, candidates: Tensor, is_last: bool) -> Evidence:
+    """The tensors hold standardised descriptions.
+
+    Degrees count only in the last round, and never toward the share. Fed back, they would let a
+    hub of fakes vouch for itself.
+    """
+    likeness = _fit_likeness(_thinned(observed), random, LIKENESS)
     of_observed, of_random = likeness(observed), likeness(random)
     # Real links hardly ever look as unlike as the lowest random pairs, and fakes do as often.
     bound = of_random.quantile(_UNLIKE_QUANTILE)
     fakes, unlike_random = observed[of_observed <= bound], random[of_random <= bound]
     share = min(len(fakes) / len(observed) / (len(unlike_random) / len(random)), 1.0)
     gathering = _fit_gathering(_thinned(fakes), unlike_random)
-    return Evidence(of_observed - gathering(observed), likeness(candidates), share)
+    refined = (
+        _fit_likeness(_thinned(observed), random, LIKENESS_AND_DEGREES) if is_last else likeness
+    )
+    return Evidence(refined(observed) - gathering(observed), likeness(candidates), share)
 
 
 def presume_evidence(num_observed: int, keys: Keys, candidates: Tensor) -> Evidence:
@@ -73,11 +80,11 @@ def presume_evidence(num_observed: int, keys: Keys, candidates: Tensor) -> Evide
     return Evidence(torch.full((num_observed,), 9.0), scores.float(), 0.0)
 
 
-def _fit_likeness(observed: Tensor, random: Tensor) -> Score:
+def _fit_likeness(observed: Tensor, random: Tensor, columns: slice) -> Score:
     """w · likeness + b, by a balanced logistic fit of the mixture against random pairs."""
 
     def real_term(rows: Tensor, theta: Tensor) -> Tensor:
-        return rows[:, LIKENESS] @ theta[:-2] + theta[-2]
+        return rows[:, columns] @ theta[:-2] + theta[-2]
 
     def log_ratio(rows: Tensor, theta: Tensor) -> Tensor:
         share_logit = theta[-1] - 2
@@ -88,7 +95,7 @@ def _fit_likeness(observed: Tensor, random: Tensor) -> Score:
         misses = F.softplus(-log_ratio(observed, theta)), F.softplus(log_ratio(random, theta))
         return misses[0].mean() + misses[1].mean() + 1e-3 * theta[:-2].square().sum()
 
-    theta = _minimise(loss, observed[:, LIKENESS].shape[1] + 2)
+    theta = _minimise(loss, observed[:, columns].shape[1] + 2)
     return lambda rows: real_term(rows, theta)
 
 

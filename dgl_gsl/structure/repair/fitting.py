@@ -124,10 +124,10 @@ class _Fit:
         )
         believed = self._believed(self.observed, 1 - fakeness)
         believe = self._first_beliefs()
-        for _ in range(self.effort.rounds):
+        for rounds_left in reversed(range(self.effort.rounds)):
             rows = self._standardised(self.describe(believed, fakeness, believe))
             evidence = (
-                weigh_evidence(*rows)
+                weigh_evidence(*rows, is_last=rounds_left == 0)
                 if self.can_fit
                 else presume_evidence(len(self.observed), self.pool, rows[2])
             )

@@ -13,6 +13,7 @@ from dgl_gsl.ops.propagation import Adjacency
 
 _WORD_COLUMNS = 32
 _FULL_COLUMN = 0.9
+_OUTSIZED = 10
 _SPARSE_BELOW_DENSITY = 0.05
 _STRUCTURE_WIDTH = 64
 _POWER_STEPS = 16
@@ -32,7 +33,7 @@ def similarity_features(x: Tensor) -> Tensor:
     if not is_bag_of_words(x):
         return unit_rows(standardise(x))
     rarity = 1 + torch.log((1 + len(x)) / (1 + x.count_nonzero(dim=0)))
-    return unit_rows(_within_one(x) * rarity.sqrt())
+    return unit_rows(unit_counts(x) * rarity.sqrt())
 
 
 def compress(unit: Tensor, width: int) -> Tensor:
@@ -49,14 +50,18 @@ def compress(unit: Tensor, width: int) -> Tensor:
 
 def standardise(x: Tensor) -> Tensor:
     """Mean 0 and variance 1 in each column. A constant column becomes 0."""
-    x = _within_one(x)
+    peaks = x.abs().amax(dim=0)
+    x = x / torch.where(peaks > 0, peaks, 1)  # or the squares could overflow
     deviation, mean = torch.std_mean(x, dim=0, correction=0)
     return (x - mean) / torch.where(deviation > 0, deviation, 1)
 
 
 def unit_counts(x: Tensor) -> Tensor:
-    """Each column over its largest magnitude, then each row over its length. Zeros stay zeros."""
-    return unit_rows(_within_one(x))
+    """Rows of length 1, once no column peaks at over ten times the median peak. Zeros stay."""
+    peaks = x.abs().amax(dim=0)
+    if not peaks.any():
+        return x
+    return unit_rows(x / peaks.clamp(min=_OUTSIZED * peaks[peaks > 0].median()))
 
 
 def sum_rows(x: Tensor) -> Tensor:
@@ -74,11 +79,6 @@ def structural_features(graph: dgl.DGLGraph) -> Tensor:
         # Â + I has no negative eigenvalue to outgrow the smooth ones.
         basis = torch.linalg.qr(basis + adjacency.propagate(basis[:, None])[:, 0]).Q.contiguous()
     return torch.cat([unit_rows(basis), adjacency.degree[:, 0].log()], dim=1)
-
-
-def _within_one(x: Tensor) -> Tensor:
-    largest = x.abs().amax(dim=0)
-    return x / torch.where(largest > 0, largest, 1)
 
 
 def is_bag_of_words(x: Tensor) -> bool:

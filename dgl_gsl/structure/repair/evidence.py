@@ -18,11 +18,13 @@ import torch.nn.functional as F
 from scipy.optimize import brentq
 from torch import Tensor
 
+from dgl_gsl.ops.features import standardise
 from dgl_gsl.ops.pairs import Keys, decode
 from dgl_gsl.structure.repair.descriptions import COLUMNS, LIKENESS, LIKENESS_AND_DEGREES, SUSPICION
 
 Score = Callable[[Tensor], Tensor]
 
+_COSINE = COLUMNS.index("feature cosine")
 _MOST_ROWS = 50_000
 _UNLIKE_QUANTILE = 0.25
 _LEAST_SHARE = 1e-3
@@ -30,7 +32,7 @@ _LEAST_SHARE = 1e-3
 
 @dataclass(frozen=True)
 class Evidence:
-    """`observed` and `candidates` are log ratios; 0 is no evidence either way."""
+    """`observed` holds log ratios, with 0 for no evidence. `candidates` only ranks them."""
 
     observed: Tensor
     candidates: Tensor
@@ -66,18 +68,20 @@ def weigh_evidence(observed: Tensor, random: Tensor, candidates: Tensor, is_last
     refined = (
         _fit_likeness(_thinned(observed), random, LIKENESS_AND_DEGREES) if is_last else likeness
     )
-    return Evidence(refined(observed) - gathering(observed), likeness(candidates), share)
+    # A candidate that the graph already implies adds little; one between like features adds more.
+    scores = _standard(likeness(candidates)) + 2 * _standard(candidates[:, _COSINE])
+    return Evidence(refined(observed) - gathering(observed), _standard(scores), share)
 
 
 def presume_evidence(num_observed: int, keys: Keys, candidates: Tensor) -> Evidence:
     """With too few edges to learn from: keep those, and score candidates by a fixed rule."""
-    cosine = candidates[:, COLUMNS.index("feature cosine")]
+    cosine = candidates[:, _COSINE]
     agreement = candidates[:, COLUMNS.index("agreement of class beliefs")]
     # A node that resembles everything should not become a hub.
     ends = torch.from_numpy(np.stack(decode(keys)))
     usual = ends.flatten().bincount(cosine.repeat(2)) / ends.flatten().bincount().clamp(min=1)
     scores = cosine - usual[ends].mean(dim=0) + 0.3 * agreement
-    return Evidence(torch.full((num_observed,), 9.0), scores.float(), 0.0)
+    return Evidence(torch.full((num_observed,), 9.0), _standard(scores.float()), 0.0)
 
 
 def _fit_likeness(observed: Tensor, random: Tensor, columns: slice) -> Score:
@@ -137,6 +141,10 @@ def link_probability(
         return total / len(observed) + 1e-3 * theta[:-1].square().sum()
 
     return logits(candidates, _minimise(loss, observed.shape[1] + 1)).double().sigmoid()
+
+
+def _standard(scores: Tensor) -> Tensor:
+    return standardise(scores[:, None])[:, 0] if len(scores) else scores
 
 
 def _thinned(rows: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """From evidence to prior logits. Validation chooses among a few rules.
 
 observed pair:  1.5 (evidence − cut),  or the top logit if there is no cut
-candidate:      level + 0.75 · (evidence, standardised),  or the lowest logit if there is no level
+candidate:      level + 0.75 · (its score, standardised),  or the lowest logit if there is no level
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 LOWEST_LOGIT, HIGHEST_LOGIT = -9.0, 4.0
-_CHOICES = {"cut": (None, -2.0, -0.5, 1.0), "level": (None, -3.5, -2.25, -1.0)}
+_CHOICES = {"cut": (None, -2.0, -0.5, 1.0), "level": (None, -2.5, -1.25)}
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Rule:
     level: float | None
 
     def logits(self, observed: Tensor, candidates: Tensor) -> Tensor:
-        """The logits of the observed pairs, then of the candidates, from their evidence."""
+        """The logits of the observed pairs, then of the candidates, from an `Evidence`."""
         kept = (
             torch.full_like(observed, HIGHEST_LOGIT)
             if self.cut is None

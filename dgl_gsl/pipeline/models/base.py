@@ -45,6 +45,7 @@ class ModelSettings(BaseModel):
 
     few_label_decay: ClassVar[float] = 5e-4
     word_dropout: ClassVar[float] = 0.5
+    dropout_range: ClassVar[tuple[float, float]] = (0.5, 0.5)  # with many labels, and with few
 
     epochs: PositiveInt = 300
     patience: NonNegativeInt = 100
@@ -52,7 +53,7 @@ class ModelSettings(BaseModel):
     weight_decay: NonNegativeFloat | None = None
     hidden: PositiveInt = 64
     layers: PositiveInt = 2
-    dropout: Rate = 0.5
+    dropout: Rate | None = None
     input_dropout: Rate | None = None
     scaling: Literal["auto", "standard", "unit", "sum", "none"] = "auto"
 
@@ -73,9 +74,12 @@ class ModelSettings(BaseModel):
         """Values for the settings that were left to the data."""
         from dgl_gsl.ops.features import is_bag_of_words
 
+        scarcity = min(1, _FEW_LABELS / len(problem.train_nodes))
+        least, most = self.dropout_range
         values = {
+            "dropout": round(least + (most - least) * scarcity, 2),
             # Decay is a prior on the weights, so its share of the mean loss falls as labels grow.
-            "weight_decay": self.few_label_decay * min(1, _FEW_LABELS / len(problem.train_nodes)),
+            "weight_decay": self.few_label_decay * scarcity,
             # Words stand in for each other; a table's few columns do not.
             "input_dropout": self.word_dropout if is_bag_of_words(problem.features) else 0.0,
         }

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import PositiveInt
 
-from dgl_gsl.pipeline.models.base import ModelSettings, Rate
+from dgl_gsl.pipeline.models.base import ModelSettings
 
 if TYPE_CHECKING:
     from dgl_gsl.training import Objective, Problem
@@ -27,8 +27,8 @@ class GatSettings(ModelSettings):
     """Graph attention network (baseline)."""
 
     word_dropout = 0.6
+    dropout_range = (0.6, 0.6)
 
-    dropout: Rate = 0.6
     heads: PositiveInt = 8
 
     def build(self, problem: Problem) -> Objective:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import Field, PositiveInt
 
 from dgl_gsl.errors import SettingError
-from dgl_gsl.pipeline.models.base import LearningRate, ModelSettings, Rate, Share
+from dgl_gsl.pipeline.models.base import LearningRate, ModelSettings, Share
 
 if TYPE_CHECKING:
     from dgl_gsl.training import Objective, Problem
@@ -18,12 +18,12 @@ ADVANCED_KERNEL_MAX_NODES = 50_000
 class DifformerSettings(ModelSettings):
     """All-pair diffusion at linear cost, with the graph as an optional prior."""
 
-    few_label_decay = 5e-2
+    few_label_decay = 0.15
     word_dropout = 0.7
+    dropout_range = (0.2, 0.7)
 
     lr: LearningRate = 0.003
     layers: PositiveInt = 4
-    dropout: Rate = 0.6
     heads: PositiveInt = 1
     kernel: Literal["simple", "advanced"] = "simple"
     slope: Annotated[float, Field(gt=0, le=1)] = 1.0

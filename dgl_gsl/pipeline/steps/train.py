@@ -35,9 +35,11 @@ class Train:
             model if isinstance(model, ModelConfig) else configure(model, recipe, settings)
         )
         self.device, self.progress = find_device(device), progress
+        # Building each variant once brings on the modules' own checks, before any work.
+        problem = _two_nodes(self.device)
         with seeded(0, self.device):
             for variant in self.config.variants:
-                variant.build(_two_nodes(self.device))  # the modules' own checks, before any work
+                variant.model_copy(update=variant.automatic(problem)).build(problem)
 
     def planned(self, state: State) -> State:
         """`state` with this step in its configuration, once the data is known to fit."""

@@ -3,7 +3,7 @@
 import torch
 
 from dgl_gsl.data import load
-from dgl_gsl.nn import VGCN
+from dgl_gsl.nn import VGCN, fit_prior
 from dgl_gsl.transforms import AddEdges
 
 
@@ -13,9 +13,10 @@ def main() -> None:
     graph = AddEdges(1.0)(data.graph)  # any DGLGraph
     feat, labels, split = data.features / 16, data.labels, data.choose_split(seed=0)
 
-    model = VGCN(graph, feat, hidden_feats=64, out_feats=data.num_classes)
+    prior = fit_prior(graph, feat, labels, split.train, split.val)
+    model = VGCN(graph, feat, 64, data.num_classes, prior=prior, network="pagerank")
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-    for _ in range(150):
+    for _ in range(100):
         optimizer.zero_grad()
         model.loss(feat, labels, split.train, optimizer).backward()
         optimizer.step()
@@ -23,6 +24,7 @@ def main() -> None:
     hits = model.predict(feat).argmax(dim=1) == labels
     learned = model.posterior_graph()
     print(f"test accuracy: {hits[split.test].float().mean():.1%}")
+    print(f"estimated share of fakes: {prior.audit.fake_share:.1%}")
     print(f"expected links: {learned.edata['probability'].sum() / 2:,.0f}")
     print(f"links in one sample: {model.sample().num_edges() // 2:,}")
 

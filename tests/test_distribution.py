@@ -46,3 +46,20 @@ def test_the_sweep_script_fills_its_table(capsys, monkeypatch):
     arguments = toy.write(), "--seeds", 2, "--factors", "0,1", "--set", "epochs=2"
     run_script("corruption_sweep.py", *arguments, monkeypatch=monkeypatch)
     assert capsys.readouterr().out.partition("\n\n")[2].count("±") == 8
+
+
+def test_the_bad_graph_scripts_score_against_the_clean_edges(capsys, monkeypatch):
+    Path("case").mkdir()
+    edges = toy.arrays()["edges"]
+    toy.write("case/0.npz", edges=[*edges, *((i, i + 1) for i in range(60))], clean_edges=edges)
+    run_script("bad_graphs.py", "case", "--models", "vgcn", "--seeds", 1, monkeypatch=monkeypatch)
+    header, _, row = (
+        map(str.strip, line.split("|")) for line in capsys.readouterr().out.splitlines()
+    )
+    assert float(dict(zip(header, row, strict=True))["fake_auroc"]) > 0.7
+
+    monkeypatch.syspath_prepend(CHECKOUT / "pipelines")
+    run_script(
+        "ablation.py", "case", "--stages", "network,prior", "--seeds", 2, monkeypatch=monkeypatch
+    )
+    assert capsys.readouterr().out.count("±") == 2

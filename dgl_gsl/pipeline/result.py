@@ -49,7 +49,7 @@ def result_record(state: State) -> dict[str, Any]:
         "epochs_run": len(fit.history),
         "resumed_from_epoch": 0,
         "seconds": {**state.seconds, "total": sum(state.seconds.values())},
-        "peak_memory_mb": round(_peak_memory_bytes() / 2**20),
+        "peak_memory_mb": peak_memory_mb(),
         "versions": {
             "python": platform.python_version(),
             "dgl_gsl": __version__,
@@ -59,11 +59,11 @@ def result_record(state: State) -> dict[str, Any]:
     }
 
 
-def _peak_memory_bytes() -> int:
+def peak_memory_mb() -> int:
     """The most main memory that this process has held so far."""
     if sys.platform == "win32":
-        return psutil.Process().memory_info().peak_wset
+        return psutil.Process().memory_info().peak_wset // 2**20
     import resource
 
     unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit // 2**20

@@ -64,6 +64,7 @@ def test_list_names_everything(capsys):
         ("run toy.npz --model gcn --set epochs=0", "epochs is '0'"),
         ("run toy.npz --model gcn --set lr=nan", "lr is 'nan'"),
         ("run toy.npz --model vgcn --set kl=relax", "Did you mean 'relaxed'"),
+        ("run toy.npz --model vgcn --set prior_observed=0.5", "only with prior=fixed"),
         ("run toy.npz --model gcn --recipe vgcn-reference", "is for vgcn"),
         ("run toy.npz --recipe vgcn-referense", "Did you mean 'vgcn-reference'"),
         ("run toy.npz --recipe toy.npz", "Cannot read the recipe"),

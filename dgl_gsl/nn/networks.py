@@ -25,7 +25,9 @@ class Network(nn.Module):
         self, widths: list[int], steps: int, bias: bool, dropout: float, input_dropout: float
     ) -> None:
         super().__init__()
-        self.steps, self.dropout, self.input_dropout = steps, dropout, input_dropout
+        self.dropout, self.input_dropout = dropout, input_dropout
+        self.steps: Tensor
+        self.register_buffer("steps", torch.tensor(steps))
         self.weights = nn.ParameterList(
             torch.empty(self.maps_per_layer * after, before) for before, after in pairwise(widths)
         )
@@ -96,7 +98,7 @@ class PageRank(Mlp):
     ) -> Tensor:
         logits = super().forward(pairs, weights, feat, with_dropout)
         logits = logits * dropout(torch.ones_like(logits[..., :1]), self.dropout, with_dropout)
-        return pairs.pagerank(weights, logits, self.steps, _TELEPORT)
+        return pairs.pagerank(weights, logits, int(self.steps), _TELEPORT)
 
 
 NETWORKS: dict[str, type[Network]] = {

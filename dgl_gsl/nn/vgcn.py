@@ -6,12 +6,13 @@ After Elinas, Bonilla and Tiao (NeurIPS 2020), on a sparse support: a step takes
 O((N + P) S F) time for P pairs and S sampled graphs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from inspect import signature
 from typing import Any
 
 import dgl
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -26,8 +27,9 @@ from dgl_gsl.ops.likelihood import (
     labelled_nodes,
     log_likelihood,
 )
+from dgl_gsl.ops.pairs import decode
 from dgl_gsl.ops.propagation import steps_to_spread
-from dgl_gsl.structure import EdgeDistribution
+from dgl_gsl.structure import EdgeDistribution, EdgePrior
 from dgl_gsl.structure.sampling import harden, log_probability, noisy_logits, relax
 
 _MOST_PAGERANK_STEPS = 8
@@ -255,6 +257,16 @@ class VGCN(nn.Module):
 
     def _classify(self, feat: Tensor, pair_weights: Tensor, with_dropout: bool) -> Tensor:
         return self.network(self.edges.support.pairs, pair_weights, feat, with_dropout)
+
+
+def stored_prior(state_dict: Mapping[str, Tensor]) -> EdgePrior:
+    """The prior of a saved VGCN. A model that is built with it can load that `state_dict`."""
+    probabilities = state_dict["edges.support.fixed_logits"].cpu().double().sigmoid()
+    keys = state_dict["edges.support.slot_keys"][: len(probabilities) - 1].cpu().numpy()
+    pairs = torch.from_numpy(np.column_stack(decode(keys)))
+    return EdgePrior(
+        unobserved=float(probabilities[-1]), pairs=pairs, probabilities=probabilities[:-1]
+    )
 
 
 _ARGUMENTS = sorted(

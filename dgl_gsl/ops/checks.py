@@ -62,6 +62,8 @@ def _has_finite_sum(values: Tensor) -> bool:
 
 
 def check_features(feat: Tensor, num_nodes: int | None = None, width: int | None = None) -> None:
+    if feat is None:
+        raise DataError("feat is None. dgl_gsl.nn.input_features(None, graph) derives features.")
     if not isinstance(feat, Tensor) or feat.layout != torch.strided or not feat.is_floating_point():
         raise DataError("feat must be a dense floating-point tensor of shape [nodes, features].")
     if feat.ndim != 2:

@@ -20,12 +20,18 @@ _POWER_STEPS = 16
 
 
 def input_features(features: Tensor | None, graph: dgl.DGLGraph, scaling: str = "auto") -> Tensor:
-    if features is None:
+    """`features` scaled; or, if there are none or all nodes have the same, ones from `graph`."""
+    if features is None or not tells_nodes_apart(features):
         return standardise(structural_features(graph))
     if scaling == "auto":
         scaling = "unit" if is_bag_of_words(features) else "standard"
     scalers = {"standard": standardise, "unit": unit_counts, "sum": sum_rows}
     return features if scaling == "none" else scalers[scaling](features)
+
+
+def tells_nodes_apart(x: Tensor) -> bool:
+    """False for placeholders, such as a column of ones."""
+    return not x.equal(x[:1].expand_as(x))
 
 
 def similarity_features(x: Tensor) -> Tensor:

@@ -4,6 +4,8 @@ Single-label: labels are class indices, and −1 is unknown. Multi-label: labels
 1s for each node, and NaN is unknown.
 """
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -52,7 +54,7 @@ def labelled_nodes(
     labels: Tensor,
     mask: Tensor,
     num_nodes: int,
-    num_classes: int,
+    num_classes: int | None,
     multilabel: bool,
     place: str = "train_mask",
 ) -> tuple[Tensor, Tensor]:
@@ -69,8 +71,9 @@ def labelled_nodes(
     if multilabel:
         wrong, rule = (picked != 0) & (picked != 1), "0 or 1, or NaN if unknown"
     else:
-        wrong = (picked < -1) | (picked >= num_classes) | (picked % 1 != 0)
-        rule = f"a class from 0 to {num_classes - 1}, or -1 if unknown"
+        wrong = (picked < -1) | (picked >= (num_classes or math.inf)) | (picked % 1 != 0)
+        span = "a whole number" if num_classes is None else f"a class from 0 to {num_classes - 1}"
+        rule = f"{span}, or -1 if unknown"
     wrong &= ~picked.isnan()
     if wrong.any():
         index = first_index(wrong)

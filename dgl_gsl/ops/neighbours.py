@@ -37,9 +37,12 @@ def neighbour_pairs(x: Tensor, k: int) -> Keys:
 
 
 def _search_exactly(unit: Tensor, k: int) -> np.ndarray:
+    # Ties break differently in each row, or duplicates would all pick the same few hubs.
+    noise = torch.rand(2 * len(unit), generator=torch.Generator().manual_seed(0), dtype=unit.dtype)
     found = []
     for start in range(0, len(unit), _BLOCK_ROWS):
         similarity = unit[start : start + _BLOCK_ROWS] @ unit.T
+        similarity.add_(noise.as_strided(similarity.shape, (1, 1), start), alpha=1e-6)
         similarity.diagonal(start).fill_(-math.inf)
         found.append(similarity.topk(k).indices)
     return torch.cat(found).numpy()

@@ -54,6 +54,7 @@ def _edges(model: VGCN, audit: EdgeAudit | None) -> pd.DataFrame:
     probability = model.edges.logits().detach().sigmoid().cpu().numpy()
     real = probability.astype(np.float64)
     if audit is not None:  # its pairs are the ones that the support holds for good
+        real[:] = np.nan
         real[np.searchsorted(support.fixed_keys, audit.keys)] = audit.real_probability.numpy()
     observed = contains(support.observed_keys, support.keys)
     source, target = decode(support.keys)

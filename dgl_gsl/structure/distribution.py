@@ -59,7 +59,7 @@ class EdgeDistribution(nn.Module):
             self.posterior = FreePosterior(self.support)
         else:
             start = self.support.unobserved_logit if start_logit is None else start_logit
-            self.posterior = SmoothPosterior(self.support, rank, start)
+            self.posterior = SmoothPosterior(self.support, rank, start, prior.pairs is not None)
         if candidates:
             self._unit_features = unit_rows(feat.detach().cpu().float())
             self._feature_neighbours = neighbour_pairs(self._unit_features, 2 * candidates)

@@ -41,12 +41,16 @@ class FreePosterior(nn.Module):
 
 
 class SmoothPosterior(nn.Module):
-    """logit ρᵢⱼ = zᵢ · zⱼ + bᵢ + bⱼ + s, for every pair; s is `start` plus a learned shift."""
+    """logit ρᵢⱼ = zᵢ · zⱼ + bᵢ + bⱼ + s, for every pair; s is `start` plus a learned shift.
+
+    If it `follows_prior`, each pair's logit also has the prior's gap to an unobserved pair's.
+    """
 
     moves_outside_pairs = True
 
-    def __init__(self, support: Support, rank: int, start: float) -> None:
+    def __init__(self, support: Support, rank: int, start: float, follows_prior: bool) -> None:
         super().__init__()
+        self.follows_prior = follows_prior
         self.start: Tensor
         self.register_buffer("start", torch.tensor(start, dtype=torch.float64))
         self.embedding = nn.Parameter(torch.empty(support.num_nodes, rank))
@@ -61,7 +65,10 @@ class SmoothPosterior(nn.Module):
         nn.init.zeros_(self.shift)
 
     def inside(self, support: Support) -> Tensor:
-        return self.outside(support, support.keys)
+        logits = self.outside(support, support.keys)
+        if self.follows_prior:
+            return logits + (support.prior_logits(logits) - support.unobserved_logit)
+        return logits
 
     def outside(self, support: Support, keys: Keys) -> Tensor:
         ends = (torch.from_numpy(end).to(self.bias.device) for end in decode(keys))

@@ -45,6 +45,8 @@ class RepairGraph(dgl.transforms.BaseTransform):
         feat, labels, train, val = (
             graph.ndata.get(name or usual) for usual, name in self.names.items()
         )
+        if self.names["label"] is not None and train is None:
+            raise DataError("Labels are read only under a training mask. Give train_mask_name.")
         supervision = () if labels is None or train is None else (labels, train, val)
         prior = fit_prior(graph, feat, *supervision, seed=self.seed)
         audit, weight = prior.audit, torch.as_tensor(prior.probabilities).float()

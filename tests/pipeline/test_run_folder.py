@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from sklearn.metrics import roc_auc_score
 
 from dgl_gsl.errors import RunFolderError
-from dgl_gsl.nn import VGCN
+from dgl_gsl.nn import VGCN, stored_prior
 from dgl_gsl.pipeline import read_result, run
 from tests import toy
 
@@ -41,11 +41,16 @@ def test_the_folder_holds_what_the_run_computed(tmp_path):
     assert changes.merge(edges).observed.sum() == result["data"]["pairs_added"] > 0
 
 
-def test_the_weights_give_the_predictions_again(tmp_path):
-    settings = {"refresh_every": 1, "prior": "fixed", "network": "separate"}
+@pytest.mark.parametrize(("prior", "network"), [("fixed", "separate"), ("fitted", "pagerank")])
+def test_the_weights_give_the_predictions_again(prior, network, tmp_path):
+    settings = {"refresh_every": 1, "prior": prior, "network": network}
     state = saved(tmp_path / "run", settings=settings)
-    model = VGCN(state.dataset.graph, state.features, 64, 3, network="separate", num_samples=2)
-    model.load_state_dict(load_file(state.folder / "weights.safetensors"))
+    weights = load_file(state.folder / "weights.safetensors")
+    options = {"prior": stored_prior(weights)} if prior == "fitted" else {}
+    model = VGCN(
+        state.dataset.graph, state.features, 64, 3, network=network, num_samples=2, **options
+    )
+    model.load_state_dict(weights)
     again = model.predict(state.features, generator=torch.Generator().manual_seed(0))
     assert again.equal(state.probabilities)
 

@@ -167,3 +167,29 @@ def test_the_transform_helps_a_plain_gcn(digits):
 def test_bad_input_is_refused(call, message):
     with pytest.raises(DataError, match=message):
         call(dense.awkward_graph(), torch.randn(7, 3), torch.arange(7) % 2)
+
+
+def test_placeholder_features_count_as_none(digits):
+    ones, none = (fitted(digits, digits.graph, feat=x) for x in (torch.ones(1797, 3), None))
+    assert ones.probabilities.equal(none.probabilities)
+
+
+def test_with_no_labels_a_tree_keeps_its_edges():
+    children = np.arange(1, 121)
+    prior = fit_prior(graph_of(pair_set((children - 1) // 3, children), 121), None)
+    assert prior.probabilities[prior.audit.observed].min() > 0.9
+
+
+def test_with_neither_edges_nor_features_no_edge_is_invented():
+    assert len(fit_prior(dgl.graph(([], []), num_nodes=50), None).pairs) == 0
+
+
+def test_duplicate_features_make_no_hubs():
+    assert fit_prior(None, torch.eye(3).repeat(400, 1)).pairs.flatten().bincount().max() < 120
+
+
+def test_the_smooth_posterior_starts_at_a_prior_per_pair(digits):
+    prior = fitted(digits, digits.graph)
+    learned = VGCN(digits.graph, digits.features, 8, 10, "smooth", prior=prior).posterior_graph()
+    beliefs = learned.edata["probability"][learned.edge_ids(*prior.pairs.T)]
+    torch.testing.assert_close(beliefs.double(), prior.probabilities, atol=0.01, rtol=0)

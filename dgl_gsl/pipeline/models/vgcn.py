@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from dgl_gsl.errors import SettingError
 from dgl_gsl.pipeline.models.base import Contender, LearningRate, ModelSettings, Share
 
 if TYPE_CHECKING:
@@ -14,6 +15,12 @@ if TYPE_CHECKING:
     from dgl_gsl.training import Objective, Problem
 
 _TRUSTED = 0.995
+_ONLY_WITH = {
+    "prior_observed": ("prior", "fixed"),
+    "rank": ("posterior", "smooth"),
+    "start_logit": ("posterior", "smooth"),
+    "prior_temperature": ("kl", "relaxed"),
+}
 _NAMED_AS_IN_THE_MODULE = {
     "posterior",
     "consistency",
@@ -78,6 +85,10 @@ class VgcnSettings(ModelSettings):
         from dgl_gsl.nn import VGCN, EdgePrior
         from dgl_gsl.training import ElboObjective
 
+        for name, (switch, value) in _ONLY_WITH.items():
+            is_changed = getattr(self, name) != VgcnSettings.model_fields[name].default
+            if is_changed and getattr(self, switch) != value:
+                raise SettingError(f"The setting {name} has an effect only with {switch}={value}.")
         arguments = self.network_arguments(problem)
         del arguments["in_feats"]
         model = VGCN(

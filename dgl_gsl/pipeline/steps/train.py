@@ -10,7 +10,7 @@ import torch
 
 from dgl_gsl.data import Dataset, Split
 from dgl_gsl.ops.constant import constant
-from dgl_gsl.ops.features import input_features
+from dgl_gsl.ops.features import input_features, tells_nodes_apart
 from dgl_gsl.pipeline.config import ModelConfig, configure
 from dgl_gsl.pipeline.models.base import Contender, ModelSettings
 from dgl_gsl.pipeline.progress import epoch_bar
@@ -108,7 +108,7 @@ def _problem(dataset: Dataset, split: Split, scaling: str, device: torch.device)
         train_nodes.to(device),
         dataset.num_classes,
         Validation(val_nodes, dataset.labels[val_nodes], dataset.metric),
-        derived=dataset.features is None,
+        derived=dataset.features is None or not tells_nodes_apart(dataset.features),
     )
 
 

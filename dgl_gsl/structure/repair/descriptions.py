@@ -30,8 +30,8 @@ COLUMNS = (
     "agreement of class beliefs",
     "degrees, summed",
     "degrees, the smaller",
-    "suspect edges at the ends, summed",
-    "suspect edges at the ends, the larger",
+    "share of suspect edges at the ends, summed",
+    "share of suspect edges at the ends, the larger",
 )
 # The last two columns describe the source of fakes, and not what a real link looks like.
 SUSPICION = slice(-2, None)
@@ -42,6 +42,7 @@ LIKENESS_AND_DEGREES = slice(None, -2)
 Believe = Callable[[Tensor], Tensor]
 
 _NARROW = 64
+_SUSPICION_SMOOTHING = 6  # a node's share of suspect edges starts as if it had this many good ones
 _SMOOTHING_STEPS = 6
 _TELEPORT = 0.15
 
@@ -91,7 +92,10 @@ class Describer:
             smoothed = believed.smooth(self._narrow, kept * is_observed)
             adjacency = pairs.adjacency(believed.weights * kept * is_observed)
             around = unit_rows(adjacency.neighbour_mean(self._narrow[:, None])[:, 0])
-            suspects = pairs.adjacency(fakeness * kept).degree.flatten() - 1
+            fakes, links = (
+                pairs.adjacency(w * kept).degree.flatten() - 1 for w in (fakeness, is_observed)
+            )
+            suspects = fakes / (links + _SUSPICION_SMOOTHING)
             rows[members, 3:] = self._columns(
                 queries, around, smoothed, beliefs, adjacency.degree.flatten(), suspects
             )
@@ -111,13 +115,13 @@ class Describer:
 
         ends = torch.stack(queries.edges())
         across = torch.stack([dots(self._narrow, around), dots(around, self._narrow)])
-        log_degrees, suspicion = degree.log()[ends], (0.5 + suspects).log()[ends]
+        log_degrees, suspicion = degree.log()[ends], (0.05 + suspects).log()[ends]
         columns = [
             across.sum(dim=0),
             across.amax(dim=0),
             dots(around, around),
             dots(smoothed, smoothed),
-            (0.02 + dots(beliefs, beliefs)).log(),
+            (0.15 + dots(beliefs, beliefs)).log(),
             log_degrees.sum(dim=0),
             log_degrees.amin(dim=0),
             suspicion.sum(dim=0),

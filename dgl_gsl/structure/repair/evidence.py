@@ -28,6 +28,7 @@ _COSINE = COLUMNS.index("feature cosine")
 _MOST_ROWS = 50_000
 _UNLIKE_QUANTILE = 0.25
 _LEAST_SHARE = 1e-3
+_LEAST_CLEAR_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Evidence:
     observed: Tensor
     candidates: Tensor
     fake_share: float
+    tells_links_apart: bool
 
     def real_probability(self) -> Tensor:
         """For the observed pairs, in float64."""
@@ -64,13 +66,16 @@ def weigh_evidence(observed: Tensor, random: Tensor, candidates: Tensor, is_last
     bound = of_random.quantile(_UNLIKE_QUANTILE)
     fakes, unlike_random = observed[of_observed <= bound], random[of_random <= bound]
     share = min(len(fakes) / len(observed) / (len(unlike_random) / len(random)), 1.0)
+    is_clear = (of_observed > of_random.quantile(0.99)).float().mean() > _LEAST_CLEAR_SHARE
     gathering = _fit_gathering(_thinned(fakes), unlike_random)
     refined = (
         _fit_likeness(_thinned(observed), random, LIKENESS_AND_DEGREES) if is_last else likeness
     )
     # A candidate that the graph already implies adds little; one between like features adds more.
     scores = _standard(likeness(candidates)) + 2 * _standard(candidates[:, _COSINE])
-    return Evidence(refined(observed) - gathering(observed), _standard(scores), share)
+    return Evidence(
+        refined(observed) - gathering(observed), _standard(scores), share, bool(is_clear)
+    )
 
 
 def presume_evidence(num_observed: int, keys: Keys, candidates: Tensor) -> Evidence:
@@ -81,7 +86,7 @@ def presume_evidence(num_observed: int, keys: Keys, candidates: Tensor) -> Evide
     ends = torch.from_numpy(np.stack(decode(keys)))
     usual = ends.flatten().bincount(cosine.repeat(2)) / ends.flatten().bincount().clamp(min=1)
     scores = cosine - usual[ends].mean(dim=0) + 0.3 * agreement
-    return Evidence(torch.full((num_observed,), 9.0), _standard(scores.float()), 0.0)
+    return Evidence(torch.full((num_observed,), 9.0), _standard(scores.float()), 0.0, False)
 
 
 def _fit_likeness(observed: Tensor, random: Tensor, columns: slice) -> Score:
@@ -125,6 +130,9 @@ def link_probability(
     This fit weighs pairs at their true rarity, so it attends to the best candidates. `others` is a
     uniform sample of the `num_others` pairs that are neither observed nor candidates.
     """
+    # Left out, a leaf's only edge strands the leaf, and would teach that stranded nodes are linked.
+    least_degree = observed[:, COLUMNS.index("degrees, the smaller")]
+    observed = observed[least_degree >= least_degree.median()]
     groups = [
         (-1, observed, len(observed)),
         (1, candidates, len(candidates)),

@@ -14,8 +14,13 @@ import torch
 from torch import Tensor
 
 from dgl_gsl.errors import DataError, require_setting
-from dgl_gsl.ops.checks import check_features
-from dgl_gsl.ops.features import compress, similarity_features, structural_features
+from dgl_gsl.ops.checks import check_features, check_finite
+from dgl_gsl.ops.features import (
+    compress,
+    similarity_features,
+    structural_features,
+    tells_nodes_apart,
+)
 from dgl_gsl.ops.neighbours import EXACT_UP_TO_ROWS, neighbour_pairs, unit_rows
 from dgl_gsl.ops.pairs import Keys, contains, count_pairs, distinct, graph_of, pairs_of
 from dgl_gsl.ops.propagation import PairGraph
@@ -44,7 +49,7 @@ class _Effort:
     candidates_per_node: int
 
 
-_FULL_EFFORT = _Effort(rounds=4, folds=10, width=128, candidates_per_node=10)
+_FULL_EFFORT = _Effort(rounds=6, folds=10, width=128, candidates_per_node=10)
 _LARGE_GRAPH_EFFORT = _Effort(rounds=2, folds=3, width=64, candidates_per_node=4)
 
 
@@ -74,12 +79,23 @@ def fit_prior(
     if feat is not None:
         check_features(feat, None if graph is None else graph.num_nodes())
     num_nodes = len(feat) if graph is None else graph.num_nodes()  # type: ignore[arg-type]
+    if num_nodes == 0:
+        raise DataError("The graph has no nodes.")
+    if feat is not None:
+        feat = feat.detach().cpu().float()
+        check_finite(feat, "feat, as float32")
+        feat = feat if tells_nodes_apart(feat) else None
     if (labels is None) != (train_mask is None):
         raise DataError("Give labels and train_mask together, so that no test label is read.")
     known = None
     if labels is not None and train_mask is not None:
         known = KnownLabels.pick(labels, train_mask, val_mask, num_nodes)
-    return _Fit(observed, num_nodes, feat, known, seed).run()
+    dtype = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        return _Fit(observed, num_nodes, feat, known, seed).run()
+    finally:
+        torch.set_default_dtype(dtype)
 
 
 class _Fit:
@@ -95,7 +111,7 @@ class _Fit:
         is_large = num_nodes + len(observed) > _LARGE_GRAPH
         self.effort = _LARGE_GRAPH_EFFORT if is_large else _FULL_EFFORT
         rng, graph = np.random.default_rng(seed), graph_of(observed, num_nodes)
-        given = structural_features(graph) if feat is None else feat.detach().cpu().float()
+        given = structural_features(graph) if feat is None else feat
         features = similarity_features(given)
         self.inputs = embedding = compress(features, self.effort.width)
         searched = features if num_nodes <= EXACT_UP_TO_ROWS else embedding
@@ -108,7 +124,8 @@ class _Fit:
         if self.can_fit and not is_large:
             smoothed = self._believed(observed, torch.ones(len(observed))).smooth(embedding)
             pool = distinct(pool, neighbour_pairs(smoothed, self.per_node // 2))
-        self.pool = pool[~contains(observed, pool)]
+        has_clues = self.can_fit or feat is not None
+        self.pool = pool[~contains(observed, pool) & has_clues]
         if feat is None:
             # Features made from the graph give its edges away. Random ones, once spread over the
             # other edges, still measure how near two nodes are.
@@ -118,10 +135,8 @@ class _Fit:
         self.describe = Describer(queries, features, embedding, self.effort.folds, seed)
 
     def run(self) -> FittedPrior:
-        rule, fakeness = (
-            Rule(-0.5 if self.can_fit else None, -2.25),
-            torch.zeros(len(self.observed)),
-        )
+        rule = Rule(cut=-0.5 if self.can_fit else None, level=-2.25)
+        fakeness = torch.zeros(len(self.observed))
         believed = self._believed(self.observed, 1 - fakeness)
         believe = self._first_beliefs()
         for rounds_left in reversed(range(self.effort.rounds)):
@@ -158,7 +173,8 @@ class _Fit:
             return BelievedGraph(pairs, weights, len(self.observed))
 
         if labels is None:
-            rule = replace(rule, cut=-evidence.shift()) if self.can_fit else rule
+            # Nothing would catch a bad cut, so none is made where links look like random pairs.
+            rule = replace(rule, cut=-evidence.shift() if evidence.tells_links_apart else None)
             return rule, graph_under(rule), self._first_beliefs()
 
         @cache
@@ -174,10 +190,10 @@ class _Fit:
         self, rows: tuple[Tensor, ...], evidence: Evidence, best: np.ndarray, rule: Rule
     ) -> FittedPrior:
         count = len(self.observed)
-        real, linked = evidence.real_probability(), self._link_probability(rows, evidence)
         logits = rule.logits(evidence.observed, evidence.candidates[best]).double()
         of_pool = torch.full((len(self.pool),), LOWEST_LOGIT, dtype=torch.float64)
         of_pool[best] = logits[count:]
+        linked = self._link_probability(rows) if self.can_fit else of_pool.sigmoid()
         # The audit's likeliest missing links are listed, whether the task wants them or not.
         listed = of_pool > LOWEST_LOGIT
         listed[linked.argsort(descending=True, stable=True)[: self.num_nodes]] = True
@@ -185,16 +201,14 @@ class _Fit:
         audit = EdgeAudit(
             keys,
             observed=torch.arange(len(keys)) < count,
-            real_probability=torch.cat([real, linked[listed]]),
+            real_probability=torch.cat([evidence.real_probability(), linked[listed]]),
             fake_share=evidence.fake_share if self.can_fit else None,
         )
         probabilities = torch.cat([logits[:count], of_pool[listed]]).sigmoid()
         return FittedPrior(pairs=audit.pairs, probabilities=probabilities, audit=audit, rule=rule)
 
-    def _link_probability(self, rows: tuple[Tensor, ...], evidence: Evidence) -> Tensor:
+    def _link_probability(self, rows: tuple[Tensor, ...]) -> Tensor:
         observed, random, pool = rows
-        if not self.can_fit:
-            return evidence.candidates.double().sigmoid()
         others = random[torch.from_numpy(~contains(self.pool, self.random))]
         num_others = count_pairs(self.num_nodes) - len(observed) - len(pool)
         return link_probability(observed, pool, others, num_others)

@@ -13,7 +13,7 @@ from dgl_gsl.errors import DataError
 from dgl_gsl.ops.likelihood import labelled_nodes
 
 _RIDGE = 3.0
-_SHARPNESSES = 2 ** torch.arange(0, 6, 0.25)
+_SHARPNESSES = 2 ** torch.arange(0, 6, 0.25, dtype=torch.float32)
 _MOST_VALIDATION_NODES = 5_000
 
 
@@ -34,9 +34,11 @@ class KnownLabels:
         """With no `val_mask`, a third of the training nodes serve as one."""
         labels = torch.as_tensor(labels).cpu()
         multilabel = labels.ndim == 2 and labels.shape[1] > 1
-        shape = num_nodes, labels.shape[1] if multilabel else 2**31 - 1, multilabel
+        shape = num_nodes, labels.shape[1] if multilabel else None, multilabel
         train, known = labelled_nodes(labels, train_mask, *shape)
-        if val_mask is None:
+        if val_mask is None or (
+            not torch.as_tensor(val_mask).any() and len(val_mask) in (0, num_nodes)
+        ):
             order = torch.randperm(len(train), generator=torch.Generator().manual_seed(0))
             nodes, known, count = train[order], known[order], len(train) - len(train) // 3
         else:

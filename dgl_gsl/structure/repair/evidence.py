@@ -27,6 +27,7 @@ Score = Callable[[Tensor], Tensor]
 _COSINE = COLUMNS.index("feature cosine")
 _MOST_ROWS = 50_000
 _UNLIKE_QUANTILE = 0.25
+_WELL_CONNECTED_QUANTILE = 0.8
 _LEAST_SHARE = 1e-3
 _LEAST_CLEAR_SHARE = 0.1
 
@@ -130,9 +131,10 @@ def link_probability(
     This fit weighs pairs at their true rarity, so it attends to the best candidates. `others` is a
     uniform sample of the `num_others` pairs that are neither observed nor candidates.
     """
-    # Left out, a leaf's only edge strands the leaf, and would teach that stranded nodes are linked.
-    least_degree = observed[:, COLUMNS.index("degrees, the smaller")]
-    observed = observed[least_degree >= least_degree.median()]
+    # Only the best-connected links teach. Leaving out a leaf's edge strands the leaf, which would
+    # teach that stranded nodes are linked; and it is busy nodes that lose links unnoticed.
+    degrees = observed[:, COLUMNS.index("degrees, summed")]
+    observed = observed[degrees >= _thinned(degrees).quantile(_WELL_CONNECTED_QUANTILE)]
     groups = [
         (-1, observed, len(observed)),
         (1, candidates, len(candidates)),

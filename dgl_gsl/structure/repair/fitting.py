@@ -141,11 +141,11 @@ class _Fit:
         believe = self._first_beliefs()
         for rounds_left in reversed(range(self.effort.rounds)):
             rows = self._standardised(self.describe(believed, fakeness, believe))
-            evidence = (
-                weigh_evidence(*rows, is_last=rounds_left == 0)
-                if self.can_fit
-                else presume_evidence(len(self.observed), self.pool, rows[2])
-            )
+            observed, random, pool = rows
+            if self.can_fit:
+                evidence = weigh_evidence(observed, random, pool, is_last=rounds_left == 0)
+            else:
+                evidence = presume_evidence(len(observed), self.pool, pool)
             fakeness = 1 - evidence.real_probability().float()
             best = self._best(evidence.candidates, self.per_node)
             rule, believed, believe = self._choose(rule, evidence, best)

@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from dgl_gsl.data.dataset import Dataset
 from dgl_gsl.data.splits import shuffle_within_classes
 from dgl_gsl.ops.neighbours import neighbour_pairs
-from dgl_gsl.ops.pairs import decode
+from dgl_gsl.ops.pairs import ends_of
 
 _NEIGHBOURS = 10
 _SPLITS = 10
@@ -27,7 +26,7 @@ def load_digits(root: Path) -> Dataset:
         "digits",
         features=pixels,
         labels=labels,
-        edges=np.column_stack(decode(neighbour_pairs(pixels, _NEIGHBOURS))),
+        edges=ends_of(neighbour_pairs(pixels, _NEIGHBOURS)),
         train=train,
         val=~(train | test),
         test=test,

@@ -14,14 +14,15 @@ def score_audit(audit: EdgeAudit, changes: EdgeChanges) -> dict[str, float | Non
     """
     from sklearn.metrics import roc_auc_score  # slow to import
 
-    suspects, real_probability = audit.suspects()
-    is_fake = contains(changes.added, encode(*suspects.T))
+    pairs, real_probability = audit.suspects()
+    suspects = encode(*pairs.T)
+    is_fake = contains(changes.added, suspects)
     has_both = 0 < is_fake.sum() < len(is_fake)
     missing = encode(*audit.missing()[0].T)
     return {
         "true_fake_share": float(is_fake.mean()) if len(is_fake) else None,
         "fake_auroc": float(roc_auc_score(~is_fake, real_probability)) if has_both else None,
-        **_precisions("fake", encode(*suspects.T), changes.added),
+        **_precisions("fake", suspects, changes.added),
         **_precisions("missing", missing, changes.removed),
     }
 

@@ -12,7 +12,6 @@ from inspect import signature
 from typing import Any
 
 import dgl
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -27,7 +26,7 @@ from dgl_gsl.ops.likelihood import (
     labelled_nodes,
     log_likelihood,
 )
-from dgl_gsl.ops.pairs import decode
+from dgl_gsl.ops.pairs import ends_of
 from dgl_gsl.ops.propagation import steps_to_spread
 from dgl_gsl.structure import EdgeDistribution, EdgePrior
 from dgl_gsl.structure.sampling import harden, log_probability, noisy_logits, relax
@@ -263,7 +262,7 @@ def stored_prior(state_dict: Mapping[str, Tensor]) -> EdgePrior:
     """The prior of a saved VGCN. A model that is built with it can load that `state_dict`."""
     probabilities = state_dict["edges.support.fixed_logits"].cpu().double().sigmoid()
     keys = state_dict["edges.support.slot_keys"][: len(probabilities) - 1].cpu().numpy()
-    pairs = torch.from_numpy(np.column_stack(decode(keys)))
+    pairs = torch.from_numpy(ends_of(keys))
     return EdgePrior(
         unobserved=float(probabilities[-1]), pairs=pairs, probabilities=probabilities[:-1]
     )

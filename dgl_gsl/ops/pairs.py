@@ -34,6 +34,11 @@ def decode(keys: Keys) -> tuple[Keys, Keys]:
     return keys - high * (high - 1) // 2, high
 
 
+def ends_of(keys: Keys) -> Keys:
+    """The node ids [n, 2] of the pairs, the lower first."""
+    return np.column_stack(decode(keys))
+
+
 def distinct(*key_arrays: Keys) -> Keys:
     """The sorted union. Several times faster than `np.unique`, which hashes first."""
     keys = np.sort(np.concatenate(key_arrays))

@@ -3,7 +3,14 @@
 import dgl
 import numpy as np
 
-from dgl_gsl.ops.pairs import Keys, count_pairs, decode, distinct, pair_set, sample_free_pairs
+from dgl_gsl.ops.pairs import (
+    Keys,
+    count_pairs,
+    distinct,
+    ends_of,
+    pair_set,
+    sample_free_pairs,
+)
 
 
 def uniform_pairs(num_nodes: int, taken: Keys, count: int, rng: np.random.Generator) -> Keys:
@@ -24,7 +31,7 @@ def two_hop_pairs(graph: dgl.DGLGraph, walks_per_node: int, rng: np.random.Gener
 
 def best_per_node(ranked: Keys, k: int) -> Keys:
     """Of pairs ranked best first, those among the top `k` of either of their ends."""
-    ends = np.column_stack(decode(ranked)).ravel()
+    ends = ends_of(ranked).ravel()
     # One integer sort groups the entries by node, and by rank within a node.
     nodes, entries = np.divmod(np.sort(ends * len(ends) + np.arange(len(ends))), max(len(ends), 1))
     in_top = np.ones(len(nodes), dtype=bool)

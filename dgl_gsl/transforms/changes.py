@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgl_gsl.ops.pairs import Keys, contains, decode, pairs_of
+from dgl_gsl.ops.pairs import Keys, contains, ends_of, pairs_of
 
 
 def _no_keys() -> Keys:
@@ -30,12 +30,12 @@ class EdgeChanges:
     @property
     def added_pairs(self) -> Tensor:
         """Node ids of shape [n, 2], the lower id first."""
-        return torch.from_numpy(np.column_stack(decode(self.added)))
+        return torch.from_numpy(ends_of(self.added))
 
     @property
     def removed_pairs(self) -> Tensor:
         """Node ids of shape [n, 2], the lower id first."""
-        return torch.from_numpy(np.column_stack(decode(self.removed)))
+        return torch.from_numpy(ends_of(self.removed))
 
     def __eq__(self, other: object) -> bool:
         return (

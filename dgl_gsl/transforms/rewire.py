@@ -10,6 +10,7 @@ from dgl_gsl.ops.pairs import (
     distinct,
     draw_from,
     encode,
+    ends_of,
     nth_free,
     sample_free_pairs,
 )
@@ -37,7 +38,7 @@ class RewireEdges(Corruption):
     ) -> EdgeChanges:
         self.require_enough(count, count_pairs(num_nodes) - len(pairs), "free pairs")
         removed = draw_from(pairs, count, rng)
-        waiting = rng.permuted(np.column_stack(decode(removed)), axis=1)
+        waiting = rng.permuted(ends_of(removed), axis=1)
         added = pairs[:0]
         # Edges that draw the same pair try again. Each round settles at least one, and
         # nearly all of them unless the graph is dense.

@@ -67,7 +67,7 @@ class ModelSettings(BaseModel):
         settings = self.model_copy(update=chosen)
         yield Contender(settings, settings.build(problem), chosen)
 
-    def check_size(self, num_nodes: int, num_edges: int) -> None:
+    def check_size(self, num_nodes: int) -> None:
         """Refuse a graph that is past this model's limits."""
 
     def automatic(self, problem: Problem) -> dict[str, Any]:

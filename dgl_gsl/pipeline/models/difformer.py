@@ -31,7 +31,7 @@ class DifformerSettings(ModelSettings):
     tau: Share | None = None
     use_graph: bool = True
 
-    def check_size(self, num_nodes: int, num_edges: int) -> None:
+    def check_size(self, num_nodes: int) -> None:
         if self.kernel == "advanced" and num_nodes > ADVANCED_KERNEL_MAX_NODES:
             raise SettingError(
                 f"The advanced kernel takes quadratic time, and is limited to "

@@ -71,8 +71,9 @@ class VgcnSettings(ModelSettings):
         networks = [*NETWORKS] if self.network == "auto" else [self.network]
         if len(problem.validation.nodes) == 0:
             networks = networks[:1]  # nothing could choose among them
+        automatic = self.automatic(problem)
         for network in networks:
-            chosen: dict[str, Any] = {"network": network, **self.automatic(problem)}
+            chosen: dict[str, Any] = {"network": network, **automatic}
             settings, prior = self.model_copy(update=chosen), fitted
             if fitted is not None:
                 prior, chosen["graph"] = self._prior_for(network, fitted)
@@ -112,7 +113,7 @@ class VgcnSettings(ModelSettings):
         validation, labels = problem.validation, problem.labels.cpu().clone()
         labels[validation.nodes] = validation.labels
         features = None if problem.derived else problem.features
-        masks = problem.train_nodes, validation.nodes if len(validation.nodes) else None
+        masks = problem.train_nodes, validation.nodes
         fitted = fit_prior(problem.graph, features, labels, *masks, seed=seed)
         return replace(fitted, unobserved=self.prior_unobserved)
 

@@ -43,9 +43,8 @@ class Train:
 
     def planned(self, state: State) -> State:
         """`state` with this step in its configuration, once the data is known to fit."""
-        graph = state.require("dataset").graph
         for variant in self.config.variants:
-            variant.check_size(graph.num_nodes(), graph.num_edges())
+            variant.check_size(state.require("dataset").num_nodes)
         config = {**state.config, **self.config.as_record(), "device": str(self.device)}
         return replace(state, config=config, scores=None, folder=None)
 

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from dgl_gsl.ops.pairs import Keys, decode
+from dgl_gsl.ops.pairs import Keys, ends_of
 from dgl_gsl.structure.prior import EdgePrior
 from dgl_gsl.structure.repair.rules import LOWEST_LOGIT, Rule
 
@@ -28,7 +27,7 @@ class EdgeAudit:
 
     @property
     def pairs(self) -> Tensor:
-        return torch.from_numpy(np.column_stack(decode(self.keys)))
+        return torch.from_numpy(ends_of(self.keys))
 
     def suspects(self, count: int | None = None) -> tuple[Tensor, Tensor]:
         """Observed pairs [n, 2] and their `real_probability`, the least real first."""
@@ -40,7 +39,8 @@ class EdgeAudit:
 
     def _ranked(self, among: Tensor, descending: bool, count: int | None) -> tuple[Tensor, Tensor]:
         values, order = self.real_probability[among].sort(descending=descending, stable=True)
-        return self.pairs[among][order[:count]], values[:count]
+        keys = self.keys[among.numpy()][order[:count].numpy()]
+        return torch.from_numpy(ends_of(keys)), values[:count]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

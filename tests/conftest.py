@@ -4,7 +4,7 @@ import pytest
 import torch
 from hypothesis import settings
 
-import dgl_gsl  # noqa: F401  (on Python 3.12, DGL imports only after it)
+from dgl_gsl.ops import compiled  # first, since on Python 3.12 DGL imports only after dgl_gsl
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -16,6 +16,15 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public graphs are not in ../shared/data, and the project ships none")
     return folder
+
+
+@pytest.fixture(params=["compiled", "plain"])
+def either_path(request, monkeypatch):
+    """The CPU's loops, in blocks of a few rows; then the plain twins that a GPU runs."""
+    monkeypatch.setattr(compiled, "_BLOCK_ENTRIES", 1)
+    monkeypatch.setattr(compiled, "_FEWEST_BLOCK_ROWS", 5)
+    if request.param == "plain":
+        monkeypatch.setattr(compiled, "COMPILED_DEVICES", ())
 
 
 @pytest.fixture(autouse=True)

@@ -19,7 +19,7 @@ from dgl_gsl.errors import require_setting
 from dgl_gsl.nn.arguments import check_counts, dropout_rates, layer_widths
 from dgl_gsl.ops.checks import check_model_input
 from dgl_gsl.ops.dropout import dropout
-from dgl_gsl.ops.propagation import Adjacency, with_self_loops
+from dgl_gsl.ops.propagation import adjacency_of, with_self_loops
 
 Convolve = Callable[[Any, Tensor], Tensor]
 
@@ -112,7 +112,7 @@ class GCN(LayerStack):
     def bind(self, graph: dgl.DGLGraph, feat: Tensor, edge_weight: Tensor | None) -> Convolve:
         # GraphConv's own normalisation counts edges, whatever they weigh.
         graph, edge_weight = with_self_loops(graph, edge_weight)
-        scale = Adjacency(graph, edge_weight, like=feat).inverse_root_degree[:, 0].to(feat)
+        scale = adjacency_of(graph, edge_weight, like=feat).inverse_root_degree[:, 0].to(feat)
         return lambda layer, h: torch.addcmul(
             layer.bias, scale, layer(graph, scale * h, edge_weight=edge_weight) - layer.bias
         )

@@ -15,8 +15,9 @@ from dgl_gsl.errors import require_setting
 from dgl_gsl.nn.arguments import check_counts, dropout_rates
 from dgl_gsl.nn.difformer_conv import DIFFormerConv, graph_sizes
 from dgl_gsl.ops.checks import check_model_input
-from dgl_gsl.ops.dropout import dropout, dropout_linear
-from dgl_gsl.ops.propagation import Adjacency
+from dgl_gsl.ops.dropout import dropout, dropout_linear, encode_features
+from dgl_gsl.ops.layer_norm import layer_norm
+from dgl_gsl.ops.propagation import adjacency_of
 
 _TAU = 0.7
 _LONE_DIFFUSION_TIME = 0.4
@@ -78,7 +79,8 @@ class DIFFormer(nn.Module):
     ) -> Tensor:
         """Logits [N, out_feats]. With `graph=None`, attention works alone."""
         z = self.embed(graph, feat, edge_weight)
-        return self.output(dropout(z, self.dropout, self.training))
+        weight, bias = self.output.weight, self.output.bias
+        return dropout_linear(z, weight, self.dropout, self.training, bias=bias)
 
     def embed(
         self,
@@ -90,9 +92,10 @@ class DIFFormer(nn.Module):
     ) -> Tensor:
         """The states Z [N, hidden_feats] after the first `depth` layers, by default all."""
         check_model_input(graph, feat, edge_weight, self.encoder.in_features)
-        adjacency = None if graph is None else Adjacency(graph, edge_weight, like=feat)
-        z = dropout_linear(feat, self.encoder.weight, self.input_dropout, self.training)
-        z = dropout(self.encoder_norm(z + self.encoder.bias).relu(), self.dropout, self.training)
+        adjacency = None if graph is None else adjacency_of(graph, edge_weight, like=feat)
+        z = encode_features(feat, self.encoder.weight, self.input_dropout, self.training)
+        z = layer_norm(z, self.encoder_norm, shift=self.encoder.bias)
+        z = dropout(z, self.dropout, self.training, relu=True)
         for layer in list(self.layers)[:depth]:
             z = layer.step(z, adjacency, graph_sizes(graph))
         return z

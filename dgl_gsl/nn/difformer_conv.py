@@ -21,8 +21,13 @@ from dgl_gsl.errors import require_known, require_setting
 from dgl_gsl.nn.arguments import check_counts
 from dgl_gsl.ops.attention import attention_rows, attention_sums, divide_by_row_sums
 from dgl_gsl.ops.checks import check_model_input, check_node_ids
-from dgl_gsl.ops.kernels import make_kernel
-from dgl_gsl.ops.propagation import Adjacency
+from dgl_gsl.ops.compiled import at_least_float32
+from dgl_gsl.ops.kernels import SimpleKernel, make_kernel
+from dgl_gsl.ops.key_sums import key_sums
+from dgl_gsl.ops.layer_norm import layer_norm
+from dgl_gsl.ops.propagation import Adjacency, adjacency_of
+from dgl_gsl.ops.read_out import read_out
+from dgl_gsl.ops.row_mix import row_mix
 
 # The global mean grows with each layer and drowns the graph term unless it starts small.
 _GATE_AT_START = 0.12
@@ -81,20 +86,22 @@ class DIFFormerConv(nn.Module):
     ) -> Tensor:
         """[N, in_feats] to [N, out_feats]. Nodes attend only within their own graph of a batch."""
         check_model_input(graph, feat, edge_weight, self.in_feats)
-        adjacency = None if graph is None else Adjacency(graph, edge_weight, like=feat)
+        adjacency = None if graph is None else adjacency_of(graph, edge_weight, like=feat)
         return self.step(feat, adjacency, graph_sizes(graph))
 
     def step(self, feat: Tensor, adjacency: Adjacency | None, sizes: Tensor | None) -> Tensor:
         """`forward` on input that is already checked, with an Ã that layers can share."""
         z = self.resize(feat)
-        identity = torch.eye(z.shape[1], dtype=self.value_change.dtype, device=z.device)
-        value = self._by_head(z @ (identity + self.value_change).flatten(0, 1).T)
-        weighted, total = attention_sums(self.kernel, *self._query_and_key(z), value, sizes)
-        message = self._message(weighted, total, value.to(weighted.dtype), adjacency)
-        is_alone = adjacency is None or self.graph_term == "joint"
-        return self.norm(
-            torch.lerp(z, message.to(z.dtype), self.lone_tau if is_alone else self.tau)
-        )
+        is_joint = adjacency is not None and self.graph_term == "joint"
+        tau = self.lone_tau if adjacency is None or is_joint else self.tau
+        is_one_graph = sizes is None or len(sizes) == 1
+        if isinstance(self.kernel, SimpleKernel) and is_one_graph and not is_joint:
+            # Sums over all nodes overflow or lose their terms in half precision.
+            with torch.autocast(z.device.type, enabled=False):
+                mixed = self._mix_by_sums(at_least_float32(z), adjacency, tau, self.kernel.slope)
+        else:
+            mixed = self._mix_by_values(z, adjacency, tau, sizes)
+        return layer_norm(mixed.to(z.dtype), self.norm)
 
     def attention(self, graph: dgl.DGLGraph | None, feat: Tensor, nodes: Tensor) -> Tensor:
         """The rows of D⁻¹ Ω for `nodes`, averaged over the heads: [len(nodes), N]."""
@@ -104,19 +111,53 @@ class DIFFormerConv(nn.Module):
         query, key = self._query_and_key(self.resize(feat))
         return attention_rows(self.kernel, query, key, nodes.long(), graph_sizes(graph)).mean(dim=1)
 
-    def _message(
-        self, weighted: Tensor, total: Tensor, value: Tensor, adjacency: Adjacency | None
+    def _mix_by_values(
+        self, z: Tensor, adjacency: Adjacency | None, tau: float, sizes: Tensor | None
     ) -> Tensor:
+        """(1 − τ) Z + τ M, for any kernel, form and batch."""
+        value = self._by_head(z @ self._value_maps().flatten(0, 1).T)
+        weighted, total = attention_sums(self.kernel, *self._query_and_key(z), value, sizes)
+        value, around = value.to(weighted.dtype), z
+        of_attention, of_graph = total.new_ones(()), total.new_zeros(())
         if adjacency is not None and self.graph_term == "joint":
-            weighted = weighted + adjacency.multiply(value.flatten(1)[:, None]).view(value.shape)
-            return _mean_of_heads(divide_by_row_sums(weighted, total + adjacency.degree))
-        attended = _mean_of_heads(divide_by_row_sums(weighted, total))
-        if adjacency is None:
-            return attended
-        propagated = adjacency.propagate(_mean_of_heads(value)[:, None]).squeeze(1)
+            weighted, total = adjacency.multiply(value, weighted), total + adjacency.degree
+        elif adjacency is not None:
+            of_attention, of_graph = self._shares()
+            mean_value = value if self.num_heads == 1 else value.mean(dim=1, keepdim=True)
+            around = adjacency.propagate(mean_value).squeeze(1)
+        scale = divide_by_row_sums(tau / self.num_heads * of_attention, total)
+        return row_mix(z, weighted, scale, around, tau * of_graph, 1 - tau)
+
+    def _mix_by_sums(
+        self, z: Tensor, adjacency: Adjacency | None, tau: float, slope: float
+    ) -> Tensor:
+        """(1 − τ) Z + τ M, with every linear map moved onto F × F matrices. V is never formed."""
+        query, key = (self._with_bias(part).to(z.dtype) for part in (self.query, self.key))
+        maps = self._value_maps().to(z.dtype).mT * (tau / self.num_heads)
+        around = around_map = None
+        if adjacency is not None:
+            of_attention, of_graph = self._shares()
+            around, around_map = adjacency.propagate(z[:, None]).squeeze(1), of_graph * maps.sum(0)
+            maps = of_attention * maps
+        weighted, total = key_sums(z, key, slope).split([z.shape[1], 1], dim=2)
+        mix = torch.cat([weighted @ maps, total], dim=2)
+        return read_out(z, query, mix, around, around_map, 1 - tau)
+
+    def _shares(self) -> tuple[Tensor, Tensor]:
+        """The weights of attention and of the graph in M."""
         if self.gate_logit is None:
-            return attended + propagated
-        return torch.lerp(propagated, attended, self.gate_logit.sigmoid().to(attended.dtype))
+            one = self.value_change.new_ones(())
+            return one, one
+        gate = self.gate_logit.sigmoid()
+        return gate, 1 - gate
+
+    def _value_maps(self) -> Tensor:
+        change = self.value_change
+        return change + torch.eye(change.shape[1], dtype=change.dtype, device=change.device)
+
+    def _with_bias(self, linear: nn.Linear) -> Tensor:
+        both = torch.cat([linear.weight, linear.bias[:, None]], dim=1)
+        return both.unflatten(0, (self.num_heads, -1))
 
     def _query_and_key(self, z: Tensor) -> tuple[Tensor, Tensor]:
         return self._by_head(self.query(z)), self._by_head(self.key(z))
@@ -127,7 +168,3 @@ class DIFFormerConv(nn.Module):
 
 def graph_sizes(graph: dgl.DGLGraph | None) -> Tensor | None:
     return None if graph is None else graph.batch_num_nodes()
-
-
-def _mean_of_heads(x: Tensor) -> Tensor:
-    return x.squeeze(1) if x.shape[1] == 1 else x.mean(dim=1)

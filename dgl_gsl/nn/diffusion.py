@@ -13,7 +13,7 @@ from dgl_gsl.errors import DataError, require_setting
 from dgl_gsl.ops.attention import attention_sums, divide_by_row_sums
 from dgl_gsl.ops.checks import check_features
 from dgl_gsl.ops.kernels import make_kernel
-from dgl_gsl.ops.neighbours import unit_rows
+from dgl_gsl.ops.unit_rows import unit_rows
 
 
 def diffusion_step(

@@ -10,10 +10,13 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from dgl_gsl.ops.dropout import dropout, dropout_linear
+from dgl_gsl.ops.dropout import dropout, dropout_linear, encode_features
 from dgl_gsl.ops.propagation import PairGraph
 
 _TELEPORT = 0.15
+
+# Brings in the graph, and adds the bias, if any, in the same pass.
+Mix = Callable[[Tensor, Tensor | None], Tensor]
 
 
 class Network(nn.Module):
@@ -40,18 +43,16 @@ class Network(nn.Module):
         for bias in self.biases:
             nn.init.zeros_(bias)
 
-    def layers(
-        self, feat: Tensor, samples: int, with_dropout: bool, mix: Callable[[Tensor], Tensor]
-    ) -> Tensor:
+    def layers(self, feat: Tensor, samples: int, with_dropout: bool, mix: Mix) -> Tensor:
         """H ← mix(H W) + b for each layer."""
         h = feat
         for index, weight in enumerate(self.weights):
             if index == 0:
-                h = dropout_linear(h, weight, self.input_dropout, with_dropout)[:, None]
+                h = encode_features(h, weight, self.input_dropout, with_dropout)[:, None]
             else:
-                h = h.relu().expand(-1, samples if with_dropout else -1, -1)
-                h = dropout(h, self.dropout, with_dropout) @ weight.T
-            h = mix(h) + self.biases[index] if self.biases else mix(h)
+                h = h.expand(-1, samples if with_dropout else -1, -1)
+                h = dropout_linear(h, weight, self.dropout, with_dropout, relu=True)
+            h = mix(h, self.biases[index].expand(len(h), 1, -1) if self.biases else None)
         return h.expand(-1, samples, -1)
 
 
@@ -61,7 +62,7 @@ class Mlp(Network):
     def forward(
         self, pairs: PairGraph, weights: Tensor, feat: Tensor, with_dropout: bool
     ) -> Tensor:
-        return self.layers(feat, weights.shape[1], with_dropout, lambda h: h)
+        return self.layers(feat, weights.shape[1], with_dropout, _with_bias)
 
 
 class Gcn(Network):
@@ -83,9 +84,9 @@ class Separate(Network):
     ) -> Tensor:
         adjacency = pairs.adjacency(weights)
 
-        def mix(h: Tensor) -> Tensor:
+        def mix(h: Tensor, bias: Tensor | None) -> Tensor:
             own, for_neighbours = h.chunk(2, dim=-1)
-            return own + adjacency.neighbour_mean(for_neighbours)
+            return adjacency.neighbour_mean(for_neighbours, _with_bias(own, bias))
 
         return self.layers(feat, weights.shape[1], with_dropout, mix)
 
@@ -98,7 +99,11 @@ class PageRank(Mlp):
     ) -> Tensor:
         logits = super().forward(pairs, weights, feat, with_dropout)
         logits = logits * dropout(torch.ones_like(logits[..., :1]), self.dropout, with_dropout)
-        return pairs.pagerank(weights, logits, int(self.steps), _TELEPORT)
+        return pairs.adjacency(weights).pagerank(logits, int(self.steps), _TELEPORT)
+
+
+def _with_bias(h: Tensor, bias: Tensor | None) -> Tensor:
+    return h if bias is None else h + bias
 
 
 NETWORKS: dict[str, type[Network]] = {

@@ -29,10 +29,11 @@ from dgl_gsl.ops.likelihood import (
 from dgl_gsl.ops.pairs import ends_of
 from dgl_gsl.ops.propagation import steps_to_spread
 from dgl_gsl.structure import EdgeDistribution, EdgePrior
-from dgl_gsl.structure.sampling import harden, log_probability, noisy_logits, relax
+from dgl_gsl.structure.sampling import log_probability, sample_edges
 
 _MOST_PAGERANK_STEPS = 8
 _WARM_UP_STEPS = 50
+_SPARSE_DEGREE = 10
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class VGCN(nn.Module):
         posterior: "free" (a parameter per pair) or "smooth" (σ(zᵢ·zⱼ + bᵢ + bⱼ + s)).
         network: the likelihood network: "gcn", "pagerank", "separate" or "mlp".
         consistency: weight of the penalty that pulls each sample's predictions toward their
-            sharpened mean. By default 1 for "pagerank", and 0 for the others.
+            sharpened mean. By default 0, but for "pagerank" 1, or 10 / the mean degree if less.
         bias: whether layers add one. By default all networks but "gcn" do.
         num_samples: graphs drawn for each loss.
         beta: weight of the KL; 1 is the true bound.
@@ -111,9 +112,7 @@ class VGCN(nn.Module):
         require_known("network", network, NETWORKS)
         for name in distribution:
             require_known("argument", name, _ARGUMENTS)
-        if consistency is None:
-            consistency = float(network == "pagerank" and not multilabel)
-        require_setting(consistency >= 0, "consistency", consistency, "0 or more")
+        require_setting((consistency or 0) >= 0, "consistency", consistency, "0 or more")
         require_setting(
             not (consistency and multilabel), "consistency", consistency, "0 for multi-label data"
         )
@@ -127,10 +126,14 @@ class VGCN(nn.Module):
         self.num_samples, self.beta, self.gradient = num_samples, beta, gradient
         self.refresh_every, self._steps_since_refresh = refresh_every, 0
         widths = layer_widths(self.in_feats, hidden_feats, out_feats, num_layers)
-        self.consistency, self._steps = consistency, 0
         bias = network != "gcn" if bias is None else bias
         edges = EdgeDistribution(graph, feat, posterior, **distribution)
         expected_pairs = float(edges.support.fixed_logits.sigmoid().sum())
+        if consistency is None:
+            # On a dense graph, agreement spreads so well that one class can swallow another.
+            sparseness = _SPARSE_DEGREE * len(feat) / max(2 * expected_pairs, 1)
+            consistency = min(sparseness, 1.0) if network == "pagerank" and not multilabel else 0.0
+        self.consistency, self._steps = consistency, 0
         steps = steps_to_spread(len(feat), expected_pairs, _MOST_PAGERANK_STEPS)
         self.network = NETWORKS[network](
             widths, steps, bias, *dropout_rates(dropout, input_dropout)
@@ -175,7 +178,7 @@ class VGCN(nn.Module):
         logits = self.edges.logits()
         weights = self._sample_weights(logits, self.num_samples)
         scores = self._classify(feat, weights, self.training)
-        fits = log_likelihood(scores[nodes], known)
+        fits = log_likelihood(scores, nodes.to(scores.device), known.to(scores.device))
         if self.gradient == "score":
             fits = fits + _score_function_term(fits, log_probability(logits, weights))
         # Early predictions are not worth agreeing with, and labelled nodes need no such help.
@@ -251,8 +254,8 @@ class VGCN(nn.Module):
     def _sample_weights(
         self, logits: Tensor, count: int, generator: torch.Generator | None = None
     ) -> Tensor:
-        noisy = noisy_logits(logits, count, generator)
-        return harden(noisy) if self.gradient == "score" else relax(noisy, self.edges.temperature)
+        temperature = None if self.gradient == "score" else self.edges.temperature
+        return sample_edges(logits, count, temperature, generator)
 
     def _classify(self, feat: Tensor, pair_weights: Tensor, with_dropout: bool) -> Tensor:
         return self.network(self.edges.support.pairs, pair_weights, feat, with_dropout)

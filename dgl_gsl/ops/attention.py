@@ -4,12 +4,19 @@ Shapes: query, key and value are (N, H, F). Queries and keys are scaled to unit 
 `graph_sizes` lists the node count of each graph, as `batch_num_nodes()` does; None is one graph.
 """
 
+from functools import lru_cache
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from dgl_gsl.ops.compiled import at_least_float32
 from dgl_gsl.ops.kernels import Kernel
-from dgl_gsl.ops.neighbours import unit_rows
+from dgl_gsl.ops.patterns import Pattern
+from dgl_gsl.ops.sparse import SparseMatrix, entry_dots
+from dgl_gsl.ops.unit_rows import unit_rows
+
+_MOST_PAIRS_A_NODE = 96
 
 
 def attention_sums(
@@ -21,14 +28,22 @@ def attention_sums(
         q, k, v = (at_least_float32(x) for x in (query, key, value))
         inputs = (unit_rows(q), unit_rows(k), v, v.new_ones(*v.shape[:2], 1))
         if graph_sizes is not None and len(graph_sizes) > 1:
+            sizes = graph_sizes.tolist()
+            if sum(size * size for size in sizes) <= _MOST_PAIRS_A_NODE * len(v):
+                return _sums_by_pair(kernel, inputs, _pairs_within(tuple(sizes), v.device))
             return _sums_by_graph(kernel, inputs, graph_sizes.to(v.device, torch.int64))
         weighted, total = kernel.sums(*(x.transpose(0, 1) for x in inputs))
         return weighted.transpose(0, 1), total.transpose(0, 1)
 
 
 def divide_by_row_sums(weighted: Tensor, total: Tensor) -> Tensor:
-    """D⁻¹ Ω V. A row of Ω is all zeros only if every key points away from its query."""
-    return weighted * total.clamp(min=torch.finfo(total.dtype).eps ** 0.5).reciprocal()
+    """D⁻¹ Ω V."""
+    return weighted * total.clamp(min=least_row_sum(total.dtype)).reciprocal()
+
+
+def least_row_sum(dtype: torch.dtype) -> float:
+    """A row of Ω is all zeros only if every key points away from its query."""
+    return torch.finfo(dtype).eps ** 0.5
 
 
 def attention_rows(
@@ -40,6 +55,25 @@ def attention_rows(
         graph_of_node = torch.repeat_interleave(graph_sizes.to(omega.device))
         omega = omega * (graph_of_node[nodes, None, None] == graph_of_node)
     return divide_by_row_sums(omega, omega.sum(dim=-1, keepdim=True))
+
+
+def _sums_by_pair(
+    kernel: Kernel, inputs: tuple[Tensor, ...], pairs: Pattern
+) -> tuple[Tensor, Tensor]:
+    """In small graphs Ω itself is smaller than the sums that would stand for it."""
+    q, k, v, ones = inputs
+    omega = SparseMatrix(pairs, kernel.weights(entry_dots(pairs, k, q)))
+    return omega.times(v), omega.times(ones)
+
+
+@lru_cache(maxsize=1)  # for the next layer
+def _pairs_within(sizes: tuple[int, ...], device: torch.device) -> Pattern:
+    counts = np.array(sizes)
+    lengths, firsts = counts.repeat(counts), (counts.cumsum() - counts).repeat(counts)
+    rows = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
+    columns = np.arange(len(rows)) - (lengths.cumsum() - lengths - firsts).repeat(lengths)
+    shape = len(lengths), len(lengths)
+    return Pattern(torch.from_numpy(rows).to(device), torch.from_numpy(columns).to(device), shape)
 
 
 def _sums_by_graph(

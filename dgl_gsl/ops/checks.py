@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from dgl_gsl.errors import DataError
-from dgl_gsl.ops.constant import remembered
+from dgl_gsl.ops.constant import once_per_graph, remembered
 
 _FORMATS = ["coo", "csr", "csc"]
 
@@ -34,6 +34,11 @@ def check_graph(graph: dgl.DGLGraph) -> None:
     """DGL accepts negative ids, then reads stray memory or aborts the process."""
     if not isinstance(graph, dgl.DGLGraph):
         raise DataError(f"graph must be a DGLGraph, not {type(graph).__name__}.")
+    _check_structure(graph)
+
+
+@once_per_graph
+def _check_structure(graph: dgl.DGLGraph) -> None:
     if graph.is_block or not graph.is_homogeneous:
         raise DataError(
             "graph must be a whole graph with one node type and one edge type. "

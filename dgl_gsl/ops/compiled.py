@@ -1,6 +1,7 @@
 """Runs numba loops on torch's CPU tensors, with torch's threads."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import wraps
 
@@ -9,37 +10,74 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_NUMPY_DTYPES = {torch.float32: np.float32, torch.float64: np.float64}
+COMPILED_DEVICES = ("cpu",)
+
+_CACHE_LINE = 64
+_HUGE_PAGES_FROM = 4 << 20
+_BLOCK_ENTRIES = 1 << 18
+_FEWEST_BLOCK_ROWS = 1024
+
+
+def has_compiled_loops(x: Tensor) -> bool:
+    """Every other device runs the plain twins."""
+    return x.device.type in COMPILED_DEVICES
 
 
 def is_compilable(x: Tensor) -> bool:
-    return x.device.type == "cpu" and x.dtype in _NUMPY_DTYPES
+    return has_compiled_loops(x) and x.dtype in (torch.float32, torch.float64)
 
 
 def at_least_float32(x: Tensor) -> Tensor:
-    return x.to(torch.promote_types(x.dtype, torch.float32))
+    return x if x.dtype in (torch.float32, torch.float64) else x.float()
 
 
 def output_buffer(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    """An empty CPU tensor. numpy asks for huge pages, which halves the cost of first touch."""
-    return torch.from_numpy(np.empty(shape, _NUMPY_DTYPES[dtype]))
+    """An empty CPU tensor. numpy asks for huge pages, which makes the first touch far cheaper."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < _HUGE_PAGES_FROM:
+        return torch.empty(shape, dtype=dtype, device="cpu")
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    # Detached, it is no view, which autograd would forbid a caller to change in place.
+    return torch.from_numpy(memory[start : start + size]).view(dtype).view(shape).detach()
+
+
+def buffer_like(x: Tensor) -> Tensor:
+    return output_buffer(x.shape, x.dtype)
+
+
+def row_blocks(rows: int, width: int) -> Iterator[slice]:
+    """Runs of rows short enough that a few tensors of this width stay in the cache."""
+    step = max(_BLOCK_ENTRIES // max(width, 1), _FEWEST_BLOCK_ROWS)
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
 def cpu_kernel(loop: Callable[..., None]) -> Callable[..., None]:
-    """Compile `loop` on first use, cache it on disk, and let it take tensors as arrays."""
-    compiled = numba.njit(parallel=True, fastmath={"reassoc", "contract"})(loop)
+    """Compile `loop` on first use, cache it on disk, and let it take tensors as arrays.
+
+    A tensor that it writes to must be contiguous.
+    """
+    parallel = "prange" in loop.__code__.co_names
+    compiled = numba.njit(
+        parallel=parallel, fastmath={"reassoc", "contract"}, error_model="numpy", nogil=True
+    )(loop)
     with suppress(RuntimeError):  # no folder is writable, as in many containers
         compiled.enable_caching()
 
     @wraps(loop)
     def launch(*arguments: object) -> None:
-        threads = torch.get_num_threads()
-        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-        # Starting numba's pool resets the OpenMP thread count, which torch shares.
-        if torch.get_num_threads() != threads:
-            torch.set_num_threads(threads)
+        if parallel:
+            _follow_torchs_threads()
         compiled(
-            *(a.detach().contiguous().numpy() if isinstance(a, Tensor) else a for a in arguments)
+            *[a.contiguous().numpy(force=True) if isinstance(a, Tensor) else a for a in arguments]
         )
 
     return launch
+
+
+def _follow_torchs_threads() -> None:
+    threads = torch.get_num_threads()
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+    # Starting numba's pool resets the OpenMP thread count, which torch shares.
+    if torch.get_num_threads() != threads:
+        torch.set_num_threads(threads)

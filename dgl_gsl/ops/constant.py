@@ -1,12 +1,16 @@
-"""Lets a caller promise that a tensor stays as it is, so that facts about it are found once.
+"""Facts that are found once: about a graph, and about a tensor that is promised not to change.
 
-Without the promise nothing is remembered, since a tensor can change unseen through numpy.
+Without that promise nothing about a tensor is remembered, since it can change unseen through numpy.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from typing import Any, TypeVar
+from weakref import finalize
 
+import dgl
+import torch
 from torch import Tensor
 
 Fact = TypeVar("Fact")
@@ -29,3 +33,22 @@ def remembered(find: Callable[[Tensor], Fact], x: Tensor) -> Fact:
     if find not in facts:
         facts[find] = find(x)
     return facts[find]
+
+
+def once_per_graph(find: Callable[..., Fact]) -> Callable[..., Fact]:
+    """Keep `find(graph, *options)` until the graph is changed or freed. It must not hold it."""
+    known: dict[int, dict[Any, Fact]] = {}
+
+    @wraps(find)
+    def recall(graph: dgl.DGLGraph, *options: Any) -> Fact:
+        # DGL never edits a graph's structure: `add_edges` and its like put a new one in its place.
+        key = id(graph._graph)
+        if key not in known:
+            finalize(graph._graph, known.pop, key, None)
+        facts = known.setdefault(key, {})
+        if options not in facts:
+            with torch.inference_mode(False):
+                facts[options] = find(graph, *options)
+        return facts[options]
+
+    return recall

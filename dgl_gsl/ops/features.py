@@ -8,12 +8,13 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from dgl_gsl.ops.neighbours import unit_rows
-from dgl_gsl.ops.propagation import Adjacency
+from dgl_gsl.ops.propagation import adjacency_of
+from dgl_gsl.ops.unit_rows import unit_rows
 
 _WORD_COLUMNS = 32
 _FULL_COLUMN = 0.9
 _OUTSIZED = 10
+_LONGEST_ROW = 4
 _SPARSE_BELOW_DENSITY = 0.05
 _STRUCTURE_WIDTH = 64
 _POWER_STEPS = 16
@@ -24,8 +25,13 @@ def input_features(features: Tensor | None, graph: dgl.DGLGraph, scaling: str = 
     if features is None or not tells_nodes_apart(features):
         return standardise(structural_features(graph))
     if scaling == "auto":
-        scaling = "unit" if is_bag_of_words(features) else "standard"
-    scalers = {"standard": standardise, "unit": unit_counts, "sum": sum_rows}
+        scaling = "typical" if is_bag_of_words(features) else "standard"
+    scalers = {
+        "standard": standardise,
+        "typical": typical_counts,
+        "unit": unit_counts,
+        "sum": sum_rows,
+    }
     return features if scaling == "none" else scalers[scaling](features)
 
 
@@ -70,6 +76,14 @@ def unit_counts(x: Tensor) -> Tensor:
     return unit_rows(x / peaks.clamp(min=_OUTSIZED * peaks[peaks > 0].median()))
 
 
+def typical_counts(x: Tensor) -> Tensor:
+    """A row's length is √(its words / the median), up to 4: more words have more to say."""
+    words = x.count_nonzero(dim=1)[:, None].to(x.dtype)
+    if not words.any():
+        return x
+    return unit_counts(x) * (words / words[words > 0].median()).sqrt().clamp(max=_LONGEST_ROW)
+
+
 def sum_rows(x: Tensor) -> Tensor:
     """Each row over the sum of its magnitudes."""
     total = x.abs().sum(dim=1, keepdim=True)
@@ -80,7 +94,7 @@ def structural_features(graph: dgl.DGLGraph) -> Tensor:
     """The log degree, and an orthonormal basis near the leading eigenvectors of Â."""
     width = min(_STRUCTURE_WIDTH, graph.num_nodes())
     basis = torch.randn(graph.num_nodes(), width, generator=torch.Generator().manual_seed(0))
-    adjacency = Adjacency(graph, None, like=basis)
+    adjacency = adjacency_of(graph, None, like=basis)
     for _ in range(_POWER_STEPS):
         # Â + I has no negative eigenvalue to outgrow the smooth ones.
         basis = torch.linalg.qr(basis + adjacency.propagate(basis[:, None])[:, 0]).Q.contiguous()

@@ -7,20 +7,17 @@ With u = ‖qᵢ − kⱼ‖² = 2 − 2x, δ′(u) = ω(x). Memory is linear in
 O(N F²) for the simple one and O(N² F) for the advanced one.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.utils.checkpoint import checkpoint
 
 from dgl_gsl.errors import require_known, require_setting
+from dgl_gsl.ops.sigmoid_product import sigmoid_product
 
-_TILE = 512
+_PENALTY_ROWS = 128
 
 
 @dataclass(frozen=True)
@@ -57,7 +54,7 @@ class AdvancedKernel:
         return dots.sigmoid()
 
     def sums(self, q: Tensor, k: Tensor, v: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
-        both = _SigmoidProduct.apply(q, k, torch.cat([v, present], dim=-1))
+        both = sigmoid_product(q, k, v, present)
         return both[..., :-1], both[..., -1:]
 
     def total_penalty(self, left: Tensor, right: Tensor) -> Tensor:
@@ -65,7 +62,9 @@ class AdvancedKernel:
             u = rows @ right.T
             return (u - 2 * F.softplus(u / 2 - 1)).sum()
 
-        parts = [checkpoint(of_rows, rows, use_reentrant=False) for rows in left.split(_TILE // 4)]
+        parts = [
+            checkpoint(of_rows, rows, use_reentrant=False) for rows in left.split(_PENALTY_ROWS)
+        ]
         return torch.stack(parts).sum()
 
 
@@ -79,33 +78,3 @@ def make_kernel(name: str, slope: float = 1.0) -> Kernel:
         return SimpleKernel(slope)
     require_setting(slope == 1, "slope", slope, "left at 1 with the advanced kernel")
     return AdvancedKernel()
-
-
-def _tiles(q: Tensor, k: Tensor) -> Iterator[tuple[slice, slice, Tensor]]:
-    spans = [slice(start, start + _TILE) for start in range(0, q.shape[1], _TILE)]
-    for rows, columns in product(spans, spans):
-        yield rows, columns, (q[:, rows] @ k[:, columns].mT).sigmoid_()
-
-
-class _SigmoidProduct(torch.autograd.Function):
-    """σ(q kᵀ) v. The backward pass computes each tile again."""
-
-    @staticmethod
-    def forward(ctx: Any, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        ctx.save_for_backward(q, k, v)
-        out = torch.zeros_like(v)
-        for rows, columns, omega in _tiles(q, k):
-            out[:, rows] += omega @ v[:, columns]
-        return out
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        q, k, v = ctx.saved_tensors
-        grad_q, grad_k, grad_v = (torch.zeros_like(x) for x in (q, k, v))
-        for rows, columns, omega in _tiles(q, k):
-            grad_v[:, columns] += omega.mT @ grad[:, rows]
-            grad_dots = torch.ops.aten.sigmoid_backward(grad[:, rows] @ v[:, columns].mT, omega)
-            grad_q[:, rows] += grad_dots @ k[:, columns]
-            grad_k[:, columns] += grad_dots.mT @ q[:, rows]
-        return grad_q, grad_k, grad_v

@@ -5,6 +5,7 @@ Single-label: labels are class indices, and −1 is unknown. Multi-label: labels
 """
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -12,6 +13,8 @@ from torch import Tensor
 
 from dgl_gsl.errors import DataError
 from dgl_gsl.ops.checks import check_node_ids, first_index
+from dgl_gsl.ops.compiled import at_least_float32, buffer_like, row_blocks
+from dgl_gsl.ops.fused import Fused
 
 
 def is_labelled(labels: Tensor) -> Tensor:
@@ -22,14 +25,39 @@ def class_probabilities(logits: Tensor, multilabel: bool) -> Tensor:
     return logits.sigmoid() if multilabel else logits.softmax(dim=-1)
 
 
-def log_likelihood(logits: Tensor, labels: Tensor) -> Tensor:
-    """Σ log p(y) over n labelled nodes, for each of S sets of logits: (n, S, C) to (S,)."""
+def plain_log_likelihood(logits: Tensor, nodes: Tensor, labels: Tensor) -> Tensor:
+    """Σ log p(y) over `nodes`, which have these `labels`, for each set: (N, S, C) to (S,)."""
+    logits = at_least_float32(logits.index_select(0, nodes))
     if labels.ndim == 1:
         chosen = labels.long()[:, None, None].expand(-1, logits.shape[1], 1)
         return logits.log_softmax(dim=-1).gather(-1, chosen).sum(dim=(0, 2))
     known = ~labels.isnan()
     signs = torch.where(labels > 0, 1, -1)
     return (F.logsigmoid(signs[:, None] * logits) * known[:, None]).sum(dim=(0, 2))
+
+
+def _sum_blocks(logits: Tensor, nodes: Tensor, labels: Tensor) -> Tensor:
+    blocks = row_blocks(len(nodes), logits[0].numel())
+    parts = (plain_log_likelihood(logits, nodes[rows], labels[rows]) for rows in blocks)
+    return sum(parts, logits.new_zeros(logits.shape[1]))
+
+
+def _residuals(
+    grad: Tensor, needed: Any, logits: Tensor, nodes: Tensor, labels: Tensor
+) -> tuple[Tensor]:
+    """The gradient of log p(y) is y − p."""
+    out, multilabel = buffer_like(logits).zero_(), labels.ndim == 2
+    for rows in row_blocks(len(nodes), logits[0].numel()):
+        truth = labels[rows] if multilabel else F.one_hot(labels[rows].long(), logits.shape[2])
+        p = class_probabilities(logits.index_select(0, nodes[rows]), multilabel)
+        p.sub_(truth[:, None].to(p)).mul_(-grad[:, None])
+        out.index_add_(
+            0, nodes[rows], p.masked_fill_(truth[:, None].isnan(), 0) if multilabel else p
+        )
+    return (out,)
+
+
+log_likelihood = Fused(plain_log_likelihood, _sum_blocks, _residuals)
 
 
 def entropy(probabilities: Tensor, multilabel: bool) -> Tensor:

@@ -7,16 +7,11 @@ import torch
 from torch import Tensor
 
 from dgl_gsl.ops.pairs import Keys, pair_set
+from dgl_gsl.ops.unit_rows import unit_rows
 
 EXACT_UP_TO_ROWS = 20_000
 _BLOCK_ROWS = 256
 _CELLS_SEARCHED = 8
-
-
-def unit_rows(x: Tensor) -> Tensor:
-    """Scale the last axis to length 1. Zero rows stay zero, with a bounded gradient."""
-    norm = torch.linalg.vector_norm(x, dim=-1, keepdim=True)
-    return x * torch.where(norm > 0, norm, 1).reciprocal()
 
 
 def neighbour_pairs(x: Tensor, k: int) -> Keys:

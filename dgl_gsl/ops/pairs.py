@@ -87,8 +87,3 @@ def graph_of(keys: Keys, num_nodes: int, idtype: torch.dtype = torch.int64) -> d
     """A graph with both directions of P pairs: edge i runs low → high, and edge P + i back."""
     low, high = (torch.from_numpy(end).to(idtype) for end in decode(keys))
     return dgl.graph((torch.cat([low, high]), torch.cat([high, low])), num_nodes=num_nodes)
-
-
-def one_way_graph_of(keys: Keys, num_nodes: int) -> dgl.DGLGraph:
-    """A graph whose edge i runs from the lower to the higher end of pair i."""
-    return dgl.graph(tuple(map(torch.from_numpy, decode(keys))), num_nodes=num_nodes)

@@ -4,118 +4,149 @@
 
 The edge j → i holds Aᵢⱼ ≥ 0, and duplicate edges add up. A node that has a self-loop keeps it in
 place of its entry of I, so adding loops beforehand changes nothing. Gradients reach the weights
-through D̃ too. Time is O((N + E) F).
+through D̃ too. Time is O((N + E) F). Only DGL's edge list is read, so the graph may stay on the CPU
+while the features are on a GPU.
 """
 
 import math
+from functools import cached_property
 
 import dgl
 import torch
 from torch import Tensor
 
 from dgl_gsl.ops.compiled import at_least_float32
-from dgl_gsl.ops.pairs import Keys, graph_of
-from dgl_gsl.ops.sparse import edge_dots, weighted_sum
+from dgl_gsl.ops.constant import once_per_graph
+from dgl_gsl.ops.pairs import Keys
+from dgl_gsl.ops.patterns import Pattern
+from dgl_gsl.ops.sparse import SparseMatrix, entry_dots
 
 _LOG_REACH = 14
+_MOST_LIVE_TO_THIN = 0.7
 
 
-def lacks_self_loop(graph: dgl.DGLGraph) -> Tensor:
+class Adjacency:
+    """Ã for S sets of weights, ready to multiply tensors of shape (N, S, F) or (N, 1, F)."""
+
+    def __init__(self, looped: SparseMatrix) -> None:
+        self.multiply, self._looped = looped.times, looped
+
+    @cached_property
+    def degree(self) -> Tensor:
+        return self.multiply(self._looped.values.new_ones(self._looped.pattern.shape[0], 1, 1))
+
+    @cached_property
+    def inverse_root_degree(self) -> Tensor:
+        # A degree is 0 only where a node's own loop weighs 0.
+        return torch.where(self.degree > 0, self.degree, 1).rsqrt()
+
+    @cached_property
+    def normalised(self) -> SparseMatrix:
+        return self._scaled(1.0)
+
+    def propagate(self, x: Tensor, plus: Tensor | None = None) -> Tensor:
+        """Â x + `plus`."""
+        return self.normalised.times(x, plus)
+
+    def neighbour_mean(self, x: Tensor, plus: Tensor | None = None) -> Tensor:
+        """A x over the degree in A, for loops of weight 1. Degrees below 1 fade the mean out."""
+        x = x.contiguous()
+        total, scale = self.multiply(x, -x), (self.degree - 1).clamp(min=1).reciprocal()
+        return (total * scale if plus is None else torch.addcmul(plus, total, scale)).to(x.dtype)
+
+    def pagerank(self, x: Tensor, steps: int, teleport: float) -> Tensor:
+        """Personalised PageRank: Z ← (1 − α) Â Z + α X from Z = X, with α the `teleport`."""
+        spread, z, home = self._scaled(1 - teleport), x, teleport * x
+        for _ in range(steps):
+            z = spread.times(z, home)
+        return z
+
+    def _scaled(self, factor: float) -> SparseMatrix:
+        pattern, scale = self._looped.pattern, self.inverse_root_degree
+        scales = entry_dots(pattern, factor / (1 + pattern.mirrored) * scale, scale)
+        return SparseMatrix(pattern, scales * self._looped.values)
+
+
+def adjacency_of(graph: dgl.DGLGraph, weight: Tensor | None, like: Tensor) -> Adjacency:
+    """`weight` is (E,) or (E, S), or None for ones. `like` gives the dtype and the device."""
+    like = at_least_float32(like.new_empty(0))
+    if weight is None:
+        return _unweighted(graph, like.device, like.dtype)
+    pattern = _looped_pattern(graph, like.device)
+    weight = (weight if weight.ndim == 2 else weight[:, None]).to(like)
+    loops = like.new_ones(len(pattern) - len(weight), weight.shape[1])
+    return Adjacency(SparseMatrix(pattern, torch.cat([weight, loops])))
+
+
+@once_per_graph
+def _unweighted(graph: dgl.DGLGraph, device: torch.device, dtype: torch.dtype) -> Adjacency:
+    pattern = _looped_pattern(graph, device)
+    ones = torch.ones(len(pattern), 1, device=device, dtype=dtype)
+    adjacency = Adjacency(SparseMatrix(pattern, ones))
+    _ = adjacency.normalised  # now, since what inference mode makes cannot serve in training
+    return adjacency
+
+
+@once_per_graph
+def _looped_pattern(graph: dgl.DGLGraph, device: torch.device) -> Pattern:
+    source, target = _looped_edges(graph)
+    return Pattern(target.to(device), source.to(device), (graph.num_nodes(), graph.num_nodes()))
+
+
+def _looped_edges(graph: dgl.DGLGraph) -> tuple[Tensor, Tensor]:
     source, target = graph.edges()
-    lacks = torch.ones(graph.num_nodes(), dtype=torch.bool, device=graph.device)
-    lacks[source[source == target]] = False
-    return lacks
+    lacks_loop = torch.ones(graph.num_nodes(), dtype=torch.bool, device=graph.device)
+    lacks_loop[source[source == target]] = False
+    nodes = lacks_loop.nonzero().flatten().to(graph.idtype)
+    return torch.cat([source, nodes]), torch.cat([target, nodes])
 
 
 def with_self_loops(
     graph: dgl.DGLGraph, edge_weight: Tensor | None = None
 ) -> tuple[dgl.DGLGraph, Tensor | None]:
-    """Ã as a graph and its weights. A graph that has all its loops is returned as it is."""
-    nodes = lacks_self_loop(graph).nonzero().flatten().to(graph.idtype)
-    if len(nodes) == 0:
-        return graph, edge_weight
-    source, target = (torch.cat([ids, nodes]) for ids in graph.edges())
+    """Ã as a graph and its weights, for DGL's own layers."""
+    looped = _looped_graph(graph) or graph
     if edge_weight is not None:
-        ones = edge_weight.new_ones(len(nodes), *edge_weight.shape[1:])
+        ones = edge_weight.new_ones(looped.num_edges() - len(edge_weight), *edge_weight.shape[1:])
         edge_weight = torch.cat([edge_weight, ones])
-    return dgl.graph((source, target), num_nodes=graph.num_nodes()), edge_weight
+    return looped, edge_weight
 
 
-class Adjacency:
-    """Ã for S sets of weights, ready to multiply tensors of shape (N, S, F).
-
-    `weight` is (E,) or (E, S), or None for ones. `like` gives the dtype and the device.
-    """
-
-    def __init__(self, graph: dgl.DGLGraph, weight: Tensor | None, like: Tensor) -> None:
-        like = at_least_float32(like.new_empty(0))
-        if weight is None and graph.device != like.device:
-            weight = like.new_ones(graph.num_edges())  # DGL's ops need both on one device
-        if weight is not None and weight.ndim == 1:
-            weight = weight[:, None]
-        self._graph, self._weight = graph, weight
-        self._identity = lacks_self_loop(graph).to(like)[:, None, None]
-        self._has_every_loop = not self._identity.any()
-        if weight is None:
-            self.degree = graph.in_degrees().to(like)[:, None, None] + self._identity
-        else:
-            self.degree = self.multiply(like.new_ones(graph.num_nodes(), weight.shape[1], 1))
-        # A degree is 0 only where a node's own loop weighs 0.
-        self.inverse_root_degree = torch.where(self.degree > 0, self.degree, 1).rsqrt()
-
-    def multiply(self, x: Tensor) -> Tensor:
-        """Ã x."""
-        if self._weight is None:
-            from_neighbours = dgl.ops.copy_u_sum(self._graph, x)
-        else:
-            from_neighbours = weighted_sum(self._graph, x, self._weight)
-        if self._has_every_loop:
-            return from_neighbours
-        return torch.addcmul(from_neighbours, self._identity, x)
-
-    def propagate(self, x: Tensor) -> Tensor:
-        """Â x. An x of shape (N, 1, F) is shared by all S sets of weights."""
-        scale = self.inverse_root_degree
-        return (scale * self.multiply(scale * x)).to(x.dtype)
-
-    def neighbour_mean(self, x: Tensor) -> Tensor:
-        """A x over the degree in A, for loops of weight 1. Degrees below 1 fade the mean out."""
-        x = x.expand(-1, self.degree.shape[1], -1)
-        return ((self.multiply(x) - x) / (self.degree - 1).clamp(min=1)).to(x.dtype)
-
-
-def pagerank(graph: dgl.DGLGraph, weight: Tensor, x: Tensor, steps: int, teleport: float) -> Tensor:
-    """Personalised PageRank: Z ← (1 − α) Â Z + α X from Z = X, with α the `teleport`.
-
-    `weight` is (E, S), and x is (N, S, F). With Â on the edges, each step is one sparse pass.
-    """
-    graph, looped = with_self_loops(graph, weight)
-    assert looped is not None
-    scale = Adjacency(graph, looped, like=x).inverse_root_degree
-    normalised = edge_dots(graph, (1 - teleport) * scale, scale) * looped
-    z, home = x, teleport * x
-    for _ in range(steps):
-        z = weighted_sum(graph, z, normalised, home)
-    return z
+@once_per_graph
+def _looped_graph(graph: dgl.DGLGraph) -> dgl.DGLGraph | None:
+    """None if the graph has all its loops."""
+    edges = _looped_edges(graph)
+    has_all = len(edges[0]) == graph.num_edges()
+    return None if has_all else dgl.graph(edges, num_nodes=graph.num_nodes())
 
 
 class PairGraph:
-    """Unordered pairs as a graph with all its self-loops, for many different weightings."""
+    """Unordered pairs as a graph, for many different weightings."""
 
     def __init__(self, keys: Keys, num_nodes: int) -> None:
         self.keys, self.num_nodes = keys, num_nodes
-        self.graph = with_self_loops(graph_of(keys, num_nodes))[0]
-
-    def edge_weights(self, pair_weights: Tensor) -> Tensor:
-        """(P,) or (P, S) to (E, S): both directions of each pair, then loops of weight 1."""
-        weights = pair_weights if pair_weights.ndim == 2 else pair_weights[:, None]
-        return torch.cat([weights, weights, weights.new_ones(self.num_nodes, weights.shape[1])])
+        pairs, nodes = Pattern.of_pairs(keys, num_nodes), torch.arange(num_nodes).int()
+        ends = (torch.cat([ids, nodes]) for ids in (pairs.rows, pairs.columns))
+        self._pattern = self._mirrored(*ends)
 
     def adjacency(self, pair_weights: Tensor) -> Adjacency:
-        return Adjacency(self.graph, self.edge_weights(pair_weights), like=pair_weights)
+        """For weights (P,) or (P, S). A pair that weighs 0 in every set may get no gradient."""
+        weights = pair_weights if pair_weights.ndim == 2 else pair_weights[:, None]
+        pattern, count = self._pattern, len(weights)
+        if pattern.rows.device != weights.device:
+            ends = (ids.to(weights.device) for ids in (pattern.rows, pattern.columns))
+            pattern = self._pattern = self._mirrored(*ends)
+        is_live = weights.detach() @ weights.new_ones(weights.shape[1]) > 0
+        if is_live.count_nonzero() < _MOST_LIVE_TO_THIN * count:
+            live = is_live.nonzero().flatten()
+            weights = weights.index_select(0, live)
+            ends = (torch.cat([ids[live], ids[count:]]) for ids in (pattern.rows, pattern.columns))
+            pattern = self._mirrored(*ends)
+        loops = weights.new_full((self.num_nodes, weights.shape[1]), 0.5)  # mirroring doubles them
+        return Adjacency(SparseMatrix(pattern, torch.cat([weights, loops])))
 
-    def pagerank(self, pair_weights: Tensor, x: Tensor, steps: int, teleport: float) -> Tensor:
-        return pagerank(self.graph, self.edge_weights(pair_weights), x, steps, teleport)
+    def _mirrored(self, rows: Tensor, columns: Tensor) -> Pattern:
+        return Pattern(rows, columns, (self.num_nodes, self.num_nodes), mirrored=True)
 
 
 def steps_to_spread(num_nodes: int, num_pairs: float, most: int) -> int:

@@ -1,144 +1,167 @@
-"""The two weighted sparse passes, for S sets of weights at once.
+"""Sparse matrices with S sets of values, and the two passes over their entries.
 
-    weighted_sum:  out[i, s] = initial[i, s] + Σ over edges e = (j → i) of weight[e, s] x[j, s]
-    edge_dots:     out[e, s] = x[j, s] · y[i, s]
+    times:       out[i, s] = initial[i, s] + Σ over entries e = (i, j) of values[e, s] x[j, s]
+    entry_dots:  out[e, s] = x[j, s] · y[i, s]
 
-Shapes: x and y are (N, S, F), and weight is (E, S). Each pass is the other's gradient.
-Time is O(E S F). On the CPU nothing of that size is stored; other devices use the plain twins.
+Shapes: x and y are (N, S, F), and values is (E, S); an S of 1 is shared by all sets. Each pass is
+the other's gradient. Time is O(E S F), and nothing of that size is stored. The plain twins serve
+every device but the CPU.
 """
 
+from functools import cached_property
 from typing import Any
 
-import dgl
 import torch
-from numba import prange
-from numpy import ndarray
+import torch.nn.functional as F
 from torch import Tensor
 
-from dgl_gsl.ops.compiled import at_least_float32, cpu_kernel, is_compilable, output_buffer
-from dgl_gsl.ops.pairs import Keys, one_way_graph_of
+from dgl_gsl.ops import sparse_loops
+from dgl_gsl.ops.compiled import at_least_float32, has_compiled_loops, output_buffer
+from dgl_gsl.ops.pairs import Keys
+from dgl_gsl.ops.patterns import Pattern
 
-_ROWS_PER_TASK = 64
+_GATHERED_AT_ONCE = 1 << 25
 
 
-def weighted_sum(
-    graph: dgl.DGLGraph, x: Tensor, weight: Tensor, initial: Tensor | None = None
-) -> Tensor:
+class SparseMatrix:
+    """Keeps its values in the order of the rows and of the columns, so reuse is cheap."""
+
+    def __init__(self, pattern: Pattern, values: Tensor) -> None:
+        self.pattern, self.values = pattern, at_least_float32(values)
+
+    def times(self, x: Tensor, initial: Tensor | None = None) -> Tensor:
+        samples = max(self.values.shape[1], x.shape[1])
+        initial = None if initial is None else initial.to(self.values.dtype)
+        wide = x.to(self.values.dtype)
+        return _Product.apply(self, self.values, wide, initial, samples).to(x.dtype)
+
+    @property
+    def transposed(self) -> "SparseMatrix":
+        return self if self.pattern.mirrored else self._transposed
+
+    @cached_property
+    def _transposed(self) -> "SparseMatrix":
+        return SparseMatrix(self.pattern.transposed, self.values)
+
+    @cached_property
+    @torch.inference_mode(False)
+    def values_by_row(self) -> Tensor:
+        entries, values = self.pattern.by_row.entries, self.values.detach()
+        if entries is None:
+            return values
+        if not has_compiled_loops(values):
+            return values.index_select(0, entries)
+        out = output_buffer((len(entries), values.shape[1]), values.dtype)
+        sparse_loops.take_rows(values, entries, out)
+        return out
+
+
+def entry_dots(pattern: Pattern, x: Tensor, y: Tensor) -> Tensor:
+    """In a mirrored pattern, an entry has the sum of both its directions."""
     wide = at_least_float32(x)
-    implementation = _WeightedSum.apply if is_compilable(wide) else plain_weighted_sum
-    initial = None if initial is None else initial.to(wide)
-    return implementation(graph, wide, weight.to(wide), initial).to(x.dtype)
-
-
-def edge_dots(graph: dgl.DGLGraph, x: Tensor, y: Tensor) -> Tensor:
-    wide = at_least_float32(x)
-    implementation = _EdgeDots.apply if is_compilable(wide) else plain_edge_dots
-    return implementation(graph, wide, y.to(wide)).to(x.dtype)
+    return _Dots.apply(pattern, wide, y.to(wide.dtype)).to(x.dtype)
 
 
 def pair_dots(x: Tensor, keys: Keys) -> Tensor:
     """x[u] · x[v] for each pair; x is (N, F)."""
-    return edge_dots(one_way_graph_of(keys, len(x)), x[:, None], x[:, None])[:, 0]
+    return entry_dots(Pattern.of_pairs(keys, len(x), x.device), x[:, None], x[:, None])[:, 0]
 
 
-def plain_weighted_sum(
-    graph: dgl.DGLGraph, x: Tensor, weight: Tensor, initial: Tensor | None = None
+def plain_product(matrix: SparseMatrix, x: Tensor, initial: Tensor | None, samples: int) -> Tensor:
+    rows, values = matrix.pattern.by_row, matrix.values_by_row
+    count = max(values.shape[1], x.shape[1])
+    sets = zip(x.expand(-1, count, -1).unbind(1), values.expand(-1, count).unbind(1), strict=True)
+    bags: dict[str, Any] = {"offsets": rows.starts[:-1].to(rows.columns), "mode": "sum"}
+    parts = [
+        F.embedding_bag(rows.columns, h.contiguous(), per_sample_weights=w.contiguous(), **bags)
+        for h, w in sets
+    ]
+    out = torch.stack(parts, dim=1).sum_to_size(len(parts[0]), samples, x.shape[2])
+    return out if initial is None else out + initial
+
+
+def plain_dots(pattern: Pattern, x: Tensor, y: Tensor) -> Tensor:
+    def dots(rows: Tensor, columns: Tensor) -> Tensor:
+        return (x.index_select(0, columns) * y.index_select(0, rows)).sum(dim=-1)
+
+    step = max(_GATHERED_AT_ONCE // (max(x.shape[1], y.shape[1]) * x.shape[2]), 1)
+    runs = zip(pattern.rows.split(step), pattern.columns.split(step), strict=True)
+    return torch.cat([dots(i, j) + dots(j, i) if pattern.mirrored else dots(i, j) for i, j in runs])
+
+
+def compiled_product(
+    matrix: SparseMatrix, x: Tensor, initial: Tensor | None, samples: int
 ) -> Tensor:
-    source, target = (ids.to(x.device) for ids in graph.edges())
-    initial = torch.zeros_like(x) if initial is None else initial
-    return initial.index_add(0, target, weight[..., None] * x[source])
+    pattern = matrix.pattern
+    out = output_buffer((pattern.shape[0], samples, x.shape[2]), x.dtype)
+    if x.shape[2] == 1:  # degrees and their gradients, which are not worth a sort
+        out = out.zero_() if initial is None else out.copy_(initial)
+        sparse_loops.scatter(pattern.rows, pattern.columns, pattern.mirrored, matrix.values, x, out)
+        return out
+    rows, initial = pattern.by_row, x[:0] if initial is None else initial
+    threads = torch.get_num_threads()
+    sparse_loops.sum_rows(rows.starts, rows.columns, matrix.values_by_row, x, initial, out, threads)
+    return out
 
 
-def plain_edge_dots(graph: dgl.DGLGraph, x: Tensor, y: Tensor) -> Tensor:
-    source, target = (ids.to(x.device) for ids in graph.edges())
-    return (x[source] * y[target]).sum(dim=-1)
+def compiled_dots(pattern: Pattern, x: Tensor, y: Tensor) -> Tensor:
+    out = output_buffer((len(pattern), max(x.shape[1], y.shape[1])), x.dtype)
+    sparse_loops.dot_entries(pattern.rows, pattern.columns, pattern.mirrored, x, y, out)
+    return out
 
 
-class _WeightedSum(torch.autograd.Function):
+def _passes(x: Tensor) -> tuple[Any, Any]:
+    return (
+        (compiled_product, compiled_dots) if has_compiled_loops(x) else (plain_product, plain_dots)
+    )
+
+
+class _Product(torch.autograd.Function):
+    """With `samples` = 1, the sets' products are added up."""
+
     @staticmethod
     def forward(
         ctx: Any,
-        graph: dgl.DGLGraph,
+        matrix: SparseMatrix,
+        values: Tensor,
         x: Tensor,
-        weight: Tensor,
         initial: Tensor | None,
-        backwards: bool = False,
+        samples: int,
     ) -> Tensor:
-        ctx.graph, ctx.backwards = graph, backwards
-        ctx.save_for_backward(x, weight)
-        # DGL builds each compressed form once and keeps it on the graph.
-        starts, neighbours, edge_ids = graph.adj_tensors("csr" if backwards else "csc")
-        if len(edge_ids) == 0:  # DGL's way to say that the edges are already in order
-            edge_ids = torch.arange(len(neighbours), dtype=neighbours.dtype)
-        out = output_buffer(x.shape, x.dtype)
-        initial = x[:0] if initial is None else initial
-        _sum_rows(starts, neighbours, edge_ids, weight, x, initial, out, torch.get_num_threads())
-        return out
+        ctx.matrix, ctx.samples = matrix, x.shape[1]
+        ctx.save_for_backward(values, x if ctx.needs_input_grad[1] else None)
+        return _passes(x)[0](matrix, x, initial, samples)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight = ctx.saved_tensors
+        values, x = ctx.saved_tensors
+        _, needs_values, needs_x, needs_initial, _ = ctx.needs_input_grad
         grad = grad.contiguous()
-        grad_x = grad_weight = None
-        if ctx.needs_input_grad[1]:
-            grad_x = _WeightedSum.apply(ctx.graph, grad, weight, None, not ctx.backwards)
-        if ctx.needs_input_grad[2]:
-            grad_weight = _EdgeDots.apply(ctx.graph, *((grad, x) if ctx.backwards else (x, grad)))
-        return None, grad_x, grad_weight, grad if ctx.needs_input_grad[3] else None, None
+        return (
+            None,
+            _Dots.apply(ctx.matrix.pattern, x, grad) if needs_values else None,
+            _Product.apply(ctx.matrix.transposed, values, grad, None, ctx.samples)
+            if needs_x
+            else None,
+            grad if needs_initial else None,
+            None,
+        )
 
 
-class _EdgeDots(torch.autograd.Function):
+class _Dots(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, graph: dgl.DGLGraph, x: Tensor, y: Tensor) -> Tensor:
-        ctx.graph = graph
+    def forward(ctx: Any, pattern: Pattern, x: Tensor, y: Tensor) -> Tensor:
+        ctx.pattern = pattern
         ctx.save_for_backward(x, y)
-        out = output_buffer((graph.num_edges(), x.shape[1]), x.dtype)
-        _dot_edges(*graph.edges(), x, y, out)
-        return out
+        return _passes(x)[1](pattern, x, y)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, y = ctx.saved_tensors
         _, needs_x, needs_y = ctx.needs_input_grad
-        grad_x = _WeightedSum.apply(ctx.graph, y, grad, None, True) if needs_x else None
-        grad_y = _WeightedSum.apply(ctx.graph, x, grad, None, False) if needs_y else None
-        return None, grad_x, grad_y
-
-
-@cpu_kernel
-def _sum_rows(
-    starts: ndarray,
-    neighbours: ndarray,
-    edge_ids: ndarray,
-    weight: ndarray,
-    x: ndarray,
-    initial: ndarray,
-    out: ndarray,
-    threads: int,
-) -> None:
-    rows, samples, width = out.shape
-    for thread in prange(threads):
-        # Threads take turns at short runs of rows, since hubs often have neighbouring ids.
-        for first in range(thread * _ROWS_PER_TASK, rows, threads * _ROWS_PER_TASK):
-            for i in range(first, min(first + _ROWS_PER_TASK, rows)):
-                for s in range(samples):
-                    for f in range(width):
-                        out[i, s, f] = initial[i, s, f] if len(initial) else 0
-                for place in range(starts[i], starts[i + 1]):
-                    j, edge = neighbours[place], edge_ids[place]
-                    for s in range(samples):
-                        w = weight[edge, s]
-                        if w != 0:
-                            for f in range(width):
-                                out[i, s, f] += w * x[j, s, f]
-
-
-@cpu_kernel
-def _dot_edges(source: ndarray, target: ndarray, x: ndarray, y: ndarray, out: ndarray) -> None:
-    for edge in prange(len(source)):
-        j, i = source[edge], target[edge]
-        for s in range(x.shape[1]):
-            total = out.dtype.type(0)
-            for f in range(x.shape[2]):
-                total += x[j, s, f] * y[i, s, f]
-            out[edge, s] = total
+        matrix = SparseMatrix(ctx.pattern, grad)
+        return (
+            None,
+            _Product.apply(matrix.transposed, grad, y, None, x.shape[1]) if needs_x else None,
+            _Product.apply(matrix, grad, x, None, y.shape[1]) if needs_y else None,
+        )

@@ -1,9 +1,12 @@
 """The tables of a run folder."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 import torch
 from torch import Tensor
 
@@ -28,6 +31,14 @@ def run_tables(state: State) -> dict[str, pd.DataFrame]:
     if state.changes is not None:
         tables["changes.csv"] = _changes(state.changes)
     return tables
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Arrow formats numbers several times faster than pandas, but would quote the header."""
+    rows = pa.Table.from_pandas(table.set_axis(range(table.shape[1]), axis=1), preserve_index=False)
+    with path.open("wb") as file:
+        table.head(0).to_csv(file, index=False, lineterminator="\n")
+        pyarrow.csv.write_csv(rows, file, pyarrow.csv.WriteOptions(include_header=False))
 
 
 def as_text(value: str) -> str:

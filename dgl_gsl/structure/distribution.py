@@ -6,14 +6,16 @@ import torch
 from torch import Tensor, nn
 
 from dgl_gsl.errors import require_known, require_setting
-from dgl_gsl.ops.neighbours import neighbour_pairs, unit_rows
+from dgl_gsl.ops.bernoulli import discrete_kl
+from dgl_gsl.ops.neighbours import neighbour_pairs
 from dgl_gsl.ops.pairs import Keys, contains, distinct, graph_of
 from dgl_gsl.ops.sparse import pair_dots
+from dgl_gsl.ops.unit_rows import unit_rows
 from dgl_gsl.structure.candidates import best_per_node, two_hop_pairs, uniform_pairs
-from dgl_gsl.structure.kl import discrete_kl, relaxed_kl
+from dgl_gsl.structure.kl import relaxed_kl
 from dgl_gsl.structure.posteriors import FreePosterior, SmoothPosterior
 from dgl_gsl.structure.prior import EdgePrior
-from dgl_gsl.structure.sampling import harden, noisy_logits, relax
+from dgl_gsl.structure.sampling import sample_edges
 from dgl_gsl.structure.support import Support
 
 _CANDIDATES_PER_NODE = 2
@@ -99,8 +101,8 @@ class EdgeDistribution(nn.Module):
 
     @torch.no_grad()
     def sample(self, relaxed: bool, generator: torch.Generator | None) -> dgl.DGLGraph:
-        noisy = noisy_logits(self.logits(), 1, generator)[:, 0]
-        weight = (relax(noisy, self.temperature) if relaxed else harden(noisy)).cpu()
+        temperature = self.temperature if relaxed else None
+        weight = sample_edges(self.logits(), 1, temperature, generator)[:, 0].cpu()
         came_up = weight > 0
         return self._graph(self.support.keys[came_up.numpy()], weight=weight[came_up])
 

@@ -1,4 +1,4 @@
-"""KL(q ‖ p) for each pair, from the logits of the posterior and of the prior."""
+"""KL(q ‖ p) of the relaxed variables for each pair, from the logits of q and of p."""
 
 import math
 
@@ -6,14 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dgl_gsl.structure.sampling import noisy_logits
-
-
-def discrete_kl(logits: Tensor, prior_logits: Tensor) -> Tensor:
-    """ρ log(ρ / ρ°) + (1 − ρ) log((1 − ρ) / (1 − ρ°))."""
-    present = logits.sigmoid() * (F.logsigmoid(logits) - F.logsigmoid(prior_logits))
-    absent = (-logits).sigmoid() * (F.logsigmoid(-logits) - F.logsigmoid(-prior_logits))
-    return present + absent
+from dgl_gsl.structure.sampling import logistic_noise
 
 
 def relaxed_kl(
@@ -30,7 +23,9 @@ def relaxed_kl(
     if temperature == prior_temperature:
         return _equal_temperature_kl(logits - prior_logits)
     ratio = prior_temperature / temperature
-    standardised = ratio * noisy_logits(logits, num_samples) - prior_logits[..., None]
+    standardised = (
+        ratio * (logits[:, None] + logistic_noise(logits, num_samples)) - prior_logits[..., None]
+    )
     cross_entropy = -(F.logsigmoid(standardised) + F.logsigmoid(-standardised)).mean(dim=1)
     return cross_entropy - math.log(ratio) - 2  # the standard logistic's entropy is 2
 

@@ -24,7 +24,9 @@ class FreePosterior(nn.Module):
         nn.init.zeros_(self.residual)
 
     def inside(self, support: Support) -> Tensor:
-        residual = self.residual.index_select(0, support.slots.to(self.residual.device))
+        residual: Tensor = self.residual
+        if len(residual) > len(support.fixed_keys):  # only candidates are out of order
+            residual = residual.index_select(0, support.slots.to(residual.device))
         return support.prior_logits(residual) + residual
 
     def outside(self, support: Support, keys: Keys) -> Tensor:

@@ -7,32 +7,26 @@ Shapes: logits are (P,), and samples (P, S). Everything stays in logits, because
 such as σ(−20) does not survive float32.
 """
 
-import math
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from dgl_gsl.ops.bernoulli import relax
 
-def noisy_logits(
-    logits: Tensor, num_samples: int, generator: torch.Generator | None = None
+
+def sample_edges(
+    logits: Tensor, count: int, temperature: float | None, generator: torch.Generator | None = None
 ) -> Tensor:
-    """τ B: the logits plus logistic noise."""
-    uniform = torch.rand(
-        len(logits), num_samples, dtype=logits.dtype, device=logits.device, generator=generator
-    )
-    # torch.rand can return exactly 0.
-    return logits[:, None] + uniform.logit_(eps=torch.finfo(logits.dtype).eps / 2)
+    """Relaxed samples, or hard ones if the `temperature` is None."""
+    noise = logistic_noise(logits, count, generator)
+    if temperature is None:
+        return (logits[:, None] + noise > 0).to(logits.dtype)
+    return relax(logits, noise, temperature)
 
 
-def relax(noisy: Tensor, temperature: float) -> Tensor:
-    """Weights too small to change a degree become 0, which the sparse passes skip."""
-    negligible = math.log(torch.finfo(noisy.dtype).eps)
-    return F.threshold(noisy / temperature, negligible, -math.inf).sigmoid()
-
-
-def harden(noisy: Tensor) -> Tensor:
-    return (noisy > 0).to(noisy.dtype)
+def logistic_noise(logits: Tensor, count: int, generator: torch.Generator | None = None) -> Tensor:
+    uniform = logits.new_empty(len(logits), count).uniform_(generator=generator)
+    return uniform.logit_(eps=torch.finfo(logits.dtype).eps / 2)  # a draw can be exactly 0
 
 
 def log_probability(logits: Tensor, hard: Tensor) -> Tensor:

@@ -76,7 +76,7 @@ class SupervisedObjective:
     def loss(self, optimizer: torch.optim.Optimizer) -> Tensor:
         nodes = self.problem.train_nodes
         labels = self.problem.labels[nodes]
-        return -log_likelihood(self._logits()[nodes, None], labels).sum() / len(nodes)
+        return -log_likelihood(self._logits()[:, None], nodes, labels).sum() / len(nodes)
 
     def predict(self, final: bool) -> Tensor:
         return class_probabilities(self._logits(), self.problem.multilabel)

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from dgl_gsl.errors import TrainingError
+from dgl_gsl.errors import TrainingError, require_known
 from dgl_gsl.training.objectives import Objective
 from dgl_gsl.training.validation import Validation
 
@@ -46,6 +47,7 @@ def fit(
     lr: float,
     weight_decay: float = 0.0,
     patience: int = 0,
+    precision: str = "float32",
     rival: Fit | None = None,
     on_epoch: Callable[[Epoch], None] | None = None,
 ) -> Fit:
@@ -53,16 +55,20 @@ def fit(
 
     Training stops once `patience` epochs (0: never) improve neither the metric nor the log loss.
     It also stops if, at a multiple of 40 epochs, it is 3 points behind where its `rival` then was.
-    With no validation nodes, the last epoch is kept.
+    With no validation nodes, the last epoch is kept. A `precision` of "bfloat16" autocasts the
+    loss; predictions are always made in full precision.
     """
+    require_known("precision", precision, ("float32", "bfloat16"))
     model, optimizer = objective.model, _adam(objective, lr, weight_decay)
+    device_type, is_mixed = next(model.parameters()).device.type, precision == "bfloat16"
     history: list[Epoch] = []
     best: Epoch | None = None
     least_log_loss, last_gain = math.inf, 0
     for number in range(1, epochs + 1):
         model.train()
         optimizer.zero_grad()
-        loss = objective.loss(optimizer)
+        with torch.autocast(device_type, torch.bfloat16) if is_mixed else nullcontext():
+            loss = objective.loss(optimizer)
         loss.backward()
         optimizer.step()
         probabilities = _predict(objective, final=False)

@@ -49,6 +49,7 @@ GRAPHS = {
 }
 
 
+@pytest.mark.usefixtures("either_path")
 @pytest.mark.parametrize("kind", GRAPHS)
 @pytest.mark.parametrize("form", ["gated", "sum", "joint"])
 @pytest.mark.parametrize(("kernel", "heads"), [("simple", 1), ("simple", 3), ("advanced", 2)])
@@ -65,6 +66,46 @@ def test_the_model_equals_the_dense_formula(kernel, heads, form, kind):
     dense.assert_same_value_and_gradient(
         model(graph, feat, *weights), model.output(z), [feat, *weights, *model.parameters()]
     )
+
+
+@pytest.mark.usefixtures("either_path")
+@pytest.mark.parametrize(("width", "heads"), [(1, 1), (16, 4), (70, 2), (256, 1)])
+def test_a_layer_equals_the_dense_formula_at_any_width(width, heads):
+    graph = dgl.rand_graph(33, 100)
+    layer, z = dense.randomised(DIFFormerConv(width, width, heads, tau=0.3)), dense.leaf(33, width)
+    expected = dense_layer(layer, z, "simple", "gated", graph, None)
+    dense.assert_same_value_and_gradient(layer(graph, z), expected, [z, *layer.parameters()])
+
+
+def test_zero_queries_and_keys_equal_the_dense_formula():
+    layer, z = dense.randomised(DIFFormerConv(4, 4, tau=0.3)), dense.leaf(7, 4)
+    z.data[2] = layer.query.bias.data[:] = layer.key.bias.data[:] = 0
+    expected = dense_layer(layer, z, "simple", "gated", None, None)
+    dense.assert_same_value_and_gradient(layer(None, z), expected, [z, *layer.parameters()])
+
+
+def test_float32_keeps_its_digits_on_a_large_graph():
+    graph, feat = dgl.rand_graph(20_000, 60_000), torch.randn(20_000, 8) + 1
+    model, found = dense.randomised(DIFFormer(8, 32, 3)), []
+    for dtype in (torch.float64, torch.float32):
+        out = model.to(dtype)(graph, feat.to(dtype))
+        found.append([out, *torch.autograd.grad(out.square().mean(), list(model.parameters()))])
+    for exact, rounded in zip(*found, strict=True):
+        assert (exact - rounded).norm() < 2e-3 * exact.norm()
+
+
+@pytest.mark.parametrize("kind", ["unweighted", "batch"])
+def test_second_derivatives_are_right(kind):
+    model, graph = dense.randomised(DIFFormer(2, 3, 2, 2, 2)).train(), GRAPHS[kind]()
+
+    def with_one_mask(feat):
+        with torch.random.fork_rng():
+            torch.manual_seed(1)
+            return model(graph, feat)
+
+    feat = dense.leaf(graph.num_nodes(), 2)
+    assert torch.autograd.gradcheck(with_one_mask, feat)
+    assert torch.autograd.gradgradcheck(with_one_mask, feat, fast_mode=True)
 
 
 def test_a_lone_layer_can_change_the_width():

@@ -75,6 +75,7 @@ class Case:
         assert error[of_edges].norm() < 0.05 * expected[of_edges].norm()
 
 
+@pytest.mark.usefixtures("either_path")
 @pytest.mark.parametrize("kl", ["discrete", "relaxed"])
 @pytest.mark.parametrize("posterior", ["free", "smooth"])
 def test_the_loss_equals_the_dense_models(posterior, kl):
@@ -92,6 +93,7 @@ def test_the_loss_equals_the_dense_models(posterior, kl):
     )
 
 
+@pytest.mark.usefixtures("either_path")
 @pytest.mark.parametrize("network", ["pagerank", "separate", "gcn", "mlp"])
 def test_each_network_equals_its_dense_formula(network):
     case = Case(dense.awkward_graph(), network=network, bias=True, num_samples=1)
@@ -109,6 +111,26 @@ def test_each_network_equals_its_dense_formula(network):
         z = 0.85 * normalised @ z + 0.15 * h
     ours = case.model(case.feat)[:, 0]
     dense.assert_same_value_and_gradient(ours, z, [case.feat, *case.model.parameters()])
+
+
+@pytest.mark.usefixtures("either_path")
+def test_leaving_out_negligible_pairs_changes_no_value_or_gradient():
+    case = Case(dense.awkward_graph(), beta=0)
+    off = 30.0 * (torch.arange(len(case.logits)) % 3 > 0)
+    case.model.edges.posterior.residual.data[case.model.edges.support.slots] -= off
+    case.logits = case.logits - off
+    expected = -case.fits(case.relaxed(case.seeded_noise(3))).mean() / case.mask.sum()
+    ours = case.model.loss(case.feat, case.labels, case.mask)
+    dense.assert_same_value_and_gradient(ours, expected, list(case.model.parameters()))
+
+
+def test_the_default_penalty_weakens_on_dense_graphs():
+    def default_on(graph):
+        return VGCN(graph, torch.randn(101, 2), 4, 2, network="pagerank").consistency
+
+    assert default_on(dgl.graph(([0], [100]))) == 1
+    complete = dgl.graph(tuple(torch.ones(101, 101).nonzero().T))
+    assert default_on(complete) == pytest.approx(10 / 90, rel=0.01)
 
 
 def test_the_consistency_penalty_equals_its_formula_after_warming_up():

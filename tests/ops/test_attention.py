@@ -10,10 +10,10 @@ from tests import dense
 KERNELS = [("simple", 1.0), ("simple", 0.3), ("advanced", 1.0)]
 
 
-def check_against_dense(kernel, slope, sizes):
+def check_against_dense(kernel, slope, sizes, width=3):
     sizes = torch.tensor(sizes)
     owner = torch.repeat_interleave(sizes)
-    q, k, v = (dense.leaf(len(owner), 2, 3) for _ in range(3))
+    q, k, v = (dense.leaf(len(owner), 2, width) for _ in range(3))
     q.data[0] = k.data[-1] = 0
     omega = torch.stack([dense.omega(q[:, h], k[:, h], kernel, slope) for h in range(2)], dim=1)
     omega = omega * (owner[:, None, None] == owner)
@@ -22,10 +22,21 @@ def check_against_dense(kernel, slope, sizes):
     dense.assert_same_value_and_gradient(ours, expected, (q, k, v))
 
 
+@pytest.mark.usefixtures("either_path")
 @pytest.mark.parametrize(("kernel", "slope"), KERNELS)
 @pytest.mark.parametrize("sizes", [[1], [1100], [600, 3, 520]], ids=str)
-def test_sums_match_the_dense_formula_across_tiles(kernel, slope, sizes):
+def test_sums_match_the_dense_formula_across_tiles(kernel, slope, sizes, monkeypatch):
+    monkeypatch.setattr("dgl_gsl.ops.sigmoid_product._PLAIN_TILE", 512)
     check_against_dense(kernel, slope, sizes)
+
+
+@pytest.mark.parametrize("width", [1, 64, 130])
+def test_the_advanced_kernel_is_exact_to_rounding_at_any_width(width):
+    check_against_dense("advanced", 1.0, [150], width)
+    q = torch.randn(150, 1, width)
+    ours = attention_sums(make_kernel("advanced"), q, q, q)[1].flatten()
+    expected = dense.omega(q[:, 0].double(), q[:, 0].double(), "advanced").sum(dim=1)
+    torch.testing.assert_close(ours.double(), expected, rtol=2e-6, atol=0)
 
 
 @given(st.sampled_from(KERNELS), st.lists(st.integers(0, 20), min_size=1, max_size=8).filter(sum))

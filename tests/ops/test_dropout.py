@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from dgl_gsl.ops.constant import constant
-from dgl_gsl.ops.dropout import dropout, dropout_linear
+from dgl_gsl.ops.dropout import dropout, dropout_linear, encode_features
 from tests import dense
 
 
@@ -31,24 +31,45 @@ def test_torchs_seed_governs_dropout():
 
 
 @pytest.mark.parametrize("density", [0.0, 0.02, 1.0])
-def test_dropout_linear_matches_the_dense_formula(density):
+def test_encoding_matches_the_dense_formula(density):
     x = torch.randn(50, 200, dtype=torch.float64) * (torch.rand(50, 200) < density)
     x[0, 0] = 1
     x[3] = 0
     weight = dense.leaf(6, 200)
     torch.manual_seed(1)
-    dropped = dropout_linear(x, torch.eye(200, dtype=torch.float64), 0.25)
+    dropped = encode_features(x, torch.eye(200, dtype=torch.float64), 0.25)
     torch.manual_seed(1)
-    ours = dropout_linear(x, weight, 0.25)
+    ours = encode_features(x, weight, 0.25)
     torch.testing.assert_close(dropped, x * (dropped != 0) / 0.75)
     torch.testing.assert_close(ours, dropped @ weight.T)
-    unchanged = dropout_linear(x, weight, 0.25, training=False)
+    unchanged = encode_features(x, weight, 0.25, training=False)
     dense.assert_same_value_and_gradient(unchanged, x @ weight.T, [weight])
+
+
+@pytest.mark.usefixtures("either_path")
+@pytest.mark.parametrize("relu", [False, True])
+@pytest.mark.parametrize("rate", [0, 0.3])
+def test_dropout_linear_is_dropout_then_a_linear_map(rate, relu):
+    x, weight, bias = dense.leaf(9, 2, 6), dense.leaf(4, 6), dense.leaf(4)
+    torch.manual_seed(1)
+    dropped = dropout(x, rate, relu=relu)
+    torch.manual_seed(1)
+    ours = dropout_linear(x, weight, rate, bias=bias, relu=relu)
+    masked = (x.relu() if relu else x) * (dropped != 0) / (1 - rate)
+    dense.assert_same_value_and_gradient(dropped, masked, [x])
+    dense.assert_same_value_and_gradient(ours, masked @ weight.T + bias, [x, weight, bias])
+
+
+def test_a_large_result_can_be_changed_in_place():
+    x = torch.ones(1 << 21, requires_grad=True)
+    out = dropout(x, 0.5)
+    out.mul_(3).sum().backward()
+    assert x.grad.equal(out)
 
 
 def test_nothing_about_a_tensor_is_remembered_after_its_constant_block():
     x, weight = torch.eye(50), torch.randn(3, 50)
     with constant(x):
-        torch.testing.assert_close(dropout_linear(x, weight, 0), weight.T)
+        torch.testing.assert_close(encode_features(x, weight, 0), weight.T)
     x.numpy()[:] *= 2
-    torch.testing.assert_close(dropout_linear(x, weight, 0), 2 * weight.T)
+    torch.testing.assert_close(encode_features(x, weight, 0), 2 * weight.T)

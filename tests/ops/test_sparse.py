@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import weakref
 
 import dgl
 import numpy as np
@@ -10,38 +11,67 @@ from hypothesis import strategies as st
 
 from dgl_gsl.ops.overlap import adamic_adar
 from dgl_gsl.ops.pairs import count_pairs, decode, graph_of
-from dgl_gsl.ops.propagation import Adjacency, pagerank, with_self_loops
-from dgl_gsl.ops.sparse import edge_dots, plain_edge_dots, plain_weighted_sum, weighted_sum
+from dgl_gsl.ops.patterns import Pattern
+from dgl_gsl.ops.propagation import adjacency_of, with_self_loops
+from dgl_gsl.ops.sparse import SparseMatrix, entry_dots
 from tests import dense
 
 
-@pytest.mark.parametrize("idtype", [torch.int32, torch.int64])
-@pytest.mark.parametrize("implementation", [weighted_sum, plain_weighted_sum])
-def test_weighted_sum_matches_the_dense_formula(implementation, idtype):
-    graph = dense.awkward_graph(idtype)
-    # As many samples as columns: the shape at which broadcasting mistakes are silent.
-    x, weight = dense.leaf(dense.NODES, 3, 3), dense.leaf(graph.num_edges(), 3)
-    weight.data[2] = 0
-    expected = torch.stack([dense.adjacency(graph, weight[:, s]) @ x[:, s] for s in range(3)], 1)
-    dense.assert_same_value_and_gradient(implementation(graph, x, weight), expected, (x, weight))
+def awkward_pattern(mirrored):
+    return Pattern(dense.TARGET, dense.SOURCE, (dense.NODES, dense.NODES), mirrored)
 
 
-@pytest.mark.parametrize("implementation", [edge_dots, plain_edge_dots])
-def test_edge_dots_match_the_dense_formula(implementation):
-    x, y = dense.leaf(dense.NODES, 2, 4), dense.leaf(dense.NODES, 2, 4)
-    expected = torch.einsum("jsf,isf->jis", x, y)[dense.SOURCE, dense.TARGET]
-    ours = implementation(dense.awkward_graph(), x, y)
+@pytest.mark.usefixtures("either_path")
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("width", [1, 3, 64, 70])
+@pytest.mark.parametrize(("of_x", "of_values", "of_initial"), [(3, 3, 3), (1, 3, 1), (3, 1, 3)])
+def test_the_product_matches_the_dense_formula(mirrored, width, of_x, of_values, of_initial):
+    # As many samples as columns is the shape at which broadcasting mistakes are silent.
+    x, initial = dense.leaf(dense.NODES, of_x, width), dense.leaf(dense.NODES, of_initial, width)
+    values = dense.leaf(len(dense.SOURCE), of_values)
+    values.data[2] = 0
+    a = torch.stack([dense.adjacency(dense.awkward_graph(), v) for v in values.T])
+    expected = initial + ((a + a.mT if mirrored else a) @ x.transpose(0, 1)).transpose(0, 1)
+    ours = SparseMatrix(awkward_pattern(mirrored), values).times(x, initial)
+    dense.assert_same_value_and_gradient(ours, expected, (x, values, initial))
+
+
+@pytest.mark.usefixtures("either_path")
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize(("of_x", "width"), [(2, 1), (2, 4), (1, 1), (1, 130)])
+def test_entry_dots_match_the_dense_formula(mirrored, of_x, width):
+    x, y = dense.leaf(dense.NODES, of_x, width), dense.leaf(dense.NODES, 2, width)
+    every = torch.einsum("jsf,isf->jis", x.expand_as(y), y)
+    expected = (every + every.transpose(0, 1) if mirrored else every)[dense.SOURCE, dense.TARGET]
+    ours = entry_dots(awkward_pattern(mirrored), x, y)
     dense.assert_same_value_and_gradient(ours, expected, (x, y))
 
 
-@pytest.mark.parametrize("implementation", [weighted_sum, plain_weighted_sum])
-def test_weighted_sum_starts_from_its_initial_value(implementation):
+def test_inputs_too_large_for_the_cache_match_the_dense_formula():
+    graph = dgl.rand_graph(2100, 9000)
+    x, weight = dense.leaf(2100, 1, 256), dense.leaf(9000, positive=True)
+    expected = dense.looped(graph, weight) @ x[:, 0]
+    ours = adjacency_of(graph, weight, like=x).multiply(x)[:, 0]
+    dense.assert_same_value_and_gradient(ours, expected, (x, weight))
+
+
+def test_what_is_known_of_a_graph_follows_its_changes():
+    graph, x = dgl.graph(([0], [1]), num_nodes=3), dense.leaf(3, 1, 2)
+    with torch.inference_mode():
+        adjacency_of(graph, None, like=x).propagate(x)
+    for _ in range(2):
+        ours = adjacency_of(graph, None, like=x).propagate(x)[:, 0]
+        expected = dense.normalised(dense.looped(graph)) @ x[:, 0]
+        dense.assert_same_value_and_gradient(ours, expected, [x])
+        graph.add_edges([1], [2])
+
+
+def test_what_is_known_of_a_graph_is_freed_with_it():
     graph = dense.awkward_graph()
-    x, initial = dense.leaf(dense.NODES, 1, 3), dense.leaf(dense.NODES, 1, 3)
-    weight = dense.leaf(graph.num_edges(), 1)
-    expected = initial + (dense.adjacency(graph, weight[:, 0]) @ x[:, 0])[:, None]
-    ours = implementation(graph, x, weight, initial)
-    dense.assert_same_value_and_gradient(ours, expected, (x, weight, initial))
+    known = weakref.ref(adjacency_of(graph, None, like=torch.ones(1)))
+    assert known() is adjacency_of(graph, None, like=torch.ones(1))
+    del graph
+    assert known() is None
 
 
 def test_pagerank_matches_the_dense_formula():
@@ -50,7 +80,9 @@ def test_pagerank_matches_the_dense_formula():
     z = x[:, 0]
     for _ in range(4):
         z = 0.8 * dense.normalised(dense.looped(graph, weight[:, 0])) @ z + 0.2 * x[:, 0]
-    dense.assert_same_value_and_gradient(pagerank(graph, weight, x, 4, 0.2)[:, 0], z, (x, weight))
+    dense.assert_same_value_and_gradient(
+        adjacency_of(graph, weight, x).pagerank(x, 4, 0.2)[:, 0], z, (x, weight)
+    )
 
 
 @pytest.mark.parametrize(("density", "tolerance"), [(0.05, 1e-9), (0.6, 0.4)])
@@ -67,7 +99,7 @@ def test_adamic_adar_is_exact_below_the_hub_bound_and_close_above(density, toler
 def test_second_derivatives_are_right():
     graph = dense.awkward_graph()
     inputs = dense.leaf(dense.NODES, 1, 2), dense.leaf(graph.num_edges(), 1)
-    assert torch.autograd.gradgradcheck(lambda x, w: weighted_sum(graph, x, w), inputs)
+    assert torch.autograd.gradgradcheck(lambda x, w: adjacency_of(graph, w, x).multiply(x), inputs)
 
 
 @given(st.integers(1, 300), st.integers(0, 900), st.booleans(), st.integers(0, 99))
@@ -76,7 +108,7 @@ def test_propagation_matches_the_dense_formula_on_any_graph(nodes, edges, weight
     graph = dgl.graph(tuple(torch.randint(nodes, (2, edges))), num_nodes=nodes)
     x, weight = dense.leaf(nodes, 4), dense.leaf(edges, positive=True)
     used = weight if weighted else None
-    ours = Adjacency(graph, used, like=x).propagate(x[:, None])[:, 0]
+    ours = adjacency_of(graph, used, like=x).propagate(x[:, None])[:, 0]
     expected = dense.normalised(dense.looped(graph, used)) @ x
     dense.assert_same_value_and_gradient(ours, expected, (x, weight))
 
@@ -85,8 +117,8 @@ def test_adding_self_loops_changes_nothing():
     graph = dense.awkward_graph()
     x, weight = dense.leaf(dense.NODES, 1, 2), dense.leaf(graph.num_edges(), positive=True)
     torch.testing.assert_close(
-        Adjacency(*with_self_loops(graph, weight), like=x).propagate(x),
-        Adjacency(graph, weight, like=x).propagate(x),
+        adjacency_of(*with_self_loops(graph, weight), like=x).propagate(x),
+        adjacency_of(graph, weight, like=x).propagate(x),
     )
 
 
@@ -94,7 +126,7 @@ def test_all_zero_weights_give_finite_values_and_gradients():
     graph = dense.awkward_graph()
     weight = torch.zeros(graph.num_edges(), requires_grad=True)
     x = torch.randn(dense.NODES, 1, 2)
-    out = Adjacency(graph, weight, like=x).propagate(x)
+    out = adjacency_of(graph, weight, like=x).propagate(x)
     out.sum().backward()
     assert out.isfinite().all()
     assert weight.grad.isfinite().all()

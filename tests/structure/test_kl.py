@@ -4,8 +4,9 @@ import pytest
 import torch
 from scipy import integrate, stats
 
-from dgl_gsl.structure.kl import discrete_kl, relaxed_kl
-from dgl_gsl.structure.sampling import noisy_logits, relax
+from dgl_gsl.ops.bernoulli import discrete_kl
+from dgl_gsl.structure.kl import relaxed_kl
+from dgl_gsl.structure.sampling import sample_edges
 from tests import dense
 
 LOGITS = [(0.3, -1.0), (2.0, 2.0), (2.001, 2.0), (1.02, 1.0), (-20.0, 0.0), (4.0, -11.5)]
@@ -23,6 +24,7 @@ def integrated_slope(logit, *others):
     return (integrated_kl(logit + 1e-3, *others) - integrated_kl(logit - 1e-3, *others)) / 2e-3
 
 
+@pytest.mark.usefixtures("either_path")
 def test_discrete_kl_equals_the_sum_over_all_graphs():
     logits, prior_logits = dense.leaf(6), 4 * torch.randn(6, dtype=torch.float64)
     graphs = torch.tensor(list(itertools.product([0.0, 1.0], repeat=6)), dtype=torch.float64)
@@ -64,14 +66,12 @@ def test_extreme_logits_give_finite_values_and_gradients():
     logits = torch.tensor([-300.0, -20.0, 0.0, 300.0], requires_grad=True)
     prior = torch.zeros(4)
     total = discrete_kl(logits, prior) + relaxed_kl(logits, prior, 0.1, 0.1, 1)
-    total = (
-        total + relaxed_kl(logits, prior, 0.5, 0.1, 3) + relax(noisy_logits(logits, 1), 0.1)[:, 0]
-    )
+    total = total + relaxed_kl(logits, prior, 0.5, 0.1, 3) + sample_edges(logits, 1, 0.1)[:, 0]
     total.sum().backward()
     assert total.isfinite().all()
     assert logits.grad.isfinite().all()
 
 
 def test_relaxed_samples_follow_the_logistic_law():
-    weights = relax(noisy_logits(torch.tensor([0.7], dtype=torch.float64), 20_000), 0.8)[0]
+    weights = sample_edges(torch.tensor([0.7], dtype=torch.float64), 20_000, 0.8)[0]
     assert stats.kstest(weights.logit(), stats.logistic(0.7 / 0.8, 1 / 0.8).cdf).pvalue > 0.01

@@ -86,8 +86,9 @@ def test_the_smooth_posterior_ranks_the_pool():
     distribution.posterior.bias.data[7] = 10
     for _ in range(20):
         distribution.refresh()
-    assert distribution.support.pairs.graph.in_degrees().argmax() == 7
-    assert distribution.support.pairs.graph.in_degrees(7) > 30
+    degrees = distribution.posterior_graph().in_degrees()
+    assert degrees.argmax() == 7
+    assert degrees[7] >= 30
 
 
 def test_the_kl_outside_the_support_is_unbiased():

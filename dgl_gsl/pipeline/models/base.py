@@ -55,7 +55,8 @@ class ModelSettings(BaseModel):
     layers: PositiveInt = 2
     dropout: Rate | None = None
     input_dropout: Rate | None = None
-    scaling: Literal["auto", "standard", "unit", "sum", "none"] = "auto"
+    scaling: Literal["auto", "standard", "typical", "unit", "sum", "none"] = "auto"
+    precision: Literal["float32", "bfloat16"] = "float32"
 
     @abstractmethod
     def build(self, problem: Problem) -> Objective:

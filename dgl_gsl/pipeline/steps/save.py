@@ -8,7 +8,7 @@ from safetensors.torch import save
 
 from dgl_gsl.pipeline import run_folder
 from dgl_gsl.pipeline.result import identity, result_record
-from dgl_gsl.pipeline.run_tables import run_tables
+from dgl_gsl.pipeline.run_tables import run_tables, write_csv
 from dgl_gsl.pipeline.state import State
 
 
@@ -26,7 +26,7 @@ class Save:
         tensors = state.require("model").state_dict()
         weights = save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()})
         writers: dict[str, run_folder.Writer] = {
-            name: partial(table.to_csv, index=False) for name, table in run_tables(state).items()
+            name: partial(write_csv, table) for name, table in run_tables(state).items()
         }
         writers["weights.safetensors"] = lambda path: path.write_bytes(weights)
         run_folder.write(self.folder, writers, result_record(state))

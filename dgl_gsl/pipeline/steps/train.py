@@ -89,7 +89,9 @@ class Train:
             f"seed {state.seed}",
         )
         settings, validation = contender.settings, problem.validation
-        schedule = settings.model_dump(include={"epochs", "lr", "weight_decay", "patience"})
+        schedule = settings.model_dump(
+            include={"epochs", "lr", "weight_decay", "patience", "precision"}
+        )
         contender.objective.model.to(self.device)
         title = " ".join(filter(None, words))
         with epoch_bar(title, settings.epochs, self.progress) as on_epoch:

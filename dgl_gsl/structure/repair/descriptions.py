@@ -8,16 +8,16 @@ random unlinked pair is, which is what lets the share of fakes be estimated.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import dgl
 import numpy as np
 import torch
 from torch import Tensor
 
-from dgl_gsl.ops.neighbours import unit_rows
 from dgl_gsl.ops.overlap import adamic_adar
-from dgl_gsl.ops.pairs import Keys, one_way_graph_of
+from dgl_gsl.ops.pairs import Keys
+from dgl_gsl.ops.patterns import Pattern
 from dgl_gsl.ops.propagation import PairGraph, steps_to_spread
-from dgl_gsl.ops.sparse import edge_dots, pair_dots
+from dgl_gsl.ops.sparse import entry_dots, pair_dots
+from dgl_gsl.ops.unit_rows import unit_rows
 
 COLUMNS = (
     "feature cosine",
@@ -57,7 +57,9 @@ class BelievedGraph:
 
     def smooth(self, embedding: Tensor, kept: Tensor | float = 1.0) -> Tensor:
         steps = steps_to_spread(self.pairs.num_nodes, float(self.weights.sum()), _SMOOTHING_STEPS)
-        spread = self.pairs.pagerank(kept * self.weights, embedding[:, None], steps, _TELEPORT)
+        spread = self.pairs.adjacency(kept * self.weights).pagerank(
+            embedding[:, None], steps, _TELEPORT
+        )
         return unit_rows(spread[:, 0])
 
 
@@ -72,7 +74,7 @@ class Describer:
         self._cosines = [pair_dots(x, queries) for x in (features, self._narrow)]
         fold = self._fold_of(queries)
         self._members = [np.flatnonzero(fold == index) for index in range(folds)]
-        self._graphs = [one_way_graph_of(queries[rows], len(features)) for rows in self._members]
+        self._patterns = [Pattern.of_pairs(queries[rows], len(features)) for rows in self._members]
 
     def __call__(self, believed: BelievedGraph, fakeness: Tensor, believe: Believe) -> Tensor:
         """A row of `COLUMNS` for each query. `fakeness` holds the doubt in each observed pair."""
@@ -85,7 +87,7 @@ class Describer:
         fold = torch.from_numpy(self._fold_of(pairs.keys))
         is_observed = torch.arange(len(fold)) < count
         fakeness = torch.cat([fakeness, torch.zeros(len(fold) - count)])
-        for index, (members, queries) in enumerate(zip(self._members, self._graphs, strict=True)):
+        for index, (members, queries) in enumerate(zip(self._members, self._patterns, strict=True)):
             kept = (fold != index).float()
             beliefs = believe(kept)
             # A candidate may have been found through the very edge that is left out.
@@ -103,7 +105,7 @@ class Describer:
 
     def _columns(
         self,
-        queries: dgl.DGLGraph,
+        queries: Pattern,
         around: Tensor,
         smoothed: Tensor,
         beliefs: Tensor,
@@ -111,9 +113,9 @@ class Describer:
         suspects: Tensor,
     ) -> Tensor:
         def dots(x: Tensor, y: Tensor) -> Tensor:
-            return edge_dots(queries, x[:, None], y[:, None])[:, 0]
+            return entry_dots(queries, x[:, None], y[:, None])[:, 0]
 
-        ends = torch.stack(queries.edges())
+        ends = torch.stack([queries.rows, queries.columns]).long()
         across = torch.stack([dots(self._narrow, around), dots(around, self._narrow)])
         log_degrees, suspicion = degree.log()[ends], (0.05 + suspects).log()[ends]
         columns = [

@@ -21,9 +21,10 @@ from dgl_gsl.ops.features import (
     structural_features,
     tells_nodes_apart,
 )
-from dgl_gsl.ops.neighbours import EXACT_UP_TO_ROWS, neighbour_pairs, unit_rows
+from dgl_gsl.ops.neighbours import EXACT_UP_TO_ROWS, neighbour_pairs
 from dgl_gsl.ops.pairs import Keys, contains, count_pairs, distinct, graph_of, pairs_of
 from dgl_gsl.ops.propagation import PairGraph
+from dgl_gsl.ops.unit_rows import unit_rows
 from dgl_gsl.structure.candidates import best_per_node, two_hop_pairs, uniform_pairs
 from dgl_gsl.structure.repair.audit import EdgeAudit, FittedPrior
 from dgl_gsl.structure.repair.descriptions import Believe, BelievedGraph, Describer

@@ -1,0 +1,162 @@
+"""Vector registers for numba loops: up to `LANES` neighbouring numbers, handled as one value.
+
+Left to itself, the compiler keeps a row's running sum in memory and treats a narrow row number by
+number. With these, the sum stays in registers at any width. Arrays must be contiguous, a `place`
+counts from their first entry, and nothing past `count` entries is read or written.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+from numba.extending import models, register_model
+
+LANES = 64
+
+# Callers never pass an intrinsic's first parameter, which its declared type fails to say.
+intrinsic: Any = extending.intrinsic
+
+_INT = ir.IntType(32)
+_CACHE_LINE = 64
+
+
+class _Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+        number = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(number, LANES))
+
+
+@intrinsic
+def zeros(_: Any, array: Any) -> Any:
+    """Zeros in the precision of `array`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return ir.Constant(context.get_value_type(signature.return_type), None)
+
+    return _Lanes(array.dtype)(array), emit
+
+
+@intrinsic
+def load(_: Any, array: Any, place: Any, count: Any) -> Any:
+    """The lanes past `count` hold 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)
+        pointer = _address(context, builder, array, *arguments[:2])
+        pointer, count = builder.bitcast(pointer, vector.as_pointer()), arguments[2]
+        result = cgutils.alloca_once(builder, vector)
+        # Processors with no masked load should pay for one only in the last part of a row.
+        with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES))) as (full, part):
+            with full:
+                builder.store(builder.load(pointer, align=1), result)
+            with part:
+                operands = pointer, _INT(1), _first(builder, count), ir.Constant(vector, None)
+                name = f"masked.load.{_suffix(array)}.p0"
+                builder.store(_call(builder, name, vector, *operands), result)
+        return builder.load(result)
+
+    return _Lanes(array.dtype)(array, types.intp, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, place: Any, count: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer = _address(context, builder, array, *arguments[:2])
+        pointer, mask = builder.bitcast(pointer, arguments[3].type.as_pointer()), arguments[2]
+        operands = arguments[3], pointer, _INT(1), _first(builder, mask)
+        _call(builder, f"masked.store.{_suffix(array)}.p0", ir.VoidType(), *operands)
+
+    return types.void(array, types.intp, types.intp, lanes), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, place: Any, count: Any) -> Any:
+    """Start to fetch what `load` would read."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data, start, count = arguments
+        last = builder.sub(count, count.type(1))
+        for lane in range(0, LANES + 1, 8 * _CACHE_LINE // array.dtype.bitwidth):
+            lane = count.type(min(lane, LANES - 1))
+            offset = builder.select(builder.icmp_signed("<", lane, last), lane, last)
+            pointer = _address(context, builder, array, data, builder.add(start, offset))
+            pointer = builder.bitcast(pointer, cgutils.voidptr_t)
+            _call(builder, "prefetch.p0", ir.VoidType(), pointer, _INT(0), _INT(3), _INT(1))
+
+    return types.void(array, types.intp, types.intp), emit
+
+
+@intrinsic
+def add_product(_: Any, total: Any, lanes: Any, factor: Any) -> Any:
+    """total + lanes · factor, where the factor is a number or lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        by = arguments[2] if factor == lanes else _repeated(builder, arguments[2])
+        name = f"fmuladd.{_suffix(lanes)}"
+        return _call(builder, name, by.type, arguments[1], by, arguments[0])
+
+    return total(total, lanes, factor if factor == lanes else lanes.dtype), emit
+
+
+@intrinsic
+def add_up(_: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        number, name = arguments[0].type.element, f"vector.reduce.fadd.{_suffix(lanes)}"
+        return _call(builder, name, number, number(0), arguments[0], fastmath=("reassoc", "nsz"))
+
+    return lanes.dtype(lanes), emit
+
+
+@intrinsic
+def nonzero_bits(_: Any, lanes: Any) -> Any:
+    """An integer whose bit k says that lane k is not 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flags = builder.fcmp_unordered("!=", arguments[0], ir.Constant(arguments[0].type, None))
+        return builder.bitcast(flags, ir.IntType(LANES))
+
+    return types.uint64(lanes), emit
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The position of the lowest bit that is set."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.false_bit)
+
+    return types.int64(types.uint64), emit
+
+
+def _address(context: Any, builder: Any, array: Any, value: Any, place: Any) -> Any:
+    return builder.gep(context.make_array(array)(context, builder, value).data, [place])
+
+
+def _repeated(builder: Any, number: Any) -> Any:
+    vector = ir.Constant(ir.VectorType(number.type, LANES), None)
+    vector = builder.insert_element(vector, number, _INT(0))
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INT, LANES), None))
+
+
+def _first(builder: Any, count: Any) -> Any:
+    """The mask of the first `count` lanes."""
+    lanes = ir.Constant(ir.VectorType(_INT, LANES), list(range(LANES)))
+    return builder.icmp_signed("<", lanes, _repeated(builder, builder.trunc(count, _INT)))
+
+
+def _suffix(of: Any) -> str:
+    return f"v{LANES}f{of.dtype.bitwidth}"
+
+
+def _call(builder: Any, name: str, returns: Any, *operands: Any, **options: Any) -> Any:
+    kind = ir.FunctionType(returns, [operand.type for operand in operands])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}")
+    return builder.call(function, operands, **options)

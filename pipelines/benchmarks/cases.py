@@ -1,0 +1,118 @@
+"""What is timed against what. Unless a name says otherwise, models are 64 wide."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from dgl_gsl.data import Dataset, load
+
+# isort: split
+import contenders as c
+import stages
+from graphs import many_small, skewed
+from measure import Contender
+
+Source = Callable[[], Dataset]
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    data: Source
+    ours: Contender
+    peer: Contender | None = None
+    rounds: int = 3
+
+
+def all_cases(root: str | None, photo_file: str | None) -> dict[str, list[Case]]:
+    arxiv, cora = partial(load, "ogbn-arxiv", root), partial(load, "cora", root)
+    photo = [partial(load, photo_file)] if photo_file else []
+    small, large = partial(skewed, 100_000, 700_000), partial(skewed, 1_000_000, 7_000_000)
+    tiny = partial(skewed, 100, 100)
+
+    def transformers(name: str, data: Source, **options: Any) -> Case:
+        return Case(name, data, partial(c.difformer, **options), partial(c.sgformer, **options))
+
+    def against_gcn(name: str, data: Source, prior: float = 1e-5, **options: Any) -> Case:
+        ours = partial(c.vgcn, candidate_prior=prior, **options)
+        return Case(name, data, ours, partial(c.dgl_gcn, **options))
+
+    return {
+        "DIFFormer against SGFormer": [
+            transformers("arxiv", arxiv),
+            transformers("arxiv, inference", arxiv, training=False),
+            transformers("arxiv, 16 wide", arxiv, hidden=16),
+            transformers("arxiv, 256 wide", arxiv, hidden=256),
+            transformers("arxiv, 4 heads", arxiv, heads=4),
+            transformers("generated: 400k nodes, 1M pairs", partial(skewed, 400_000, 1_000_000)),
+            transformers("generated: 60k nodes, 2M pairs", partial(skewed, 60_000, 2_000_000)),
+            transformers("generated: a batch of 256 small graphs", partial(many_small, 256)),
+            *(transformers("Photo", data) for data in photo),
+            transformers("Cora", cora),
+            transformers("Cora, inference", cora, training=False),
+        ],
+        "DIFFormer against DGL's three-layer GCN": [
+            Case("arxiv", arxiv, c.difformer, partial(c.dgl_gcn, layers=3, dropout=0.2)),
+        ],
+        "The advanced kernel against its dense formula": [
+            Case(
+                "20,000 nodes",
+                partial(skewed, 20_000, 1),
+                c.advanced_kernel,
+                partial(c.advanced_kernel, dense=True),
+            ),
+        ],
+        "VGCN against DGL's two-layer GCN": [
+            against_gcn("arxiv", arxiv),
+            against_gcn("arxiv, no dropout", arxiv, dropout=0.0),
+            against_gcn("arxiv, candidates at a prior of 0.1", arxiv, prior=0.1),
+            against_gcn("arxiv, inference on the mean graph", arxiv, training=False),
+            *(against_gcn("Photo", data) for data in photo),
+            against_gcn("Cora", cora),
+        ],
+        "VGCN against the dense VGCN": [Case("Cora", cora, c.vgcn, c.dense_vgcn)],
+        "Whole runs on Cora": [
+            Case(
+                "default VGCN; 200 epochs of DGL's GCN",
+                cora,
+                partial(c.whole_run, model="vgcn"),
+                partial(c.plain_script, peer=c.dgl_gcn, epochs=200),
+            ),
+            Case(
+                "100 epochs of DIFFormer; as many of SGFormer",
+                cora,
+                partial(c.whole_run, model="difformer", layers=3, epochs=100),
+                partial(c.plain_script, peer=c.sgformer, epochs=100),
+            ),
+        ],
+        "Ten times the nodes and edges": [
+            Case(f"{name}, {size}", data, model)
+            for name, model in (("DIFFormer", c.difformer), ("VGCN", c.vgcn))
+            for size, data in (("100k nodes", small), ("1M nodes", large))
+        ],
+        "Around the training, on arxiv": [
+            Case("Loading from the cache", tiny, partial(stages.loading, source=arxiv)),
+            Case("`add:1.0`", arxiv, partial(stages.corrupting, spec="add:1.0")),
+            Case("Fitting the prior", arxiv, stages.fitting_the_prior, rounds=1),
+            Case("Evaluation", arxiv, stages.evaluating),
+            Case("Writing the run folder, with `edges.csv`", arxiv, stages.saving),
+        ],
+        "Start-up": [
+            Case("`--help`", tiny, partial(stages.command, words="--help")),
+            *(
+                Case(
+                    f"One epoch of `{model}` on digits{'' if compiled else ', compiling first'}",
+                    tiny,
+                    partial(
+                        stages.command,
+                        words=f"run digits --model {model} --set epochs=1",
+                        compiled=compiled,
+                    ),
+                    rounds=1,
+                )
+                for model in ("difformer", "vgcn")
+                for compiled in (True, False)
+            ),
+        ],
+    }

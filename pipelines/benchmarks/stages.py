@@ -1,0 +1,59 @@
+"""The parts of a run around its training, which have no peer."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from tempfile import TemporaryDirectory
+
+from dgl_gsl.data import Dataset
+from dgl_gsl.pipeline import Corrupt, Evaluate, Load, Save, State, Train
+from dgl_gsl.structure import fit_prior
+
+Work = Callable[[], object]
+
+
+def loading(data: Dataset, device: str, source: Callable[[], Dataset]) -> Work:
+    return source
+
+
+def corrupting(data: Dataset, device: str, spec: str) -> Work:
+    state = Load(data)(State(0))
+    return lambda: Corrupt(spec)(state)
+
+
+def fitting_the_prior(data: Dataset, device: str) -> Work:
+    split = data.choose_split(0)
+    return lambda: fit_prior(data.graph, data.features, data.labels, split.train, split.val)
+
+
+def evaluating(data: Dataset, device: str) -> Work:
+    state = _trained(data, device)
+    return lambda: Evaluate()(state)
+
+
+def saving(data: Dataset, device: str) -> Work:
+    state = Evaluate()(_trained(data, device))
+
+    def work() -> None:
+        with TemporaryDirectory() as folder:
+            Save(folder)(state)
+
+    return work
+
+
+def command(data: Dataset, device: str, words: str, compiled: bool = True) -> Work:
+    """`dgl-gsl words` in a new process. Unless `compiled`, no kernel is in the cache."""
+
+    def work() -> None:
+        with TemporaryDirectory() as folder:
+            variables = os.environ if compiled else os.environ | {"NUMBA_CACHE_DIR": folder}
+            program = [sys.executable, "-m", "dgl_gsl", *words.split()]
+            subprocess.run(program, cwd=folder, env=variables, capture_output=True, check=True)
+
+    return work
+
+
+def _trained(data: Dataset, device: str) -> State:
+    train = Train("vgcn", prior="fixed", network="gcn", epochs=1, device=device, progress=False)
+    return train(Load(data)(State(0)))

@@ -6,7 +6,9 @@ Each command imports its work when it runs, so that help and typing errors do no
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from io import StringIO
 from pathlib import Path
 from typing import NoReturn
 
@@ -25,7 +27,18 @@ def main(argv: Sequence[str] | None = None) -> None:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     with exit_on_error():
         arguments = _parse(sys.argv[1:] if argv is None else argv)
-        arguments.command(arguments)
+        with _only_the_first_worker_prints():
+            arguments.command(arguments)
+
+
+@contextmanager
+def _only_the_first_worker_prints() -> Iterator[None]:
+    """Under torchrun. Errors still reach stderr from every worker."""
+    if os.environ.get("RANK", "0") == "0" or "TORCHELASTIC_RUN_ID" not in os.environ:
+        yield
+    else:
+        with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
+            yield
 
 
 def _run(arguments: argparse.Namespace) -> None:
@@ -49,7 +62,10 @@ def _run(arguments: argparse.Namespace) -> None:
     train = Train(config, device=arguments.device)
     results, audit = [], ""
     for state in run_grid(load, [chain], [train], seeds, folder_for):
-        print(f"Saved to {state.folder}", file=sys.stderr)
+        print(
+            f"{'Finished earlier, in' if state.fit is None else 'Saved to'} {state.folder}",
+            file=sys.stderr,
+        )
         results.append(result_record(state))
         if state.audit is not None and not audit:
             summary = audit_summary(state.audit, results[-1]["audit"])
@@ -120,12 +136,16 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 
 def _add_shared(command: argparse.ArgumentParser, seeds: int, corrupt: str) -> None:
     add = command.add_argument
-    add("data", metavar="DATA", help="digits, cora, citeseer, pubmed, ogbn-*, or an .npz file")
+    add(
+        "data",
+        metavar="DATA",
+        help="digits, cora, citeseer, pubmed, ogbn-*, ogbg-mol*, or an .npz file",
+    )
     add("--corrupt", action="append", default=[], metavar="NAME:AMOUNT", help=corrupt)
     add("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE", help="see: list")
     add("--seed", type=int, default=0, help="the first seed (default: 0)")
     add("--seeds", type=int, default=seeds, metavar="N", help=f"how many (default: {seeds})")
     add("--split", type=int, metavar="K", help="stored split (default: seed mod splits)")
-    add("--metric", metavar="NAME", help="accuracy, rocauc or f1 (default: the data's)")
+    add("--metric", metavar="NAME", help="accuracy, rocauc, f1 or ap (default: the data's)")
     add("--root", type=Path, metavar="DIR", help="where named data is, or is downloaded to")
     add("--device", default="cpu", help="cpu (default), cuda or cuda:K")

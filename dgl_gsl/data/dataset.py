@@ -1,26 +1,30 @@
-"""The one dataset type: a graph whose nodes are to be classified."""
+"""The one dataset type: a graph whose nodes have labels, or many graphs with a label each."""
 
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import dgl
+import torch
 from torch import Tensor
 
 from dgl_gsl.data.arrays import Array, as_features, as_pairs
 from dgl_gsl.data.labels import as_labels
+from dgl_gsl.data.molecules import Molecules
 from dgl_gsl.data.splits import PARTS, Split, as_splits, draw_split
 from dgl_gsl.errors import DataError, SettingError, describe_unknown
 from dgl_gsl.ops.pairs import graph_of
 
-METRICS = ("accuracy", "rocauc", "f1")
+METRICS = ("accuracy", "rocauc", "f1", "ap")
+_INT32_PAIRS = range(5_000_000, 900_000_000)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     """Build one with `load` or `from_arrays`, which check it; vary it with `dataclasses.replace`.
 
-    graph: int64, with both directions of each pair and no loops, duplicates or ndata.
+    graph: both directions of each pair, and no loops, duplicates or ndata. Ids are int64, or
+        int32 from 5 million pairs up, as long as they fit.
     features: float32 [N, D] as they were given, or None.
     labels: int64 [N] class indices, −1 if unknown; or float32 [N, T] of 0 and 1, NaN if unknown.
     class_names: a name for each class, or for each of the T tasks.
@@ -28,6 +32,8 @@ class Dataset:
     metric: what the data is meant to be scored by.
     ogb_name: the name that OGB's evaluator knows the data by.
     note: what the data says about itself, to be shown beside its scores.
+    molecules: if set, labels and splits have a row for each graph, `graph` is their DGL batch, and
+        `features` holds the atoms' categories. With the metric rmse, the labels are any numbers.
     """
 
     name: str
@@ -39,6 +45,7 @@ class Dataset:
     metric: str = "accuracy"
     ogb_name: str | None = None
     note: str | None = None
+    molecules: Molecules | None = None
 
     @classmethod
     def from_arrays(
@@ -67,11 +74,14 @@ class Dataset:
             raise DataError(f"{where['metric']}: {describe_unknown('metric', metric, METRICS)}")
         labels, class_names = as_labels(labels, class_names, where["labels"])
         num_nodes = len(labels)
+        pairs = as_pairs(edges, num_nodes, where["edges"])
         return cls(
             name=name,
             features=as_features(features, num_nodes, where["features"]),
             splits=as_splits({"train": train, "val": val, "test": test}, labels, where),
-            graph=graph_of(as_pairs(edges, num_nodes, where["edges"]), num_nodes),
+            graph=graph_of(
+                pairs, num_nodes, torch.int32 if len(pairs) in _INT32_PAIRS else torch.int64
+            ),
             labels=labels,
             class_names=class_names,
             metric=metric or ("rocauc" if labels.ndim == 2 else "accuracy"),
@@ -79,7 +89,7 @@ class Dataset:
 
     @property
     def num_nodes(self) -> int:
-        return len(self.labels)
+        return len(self.labels) if self.molecules is None else self.graph.num_nodes()
 
     @property
     def num_classes(self) -> int:
@@ -90,11 +100,16 @@ class Dataset:
     def multilabel(self) -> bool:
         return self.labels.ndim == 2
 
+    @property
+    def regression(self) -> bool:
+        return self.metric == "rmse"
+
     def fingerprint(self) -> str:
         """A hash of the graph, features, labels and splits. Names play no part."""
         masks = [getattr(split, part) for split in self.splits for part in PARTS]
+        bonds = () if self.molecules is None else (self.molecules.bonds, self.molecules.atom_counts)
         digest = hashlib.sha256()
-        for tensor in (*self.graph.edges(), self.features, self.labels, *masks):
+        for tensor in (*self.graph.edges(), self.features, self.labels, *masks, *bonds):
             if tensor is not None:
                 digest.update(f"{tensor.dtype}{list(tensor.shape)}".encode())
                 digest.update(tensor.detach().cpu().numpy().ravel().data)

@@ -8,20 +8,16 @@ import torch
 
 from dgl_gsl.data.dataset import Dataset
 from dgl_gsl.data.keys import find_keys
-from dgl_gsl.data.ogb import SPLIT_NAMES, mean_over_edges
+from dgl_gsl.data.ogb import mean_over_edges
+from dgl_gsl.data.ogb_folders import SPLIT_NAMES
 from dgl_gsl.data.splits import PARTS, mask_of
 from dgl_gsl.errors import DataError
-from dgl_gsl.ops.checks import check_graph
+from dgl_gsl.ops.checks import check_graph, check_single_graph
 
 
 def from_graph(graph: dgl.DGLGraph, name: str = "graph", **given: Any) -> Dataset:
     """Take from `graph.ndata` each argument of `Dataset.from_arrays` that is not `given`."""
-    check_graph(graph)
-    if graph.batch_size > 1:
-        raise DataError(
-            f"{name} is a batch of {graph.batch_size} graphs, and a run would link them. Pass one, "
-            "or merge them with dgl.graph(batch.edges(), num_nodes=batch.num_nodes())."
-        )
+    check_single_graph(graph, name)
     keys = find_keys(list(graph.ndata), f"{name}, ndata", skip=["edges", *given])
     arrays = {role: graph.ndata[key] for role, key in keys.items()} | given
     for part in keys.keys() & PARTS:

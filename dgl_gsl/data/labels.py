@@ -21,7 +21,7 @@ def as_labels(labels: Array, names: Array | None, place: str) -> tuple[Tensor, t
     if array.size == len(array):
         encoded, values = _encode_classes(array.ravel(), place)
     else:
-        encoded, values = _encode_tasks(array, place), np.arange(array.shape[1])
+        encoded, values = encode_tasks(array, place), np.arange(array.shape[1])
     if not (encoded >= 0).any():
         raise DataError(f"{place}: no node has a label. Label some nodes of each class.")
     if len(values) < 2:
@@ -56,7 +56,7 @@ def _encode_classes(labels: np.ndarray, place: str) -> tuple[np.ndarray, np.ndar
     return classes, values
 
 
-def _encode_tasks(labels: np.ndarray, place: str) -> np.ndarray:
+def encode_tasks(labels: np.ndarray, place: str) -> np.ndarray:
     labels = as_numbers(labels, place)
     known = (labels == 0) | (labels == 1)
     bad = ~(known | np.isnan(labels) | (labels == -1))

@@ -5,7 +5,8 @@ import psutil
 from dgl_gsl.errors import DataError
 
 # At the peak, an edge exists as read, as a pair key with its temporaries, and in both directions.
-_BYTES_PER_EDGE = 96
+_BYTES_PER_EDGE = 56
+_BYTES_PER_NODE = 64
 
 
 def require_memory(needed_bytes: float, place: str) -> None:
@@ -17,8 +18,7 @@ def require_memory(needed_bytes: float, place: str) -> None:
         )
 
 
-def require_memory_for_graph(num_nodes: int, num_edges: int, width: int, place: str) -> None:
-    require_memory(
-        4 * num_nodes * width + _BYTES_PER_EDGE * num_edges,
-        f"{place} ({num_nodes:,} nodes, {num_edges:,} edges)",
-    )
+def require_memory_for_graph(num_nodes: int, num_edges: int, place: str) -> None:
+    """Features do not count, since large ones stay on disk."""
+    needed = _BYTES_PER_NODE * num_nodes + _BYTES_PER_EDGE * num_edges
+    require_memory(needed, f"{place} ({num_nodes:,} nodes, {num_edges:,} edges)")

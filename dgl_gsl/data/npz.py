@@ -18,6 +18,7 @@ from dgl_gsl.data.keys import find_keys
 from dgl_gsl.data.memory import require_memory
 from dgl_gsl.data.splits import PARTS
 from dgl_gsl.errors import DataError, GslError
+from dgl_gsl.ops.mapped import rows_per_chunk
 
 _CSR_PARTS = ("data", "indices", "indptr", "shape")
 _CSR_PREFIXES = {
@@ -67,6 +68,19 @@ class ArrayFile:
             member.read()  # the checksum is compared only at the end
         return array
 
+    def read_chunks(self, key: str) -> Iterator[np.ndarray]:
+        """A matrix in runs of rows, so that it need not fit in memory."""
+        if key in self.keys and not self.holds_objects(key):
+            with self._archive.open(self._members[key]) as member:
+                if np.lib.format.read_magic(member) == (1, 0):
+                    shape, by_column, dtype = np.lib.format.read_array_header_1_0(member)
+                    if len(shape) == 2 and not by_column and dtype.kind in "fiu":
+                        size = rows_per_chunk(shape[1]) * shape[1] * dtype.itemsize
+                        while chunk := member.read(size):
+                            yield np.frombuffer(chunk, dtype).reshape(-1, shape[1])
+                        return
+        yield self.read(key)
+
 
 @contextmanager
 def open_npz(path: Path) -> Iterator[ArrayFile]:
@@ -104,10 +118,11 @@ def read_npz(path: Path) -> Dataset:
 
 
 def write_npz(dataset: Dataset, path: Path) -> None:
-    edges = torch.stack(dataset.graph.edges(), dim=1)
+    source, target = (ids.numpy() for ids in dataset.graph.edges())
+    is_upward = source < target
     arrays: dict[str, Any] = {
         "node_labels": dataset.labels,
-        "edges": edges[edges[:, 0] < edges[:, 1]],
+        "edges": np.column_stack([source[is_upward], target[is_upward]]),
         "class_names": dataset.class_names,
         "metric": dataset.metric,
     }

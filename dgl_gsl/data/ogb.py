@@ -3,30 +3,28 @@
 OGB's own classes are not used: they prompt, can delete a folder, and do not count rows.
 """
 
-import os
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from textwrap import shorten
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from dgl_gsl.data.arrays import Array, as_integers, as_node_ids, as_numbers, refuse
-from dgl_gsl.data.cache import cached
+from dgl_gsl.data.cache import Spill, cached
 from dgl_gsl.data.dataset import Dataset
-from dgl_gsl.data.download import download_folder, require_files
 from dgl_gsl.data.memory import require_memory_for_graph
 from dgl_gsl.data.npz import open_npz
-from dgl_gsl.data.splits import PARTS, mask_of
-from dgl_gsl.data.tables import read_table, require_count
-
-SPLIT_NAMES = dict(zip(PARTS, ("train", "valid", "test"), strict=True))
-_NOTE_LENGTH = 200
+from dgl_gsl.data.ogb_folders import find_files, read_masks, read_note, split_files
+from dgl_gsl.data.tables import read_chunks, read_table, require_count
+from dgl_gsl.ops.mapped import is_large
 
 
 @dataclass(frozen=True)
 class OgbLoader:
-    """One ogbn-* dataset. The sizes are the published ones, used only before a download."""
+    """One ogbn-* dataset. The sizes are the published ones, for use before files are read."""
 
     name: str
     archive: str
@@ -38,26 +36,19 @@ class OgbLoader:
     binary: bool = False
 
     def __call__(self, root: Path) -> Dataset:
-        folder_name = self.name.replace("-", "_")
-        given_directly = root.name == folder_name and (root / "raw").is_dir()
-        folder = root if given_directly else root / folder_name
-        files = self._files()
-        if not folder.exists():
-            require_memory_for_graph(self.num_nodes, self.num_edges, self.width, self.name)
-            base = os.environ.get("DGL_GSL_OGB_URL") or "https://snap.stanford.edu/ogb/data"
-            url = f"{base.rstrip('/')}/nodeproppred/{self.archive}.zip"
-            download_folder(url, folder, list(files.values()))
-        sources = require_files(folder, list(files.values()))
-        paths = dict(zip(files, sources, strict=True))
-        dataset = cached(self.name, sources, lambda: self._read(paths))
-        return replace(dataset, ogb_name=self.name, note=_read_note(folder / "RELEASE_v1.txt"))
+        def check_size() -> None:
+            require_memory_for_graph(self.num_nodes, self.num_edges, self.name)
+
+        archive = f"nodeproppred/{self.archive}"
+        folder, paths = find_files(root, self.name, archive, self._files(), check_size)
+        dataset = cached(self.name, list(paths.values()), lambda spill: self._read(paths, spill))
+        return replace(dataset, ogb_name=self.name, note=read_note(folder))
 
     def _files(self) -> dict[str, str]:
-        splits = {part: f"split/{self.split}/{stem}.csv.gz" for part, stem in SPLIT_NAMES.items()}
         if self.binary:
             return dict.fromkeys(("edges", "features"), "raw/data.npz") | {
                 "labels": "raw/node-label.npz",
-                **splits,
+                **split_files(self.split),
             }
         return {
             "edges": "raw/edge.csv.gz",
@@ -65,47 +56,51 @@ class OgbLoader:
             "labels": "raw/node-label.csv.gz",
             "num_nodes": "raw/num-node-list.csv.gz",
             "num_edges": "raw/num-edge-list.csv.gz",
-            **splits,
+            **split_files(self.split),
         }
 
-    def _read(self, paths: dict[str, Path]) -> Dataset:
-        places = {role: str(path) for role, path in paths.items()}
-        arrays = self._read_binary(paths) if self.binary else self._read_csv(paths)
-        for part in PARTS:
-            ids = read_table(paths[part], columns=1)
-            arrays[part] = mask_of(ids, len(arrays["labels"]), places[part])
-        places["splits"] = str(paths["train"].parent)
-        return Dataset.from_arrays(self.name, **arrays, places=places)
+    def _read(self, paths: dict[str, Path], spill: Spill) -> Dataset:
+        arrays = (self._read_binary if self.binary else self._read_csv)(paths, spill)
+        masks, places = read_masks(paths, len(arrays["labels"]))
+        return Dataset.from_arrays(self.name, **arrays, **masks, places=places)
 
-    def _read_csv(self, paths: dict[str, Path]) -> dict[str, Any]:
+    def _read_csv(self, paths: dict[str, Path], spill: Spill) -> dict[str, Any]:
         num_nodes, num_edges = (
             _as_size(read_table(paths[size]), str(paths[size]))
             for size in ("num_nodes", "num_edges")
         )
-        require_memory_for_graph(num_nodes, num_edges, self.width, self.name)
+        require_memory_for_graph(num_nodes, num_edges, self.name)
         labels = read_table(paths["labels"], rows=num_nodes, dtype=np.float32)
         edges = read_table(paths["edges"], rows=num_edges, columns=2)
         edges = as_node_ids(edges, num_nodes, str(paths["edges"]))
-        rows = num_edges if self.features_on_edges else num_nodes
-        features = read_table(paths["features"], rows=rows, dtype=np.float32)
+        features: Array
         if self.features_on_edges:
-            features = mean_over_edges(features, edges, num_nodes, str(paths["features"]))
+            values = read_table(paths["features"], rows=num_edges, dtype=np.float32)
+            features = mean_over_edges(values, edges, num_nodes, str(paths["features"]))
+        else:
+            chunks = read_chunks(paths["features"], num_nodes, dtype=np.float32)
+            features = self._gather(chunks, num_nodes, spill)
         return {"labels": labels, "edges": edges, "features": features}
 
-    def _read_binary(self, paths: dict[str, Path]) -> dict[str, Any]:
+    def _read_binary(self, paths: dict[str, Path], spill: Spill) -> dict[str, Any]:
         with open_npz(paths["edges"]) as file:
             num_nodes, num_edges = (
                 _as_size(file.read(key), file.place(key))
                 for key in ("num_nodes_list", "num_edges_list")
             )
-            require_memory_for_graph(num_nodes, num_edges, self.width, self.name)
-            edges, features = file.read("edge_index").T, file.read("node_feat")
+            require_memory_for_graph(num_nodes, num_edges, self.name)
+            edges = file.read("edge_index").T
+            features = self._gather(file.read_chunks("node_feat"), num_nodes, spill)
             require_count(len(edges), num_edges, "edges", file.place("edge_index"))
             require_count(len(features), num_nodes, "rows", file.place("node_feat"))
         with open_npz(paths["labels"]) as file:
             labels = file.read("node_label")
             require_count(len(labels), num_nodes, "rows", file.place("node_label"))
         return {"labels": labels, "edges": edges, "features": features}
+
+    def _gather(self, chunks: Iterable[np.ndarray], num_nodes: int, spill: Spill) -> Tensor:
+        tensors = (torch.from_numpy(np.array(chunk, np.float32, order="C")) for chunk in chunks)
+        return spill(tensors) if is_large(num_nodes, self.width) else torch.cat(list(tensors))
 
 
 def mean_over_edges(values: Array, edges: np.ndarray, num_nodes: int, place: str) -> np.ndarray:
@@ -124,8 +119,3 @@ def mean_over_edges(values: Array, edges: np.ndarray, num_nodes: int, place: str
 def _as_size(declared: np.ndarray, place: str) -> int:
     require_count(declared.size, 1, "entries", place)
     return as_integers(declared, place).item()
-
-
-def _read_note(path: Path) -> str | None:
-    text = path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
-    return shorten(text, _NOTE_LENGTH, placeholder=" ...") or None

@@ -9,7 +9,7 @@ from dgl_gsl.data.arrays import as_integers, as_node_ids, as_numbers
 from dgl_gsl.data.cache import cached
 from dgl_gsl.data.dataset import Dataset
 from dgl_gsl.data.download import download_folder, require_files
-from dgl_gsl.data.memory import require_memory_for_graph
+from dgl_gsl.data.memory import require_memory
 from dgl_gsl.data.pickles import read_pickle
 from dgl_gsl.data.splits import mask_of
 from dgl_gsl.data.tables import read_table
@@ -22,7 +22,7 @@ _VALIDATION_NODES = 500
 def load_planetoid(name: str, root: Path, *, archive: str | None = None) -> Dataset:
     """A citation graph with its public split. `archive` is DGL's name for it, if that differs."""
     paths = _find_files(name, archive or name, root)
-    return cached(name, paths, lambda: _read(name, dict(zip(_PARTS, paths, strict=True))))
+    return cached(name, paths, lambda _: _read(name, dict(zip(_PARTS, paths, strict=True))))
 
 
 def _find_files(name: str, archive: str, root: Path) -> list[Path]:
@@ -60,7 +60,7 @@ def _read(name: str, paths: dict[str, Path]) -> Dataset:
 
     # CiteSeer skips some ids among its test nodes. They keep zero features and no label.
     num_nodes = max(len(allx), int(test.max(initial=0)) + 1)
-    require_memory_for_graph(num_nodes, len(edges), allx.shape[1], places["test.index"])
+    require_memory(4 * num_nodes * allx.shape[1], places["test.index"])
     nodes = np.arange(num_nodes)
     rows = np.concatenate([nodes[: len(allx)], as_node_ids(test, num_nodes, places["test.index"])])
     features = np.zeros((num_nodes, allx.shape[1]), dtype=np.float32)

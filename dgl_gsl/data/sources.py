@@ -14,6 +14,7 @@ from dgl_gsl.data.digits import load_digits
 from dgl_gsl.data.graphs import from_dgl_dataset, from_graph
 from dgl_gsl.data.npz import read_npz
 from dgl_gsl.data.ogb import OgbLoader
+from dgl_gsl.data.ogb_molecules import MOLECULE_LOADERS
 from dgl_gsl.data.planetoid import load_planetoid
 from dgl_gsl.errors import DataError, SettingError, describe_unknown
 
@@ -35,6 +36,7 @@ DATASETS: dict[str, Callable[[Path], Dataset]] = {
     "citeseer": partial(load_planetoid, "citeseer"),
     "pubmed": partial(load_planetoid, "pubmed"),
     **{loader.name: loader for loader in _OGB_LOADERS},
+    **{loader.name: loader for loader in MOLECULE_LOADERS},
 }
 
 
@@ -74,10 +76,11 @@ def _known_name(text: str) -> str:
     for name in DATASETS:
         if name.lower() == text.lower():
             return name
-    if text.lower().startswith(("ogbn-mag", "ogbg-", "ogbl-")):
+    if text.lower().startswith(("ogbn-mag", "ogbg-ppa", "ogbg-code", "ogbl-")):
         raise SettingError(
             f"{text} is not supported: the task must be to classify the nodes of one graph with "
-            f"one node type. Choose from: {', '.join(DATASETS)}."
+            f"one node type, or to predict the properties of molecules. "
+            f"Choose from: {', '.join(DATASETS)}."
         )
     raise SettingError(f"{describe_unknown('dataset', text, DATASETS)} Or give an .npz file.")
 

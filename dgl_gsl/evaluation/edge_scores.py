@@ -1,6 +1,9 @@
 """Scores an audit against the changes that a corruption is known to have made."""
 
-from dgl_gsl.ops.pairs import Keys, contains, encode
+import numpy as np
+
+from dgl_gsl.ops.pairs import Keys, contains
+from dgl_gsl.ops.ranking import area_under_roc
 from dgl_gsl.structure import EdgeAudit
 from dgl_gsl.transforms import EdgeChanges
 
@@ -12,23 +15,22 @@ def score_audit(audit: EdgeAudit, changes: EdgeChanges) -> dict[str, float | Non
 
     In `precision_at_k`, k is the true number of fake or of removed pairs.
     """
-    from sklearn.metrics import roc_auc_score  # slow to import
-
-    pairs, real_probability = audit.suspects()
-    suspects = encode(*pairs.T)
-    is_fake = contains(changes.added, suspects)
-    has_both = 0 < is_fake.sum() < len(is_fake)
-    missing = encode(*audit.missing()[0].T)
+    observed = audit.observed.numpy()
+    is_fake = contains(changes.added, audit.keys)[observed]
+    has_both = 0 < np.count_nonzero(is_fake) < len(is_fake)
+    auroc = area_under_roc(audit.real_probability.numpy()[observed], ~is_fake) if has_both else None
     return {
         "true_fake_share": float(is_fake.mean()) if len(is_fake) else None,
-        "fake_auroc": float(roc_auc_score(~is_fake, real_probability)) if has_both else None,
-        **_precisions("fake", suspects, changes.added),
-        **_precisions("missing", missing, changes.removed),
+        "fake_auroc": auroc,
+        **_precisions("fake", audit, True, changes.added),
+        **_precisions("missing", audit, False, changes.removed),
     }
 
 
-def _precisions(kind: str, ranked: Keys, truth: Keys) -> dict[str, float | None]:
-    hits = contains(truth, ranked)
+def _precisions(
+    kind: str, audit: EdgeAudit, observed: bool, truth: Keys
+) -> dict[str, float | None]:
+    hits = contains(truth, audit.keys[audit.top(observed, max(_TOP, len(truth)))])
     return {
         f"{kind}_precision_at_{name}": float(hits[:k].mean()) if len(truth) and len(hits) else None
         for name, k in ((_TOP, _TOP), ("k", len(truth)))

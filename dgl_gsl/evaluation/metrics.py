@@ -5,11 +5,15 @@ A metric is None where it is undefined, as ROC-AUC is with a single class.
 """
 
 from collections.abc import Callable, Iterator
+from importlib import import_module
+from itertools import islice
 from statistics import fmean
 
 import numpy as np
 import torch
 from torch import Tensor
+
+from dgl_gsl.ops.ranking import area_under_roc
 
 Metric = Callable[[Tensor, Tensor], float | None]
 
@@ -33,12 +37,20 @@ def macro_f1(probabilities: Tensor, labels: Tensor) -> float | None:
 
 def rocauc(probabilities: Tensor, labels: Tensor) -> float | None:
     """The mean one-against-rest ROC-AUC of the classes with both positives and negatives."""
-    from sklearn.metrics import roc_auc_score
+    return _mean([area_under_roc(p, truth) for p, truth in _two_sided_tasks(probabilities, labels)])
 
-    tasks = list(_one_against_rest(probabilities, labels))
-    if labels.ndim == 1 and len(tasks) == 2:
-        tasks = tasks[1:]  # the other class mirrors it
-    return _mean([roc_auc_score(truth, p) for p, truth in tasks if 0 < truth.sum() < len(truth)])
+
+def average_precision(probabilities: Tensor, labels: Tensor) -> float | None:
+    """The mean one-against-rest average precision of the classes with positives and negatives."""
+    from sklearn.metrics import average_precision_score as score
+
+    return _mean([score(truth, p) for p, truth in _two_sided_tasks(probabilities, labels)])
+
+
+def rmse(predictions: Tensor, targets: Tensor) -> float | None:
+    """The root mean squared error over the known targets, averaged over the tasks."""
+    by_task = (predictions.double() - targets).square().nanmean(dim=0).sqrt()
+    return _mean(by_task[~by_task.isnan()].tolist())
 
 
 def log_loss(probabilities: Tensor, labels: Tensor) -> float:
@@ -64,21 +76,34 @@ def calibration_error(probabilities: Tensor, labels: Tensor, bins: int = 15) -> 
     return float(gaps.abs().sum() / len(hits))
 
 
-METRICS: dict[str, Metric] = {"accuracy": accuracy, "rocauc": rocauc, "f1": macro_f1}
+METRICS: dict[str, Metric] = {
+    "accuracy": accuracy,
+    "rocauc": rocauc,
+    "f1": macro_f1,
+    "ap": average_precision,
+    "rmse": rmse,
+}
 
 
 def ogb_score(name: str, probabilities: Tensor, labels: Tensor) -> float:
     """The score that OGB's own evaluator gives."""
-    from ogb.nodeproppred import Evaluator  # loads scikit-learn, and PyG if it is there
-
+    package = "graphproppred" if name.startswith("ogbg-") else "nodeproppred"
     if labels.ndim == 1:
         probabilities, labels = probabilities.argmax(dim=1, keepdim=True), labels[:, None]
-    evaluator = Evaluator(name)
+    evaluator = import_module(f"ogb.{package}").Evaluator(name)  # slow to import
     return float(evaluator.eval({"y_true": labels, "y_pred": probabilities})[evaluator.eval_metric])
 
 
 def _decisions(probabilities: Tensor, labels: Tensor) -> Tensor:
     return probabilities.argmax(dim=1) if labels.ndim == 1 else probabilities > 0.5
+
+
+def _two_sided_tasks(columns: Tensor, labels: Tensor) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    # Of two classes, the first mirrors the second.
+    tasks = islice(
+        _one_against_rest(columns, labels), labels.ndim == 1 and columns.shape[1] == 2, None
+    )
+    return ((column, truth) for column, truth in tasks if 0 < truth.sum() < len(truth))
 
 
 def _one_against_rest(columns: Tensor, labels: Tensor) -> Iterator[tuple[np.ndarray, np.ndarray]]:

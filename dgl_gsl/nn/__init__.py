@@ -4,8 +4,10 @@ from dgl_gsl.nn.baselines import GAT, GCN, MLP, GraphSAGE
 from dgl_gsl.nn.difformer import DIFFormer
 from dgl_gsl.nn.difformer_conv import DIFFormerConv
 from dgl_gsl.nn.diffusion import diffusion_step, energy
+from dgl_gsl.nn.graph_predictor import GraphPredictor
 from dgl_gsl.nn.vgcn import VGCN, Elbo, stored_prior
 from dgl_gsl.ops.features import input_features
+from dgl_gsl.ops.workers import attention_across_workers
 from dgl_gsl.structure import EdgePrior, fit_prior
 
 __all__ = [
@@ -17,7 +19,9 @@ __all__ = [
     "DIFFormerConv",
     "EdgePrior",
     "Elbo",
+    "GraphPredictor",
     "GraphSAGE",
+    "attention_across_workers",
     "diffusion_step",
     "energy",
     "fit_prior",

@@ -6,18 +6,23 @@ After Wu, Yang, Zhao, He, Wipf and Yan (ICLR 2023). With the simple kernel, time
 O(N F² + E F) for each layer and head.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import dgl
+import torch
 from torch import Tensor, nn
 
 from dgl_gsl.errors import require_setting
 from dgl_gsl.nn.arguments import check_counts, dropout_rates
 from dgl_gsl.nn.difformer_conv import DIFFormerConv, graph_sizes
-from dgl_gsl.ops.checks import check_model_input
+from dgl_gsl.ops.checks import check_block_input, check_model_input, check_streaming
 from dgl_gsl.ops.dropout import dropout, dropout_linear, encode_features
 from dgl_gsl.ops.layer_norm import layer_norm
 from dgl_gsl.ops.propagation import adjacency_of
+from dgl_gsl.ops.streaming import streamed_adjacency_of
+
+Graph = dgl.DGLGraph | Sequence[dgl.DGLGraph] | None
 
 _TAU = 0.7
 _LONE_DIFFUSION_TIME = 0.4
@@ -74,28 +79,55 @@ class DIFFormer(nn.Module):
         for layer in self.layers:
             layer.reset_parameters()
 
-    def forward(
-        self, graph: dgl.DGLGraph | None, feat: Tensor, edge_weight: Tensor | None = None
+    def forward(self, graph: Graph, feat: Tensor, edge_weight: Tensor | None = None) -> Tensor:
+        """Logits [N, out_feats]. With `graph=None`, attention works alone.
+
+        Given a block for each layer, `feat` has a row for each input node, and the result one for
+        each output node.
+        """
+        return self._logits(self.embed(graph, feat, edge_weight), self.training)
+
+    @torch.no_grad()
+    def inference(
+        self,
+        graph: dgl.DGLGraph | None,
+        feat: Tensor,
+        edge_weight: Tensor | None = None,
+        *,
+        batch_size: int = 20_000,
     ) -> Tensor:
-        """Logits [N, out_feats]. With `graph=None`, attention works alone."""
-        z = self.embed(graph, feat, edge_weight)
-        weight, bias = self.output.weight, self.output.bias
-        return dropout_linear(z, weight, self.dropout, self.training, bias=bias)
+        """The logits of `forward` in evaluation mode, on the CPU and in little memory.
+
+        Each layer sums the keys of all nodes, then passes over `batch_size` nodes' edges at a time.
+        """
+        check_model_input(graph, feat, edge_weight, self.encoder.in_features)
+        check_streaming(feat, batch_size)
+        adjacency = (
+            None if graph is None else streamed_adjacency_of(graph, edge_weight, feat, batch_size)
+        )
+        z = self._encode(feat, False)
+        for layer in self.layers:
+            z = layer.step(z, adjacency, graph_sizes(graph))
+        return self._logits(z, False)
 
     def embed(
         self,
-        graph: dgl.DGLGraph | None,
+        graph: Graph,
         feat: Tensor,
         edge_weight: Tensor | None = None,
         *,
         depth: int | None = None,
     ) -> Tensor:
         """The states Z [N, hidden_feats] after the first `depth` layers, by default all."""
+        if isinstance(graph, list | tuple):
+            check_block_input(graph, len(self.layers), feat, edge_weight, self.encoder.in_features)
+            z = self._encode(feat, self.training)
+            for layer, block in list(zip(self.layers, graph, strict=True))[:depth]:
+                z = layer.step_on_block(z, block)
+            return z
         check_model_input(graph, feat, edge_weight, self.encoder.in_features)
         adjacency = None if graph is None else adjacency_of(graph, edge_weight, like=feat)
-        z = encode_features(feat, self.encoder.weight, self.input_dropout, self.training)
-        z = layer_norm(z, self.encoder_norm, shift=self.encoder.bias)
-        z = dropout(z, self.dropout, self.training, relu=True)
+        z = self._encode(feat, self.training)
         for layer in list(self.layers)[:depth]:
             z = layer.step(z, adjacency, graph_sizes(graph))
         return z
@@ -114,3 +146,12 @@ class DIFFormer(nn.Module):
         require_setting(-count <= layer < count, "layer", layer, f"from 0 to {count - 1}")
         z = self.embed(graph, feat, edge_weight, depth=layer % count)
         return self.layers[layer].attention(graph, z, nodes)
+
+    def _encode(self, feat: Tensor, with_dropout: bool) -> Tensor:
+        z = encode_features(feat, self.encoder.weight, self.input_dropout, with_dropout)
+        z = layer_norm(z, self.encoder_norm, shift=self.encoder.bias)
+        return dropout(z, self.dropout, with_dropout, relu=True)
+
+    def _logits(self, z: Tensor, with_dropout: bool) -> Tensor:
+        weight, bias = self.output.weight, self.output.bias
+        return dropout_linear(z, weight, self.dropout, with_dropout, bias=bias)

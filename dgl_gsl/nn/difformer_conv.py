@@ -12,15 +12,17 @@ the graph with self-loops, and its normalised form (`ops.propagation`).
 """
 
 import math
+from collections.abc import Callable
 
 import dgl
 import torch
 from torch import Tensor, nn
 
-from dgl_gsl.errors import require_known, require_setting
+from dgl_gsl.errors import SettingError, require_known, require_setting
 from dgl_gsl.nn.arguments import check_counts
 from dgl_gsl.ops.attention import attention_rows, attention_sums, divide_by_row_sums
-from dgl_gsl.ops.checks import check_model_input, check_node_ids
+from dgl_gsl.ops.blocks import block_matrix
+from dgl_gsl.ops.checks import check_block_input, check_model_input, check_node_ids
 from dgl_gsl.ops.compiled import at_least_float32
 from dgl_gsl.ops.kernels import SimpleKernel, make_kernel
 from dgl_gsl.ops.key_sums import key_sums
@@ -84,7 +86,13 @@ class DIFFormerConv(nn.Module):
     def forward(
         self, graph: dgl.DGLGraph | None, feat: Tensor, edge_weight: Tensor | None = None
     ) -> Tensor:
-        """[N, in_feats] to [N, out_feats]. Nodes attend only within their own graph of a batch."""
+        """[N, in_feats] to [N, out_feats]. Nodes attend only within their own graph of a batch.
+
+        On a block, `feat` has a row for each source, and the result one for each destination.
+        """
+        if getattr(graph, "is_block", False):
+            check_block_input([graph], 1, feat, edge_weight, self.in_feats)
+            return self.step_on_block(feat, graph)
         check_model_input(graph, feat, edge_weight, self.in_feats)
         adjacency = None if graph is None else adjacency_of(graph, edge_weight, like=feat)
         return self.step(feat, adjacency, graph_sizes(graph))
@@ -96,11 +104,27 @@ class DIFFormerConv(nn.Module):
         tau = self.lone_tau if adjacency is None or is_joint else self.tau
         is_one_graph = sizes is None or len(sizes) == 1
         if isinstance(self.kernel, SimpleKernel) and is_one_graph and not is_joint:
+            propagate = None if adjacency is None else adjacency.propagate
             # Sums over all nodes overflow or lose their terms in half precision.
             with torch.autocast(z.device.type, enabled=False):
-                mixed = self._mix_by_sums(at_least_float32(z), adjacency, tau, self.kernel.slope)
+                mixed = self._mix_by_sums(at_least_float32(z), propagate, tau, self.kernel.slope)
         else:
             mixed = self._mix_by_values(z, adjacency, tau, sizes)
+        return layer_norm(mixed.to(z.dtype), self.norm)
+
+    def step_on_block(self, feat: Tensor, block: dgl.DGLGraph) -> Tensor:
+        """The destinations attend to all the block's sources. `ops.blocks` describes Â."""
+        if not isinstance(self.kernel, SimpleKernel) or self.graph_term == "joint":
+            raise SettingError(
+                'Blocks need kernel="simple", and a graph_term other than "joint". With these '
+                "settings, train on subgraphs, as ClusterGCNSampler or ShaDowKHopSampler give them."
+            )
+        z = self.resize(feat)
+        with torch.autocast(z.device.type, enabled=False):
+            wide = at_least_float32(z)
+            mixed = self._mix_by_sums(
+                wide, block_matrix(block, wide).times, self.tau, self.kernel.slope
+            )
         return layer_norm(mixed.to(z.dtype), self.norm)
 
     def attention(self, graph: dgl.DGLGraph | None, feat: Tensor, nodes: Tensor) -> Tensor:
@@ -129,19 +153,20 @@ class DIFFormerConv(nn.Module):
         return row_mix(z, weighted, scale, around, tau * of_graph, 1 - tau)
 
     def _mix_by_sums(
-        self, z: Tensor, adjacency: Adjacency | None, tau: float, slope: float
+        self, z: Tensor, propagate: Callable[[Tensor], Tensor] | None, tau: float, slope: float
     ) -> Tensor:
         """(1 − τ) Z + τ M, with every linear map moved onto F × F matrices. V is never formed."""
         query, key = (self._with_bias(part).to(z.dtype) for part in (self.query, self.key))
         maps = self._value_maps().to(z.dtype).mT * (tau / self.num_heads)
         around = around_map = None
-        if adjacency is not None:
+        if propagate is not None:
             of_attention, of_graph = self._shares()
-            around, around_map = adjacency.propagate(z[:, None]).squeeze(1), of_graph * maps.sum(0)
+            around, around_map = propagate(z[:, None]).squeeze(1), of_graph * maps.sum(0)
             maps = of_attention * maps
         weighted, total = key_sums(z, key, slope).split([z.shape[1], 1], dim=2)
         mix = torch.cat([weighted @ maps, total], dim=2)
-        return read_out(z, query, mix, around, around_map, 1 - tau)
+        own = z if around is None or len(around) == len(z) else z[: len(around)]
+        return read_out(own, query, mix, around, around_map, 1 - tau)
 
     def _shares(self) -> tuple[Tensor, Tensor]:
         """The weights of attention and of the graph in M."""

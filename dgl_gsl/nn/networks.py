@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from dgl_gsl.ops.dropout import dropout, dropout_linear, encode_features
-from dgl_gsl.ops.propagation import PairGraph
+from dgl_gsl.ops.propagation import Pairs
 
 _TELEPORT = 0.15
 
@@ -59,18 +59,14 @@ class Network(nn.Module):
 class Mlp(Network):
     """No graph at all."""
 
-    def forward(
-        self, pairs: PairGraph, weights: Tensor, feat: Tensor, with_dropout: bool
-    ) -> Tensor:
+    def forward(self, pairs: Pairs, weights: Tensor, feat: Tensor, with_dropout: bool) -> Tensor:
         return self.layers(feat, weights.shape[1], with_dropout, _with_bias)
 
 
 class Gcn(Network):
     """H ← Â H W + b. With two layers and no bias, it is the method's own network."""
 
-    def forward(
-        self, pairs: PairGraph, weights: Tensor, feat: Tensor, with_dropout: bool
-    ) -> Tensor:
+    def forward(self, pairs: Pairs, weights: Tensor, feat: Tensor, with_dropout: bool) -> Tensor:
         return self.layers(feat, weights.shape[1], with_dropout, pairs.adjacency(weights).propagate)
 
 
@@ -79,9 +75,7 @@ class Separate(Network):
 
     maps_per_layer = 2
 
-    def forward(
-        self, pairs: PairGraph, weights: Tensor, feat: Tensor, with_dropout: bool
-    ) -> Tensor:
+    def forward(self, pairs: Pairs, weights: Tensor, feat: Tensor, with_dropout: bool) -> Tensor:
         adjacency = pairs.adjacency(weights)
 
         def mix(h: Tensor, bias: Tensor | None) -> Tensor:
@@ -94,9 +88,7 @@ class Separate(Network):
 class PageRank(Mlp):
     """An MLP's logits, spread by `steps` of PageRank. Training also silences whole nodes."""
 
-    def forward(
-        self, pairs: PairGraph, weights: Tensor, feat: Tensor, with_dropout: bool
-    ) -> Tensor:
+    def forward(self, pairs: Pairs, weights: Tensor, feat: Tensor, with_dropout: bool) -> Tensor:
         logits = super().forward(pairs, weights, feat, with_dropout)
         logits = logits * dropout(torch.ones_like(logits[..., :1]), self.dropout, with_dropout)
         return pairs.adjacency(weights).pagerank(logits, int(self.steps), _TELEPORT)

@@ -8,6 +8,7 @@ O((N + P) S F) time for P pairs and S sampled graphs.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from inspect import signature
 from typing import Any
 
@@ -18,7 +19,8 @@ from torch import Tensor, nn
 from dgl_gsl.errors import DataError, require_known, require_setting
 from dgl_gsl.nn.arguments import check_counts, dropout_rates, layer_widths
 from dgl_gsl.nn.networks import NETWORKS
-from dgl_gsl.ops.checks import check_features, check_graph
+from dgl_gsl.nn.node_batch import NodeBatch, nodes_of
+from dgl_gsl.ops.checks import check_features, check_single_graph, check_streaming
 from dgl_gsl.ops.likelihood import (
     class_probabilities,
     consistency_penalty,
@@ -27,13 +29,15 @@ from dgl_gsl.ops.likelihood import (
     log_likelihood,
 )
 from dgl_gsl.ops.pairs import ends_of
-from dgl_gsl.ops.propagation import steps_to_spread
+from dgl_gsl.ops.propagation import PairGraph, Pairs, steps_to_spread
+from dgl_gsl.ops.streaming import StreamedPairs
+from dgl_gsl.ops.subgraphs import pairs_among
 from dgl_gsl.structure import EdgeDistribution, EdgePrior
 from dgl_gsl.structure.sampling import log_probability, sample_edges
 
 _MOST_PAGERANK_STEPS = 8
 _WARM_UP_STEPS = 50
-_SPARSE_DEGREE = 10
+_PAIRS_FOR_THE_KL = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -61,10 +65,11 @@ class VGCN(nn.Module):
     Args:
         graph: the observed graph, or None. Direction, duplicates and self-loops are ignored.
         feat: node features [N, F]. They size the first layer and suggest candidate edges.
-        posterior: "free" (a parameter per pair) or "smooth" (σ(zᵢ·zⱼ + bᵢ + bⱼ + s)).
+        posterior: "free" (a parameter per pair), "shared" (two for all pairs, which suits batches)
+            or "smooth" (σ(zᵢ·zⱼ + bᵢ + bⱼ + s)).
         network: the likelihood network: "gcn", "pagerank", "separate" or "mlp".
         consistency: weight of the penalty that pulls each sample's predictions toward their
-            sharpened mean. By default 0, but for "pagerank" 1, or 10 / the mean degree if less.
+            sharpened mean. By default 1 for "pagerank", and 0 for the others.
         bias: whether layers add one. By default all networks but "gcn" do.
         num_samples: graphs drawn for each loss.
         beta: weight of the KL; 1 is the true bound.
@@ -102,17 +107,17 @@ class VGCN(nn.Module):
     ) -> None:
         super().__init__()
         if graph is not None:
-            check_graph(graph)
+            check_single_graph(graph)
         check_features(feat, None if graph is None else graph.num_nodes())
         if graph is None:
             graph = dgl.graph(([], []), num_nodes=len(feat))
-        if graph.batch_size > 1:
-            raise DataError("VGCN would link the graphs of a batch. Give it one graph.")
         check_counts(num_samples=num_samples)
         require_known("network", network, NETWORKS)
         for name in distribution:
             require_known("argument", name, _ARGUMENTS)
-        require_setting((consistency or 0) >= 0, "consistency", consistency, "0 or more")
+        if consistency is None:
+            consistency = float(network == "pagerank" and not multilabel)
+        require_setting(consistency >= 0, "consistency", consistency, "0 or more")
         require_setting(
             not (consistency and multilabel), "consistency", consistency, "0 for multi-label data"
         )
@@ -124,32 +129,39 @@ class VGCN(nn.Module):
 
         self.in_feats, self.out_feats, self.multilabel = feat.shape[1], out_feats, multilabel
         self.num_samples, self.beta, self.gradient = num_samples, beta, gradient
-        self.refresh_every, self._steps_since_refresh = refresh_every, 0
+        self.refresh_every = refresh_every
+        self._steps: Tensor
+        self._steps_since_refresh: Tensor
+        for counter in ("_steps", "_steps_since_refresh"):  # a checkpoint keeps buffers
+            self.register_buffer(counter, torch.tensor(0), persistent=False)
         widths = layer_widths(self.in_feats, hidden_feats, out_feats, num_layers)
         bias = network != "gcn" if bias is None else bias
         edges = EdgeDistribution(graph, feat, posterior, **distribution)
         expected_pairs = float(edges.support.fixed_logits.sigmoid().sum())
-        if consistency is None:
-            # On a dense graph, agreement spreads so well that one class can swallow another.
-            sparseness = _SPARSE_DEGREE * len(feat) / max(2 * expected_pairs, 1)
-            consistency = min(sparseness, 1.0) if network == "pagerank" and not multilabel else 0.0
-        self.consistency, self._steps = consistency, 0
+        self.consistency = consistency
         steps = steps_to_spread(len(feat), expected_pairs, _MOST_PAGERANK_STEPS)
         self.network = NETWORKS[network](
             widths, steps, bias, *dropout_rates(dropout, input_dropout)
         )
         self.edges = edges
 
+    @property
+    def fixed_state(self) -> list[str]:
+        """The entries of `state_dict` that training never changes."""
+        names = ["fixed_logits", *["slot_keys"] * (not self.edges.support.has_candidates)]
+        return [f"edges.support.{name}" for name in names]
+
     def reset_parameters(self) -> None:
         self.network.reset_parameters()
         self.edges.reset_parameters()
-        self._steps = self._steps_since_refresh = 0
+        self._steps.zero_()
+        self._steps_since_refresh.zero_()
 
-    def forward(self, feat: Tensor) -> Tensor:
-        """The logits [N, S, C] on S freshly sampled graphs."""
-        self._check(feat)
-        weights = self._sample_weights(self.edges.logits(), self.num_samples)
-        return self._classify(feat, weights, self.training)
+    def forward(self, feat: Tensor, batch: NodeBatch | None = None) -> Tensor:
+        """The logits [N, S, C] on S fresh graphs; with a `batch`, those of its targets."""
+        part = self._part(feat, batch)
+        weights = self._sample_weights(part.logits, self.num_samples)
+        return self.network(part.pairs, weights, part.feat, self.training)[: part.targets]
 
     def loss(
         self,
@@ -157,74 +169,110 @@ class VGCN(nn.Module):
         labels: Tensor,
         train_mask: Tensor,
         optimizer: torch.optim.Optimizer | None = None,
+        *,
+        batch: NodeBatch | None = None,
+        share: float | None = None,
     ) -> Tensor:
         """The negative ELBO for each training label. In training it also refreshes the support.
 
         Given the `optimizer`, a refresh clears the momentum that replaced pairs leave behind.
+        `elbo` explains `batch` and `share`.
         """
         if self.training and torch.is_grad_enabled():
             if 0 < self.refresh_every <= self._steps_since_refresh:
                 self.refresh(optimizer)
             self._steps_since_refresh += 1
             self._steps += 1
-        return self.elbo(feat, labels, train_mask).loss
+        return self.elbo(feat, labels, train_mask, batch=batch, share=share).loss
 
-    def elbo(self, feat: Tensor, labels: Tensor, train_mask: Tensor) -> Elbo:
-        """The bound's terms. `train_mask` is a mask or node ids; unlabelled nodes are left out."""
-        self._check(feat)
+    def elbo(
+        self,
+        feat: Tensor,
+        labels: Tensor,
+        train_mask: Tensor,
+        *,
+        batch: NodeBatch | None = None,
+        share: float | None = None,
+    ) -> Elbo:
+        """The bound's terms. `train_mask` is a mask or node ids; unlabelled nodes are left out.
+
+        With a `batch` (node ids, a sampled subgraph, or blocks), the other arguments still cover
+        all nodes. The network sees the support's pairs among the batch's nodes, and both terms are
+        scaled to estimate those of the whole graph. `share` is a training node's chance to be a
+        target of the batch; by default, the share of them that are.
+        """
+        part = self._part(feat, batch)
         nodes, known = labelled_nodes(
             labels, train_mask, len(feat), self.out_feats, self.multilabel
         )
-        logits = self.edges.logits()
-        weights = self._sample_weights(logits, self.num_samples)
-        scores = self._classify(feat, weights, self.training)
+        count, nodes, known = len(nodes), *part.among_targets(nodes, known, len(feat))
+        weights = self._sample_weights(part.logits, self.num_samples)
+        scores = self.network(part.pairs, weights, part.feat, self.training)
         fits = log_likelihood(scores, nodes.to(scores.device), known.to(scores.device))
         if self.gradient == "score":
-            fits = fits + _score_function_term(fits, log_probability(logits, weights))
+            fits = fits + _score_function_term(fits, log_probability(part.logits, weights))
         # Early predictions are not worth agreeing with, and labelled nodes need no such help.
-        strength = (
-            self.consistency * min(self._steps / _WARM_UP_STEPS, 1) * (1 - len(nodes) / len(feat))
+        warmth = min(int(self._steps) / _WARM_UP_STEPS, 1)
+        strength = self.consistency * warmth * (1 - count / len(feat))
+        agreeing = scores if part.targets == len(scores) else scores[: part.targets]
+        penalty = strength * consistency_penalty(agreeing) if strength > 0 else 0.0
+        if batch is None:
+            return Elbo(
+                fits.mean(), self.edges.kl(part.logits, self.num_samples), self.beta, count, penalty
+            )
+        kl = self.edges.estimated_kl(_PAIRS_FOR_THE_KL, self.num_samples)
+        return Elbo(
+            fits.mean() / (share or max(len(nodes), 1) / count), kl, self.beta, count, penalty
         )
-        penalty = strength * consistency_penalty(scores) if strength > 0 else 0.0
-        kl = self.edges.kl(logits, self.num_samples)
-        return Elbo(fits.mean(), kl, self.beta, len(nodes), penalty)
 
     @torch.no_grad()
     def predict(
-        self, feat: Tensor, num_samples: int = 16, generator: torch.Generator | None = None
+        self,
+        feat: Tensor,
+        num_samples: int = 16,
+        generator: torch.Generator | None = None,
+        *,
+        batch_size: int | None = None,
     ) -> Tensor:
-        """Class probabilities [N, C], averaged over sampled graphs, always without dropout."""
-        return (
-            sum(self._draw_probabilities(feat, num_samples, generator), feat.new_zeros(()))
-            / num_samples
-        )
+        """Class probabilities [N, C], averaged over sampled graphs, always without dropout.
+
+        With a `batch_size`, each layer passes over that many nodes' pairs at a time, on the CPU.
+        That takes far less memory, and leaves out no pair.
+        """
+        draws = self._draw_probabilities(feat, num_samples, generator, batch_size)
+        return reduce(Tensor.add_, draws).div_(num_samples).contiguous()
 
     @torch.no_grad()
-    def predict_on_mean_graph(self, feat: Tensor) -> Tensor:
+    def predict_on_mean_graph(self, feat: Tensor, *, batch_size: int | None = None) -> Tensor:
         """A quick stand-in for `predict` with no noise: one pass, weighted by the probabilities."""
-        self._check(feat)
-        scores = self._classify(feat, self.edges.logits().sigmoid()[:, None], False)
-        return class_probabilities(scores[:, 0], self.multilabel)
+        pairs, weights = self._all_pairs(feat, batch_size), self.edges.logits().sigmoid()[:, None]
+        return class_probabilities(self.network(pairs, weights, feat, False)[:, 0], self.multilabel)
 
     @torch.no_grad()
     def uncertainty(
-        self, feat: Tensor, num_samples: int = 16, generator: torch.Generator | None = None
+        self,
+        feat: Tensor,
+        num_samples: int = 16,
+        generator: torch.Generator | None = None,
+        *,
+        batch_size: int | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Each node's predictive entropy in nats, and the part of it that is due to the graph.
 
         That part is the mutual information between the node's label and the sampled graph.
         """
-        mean = within_graphs = feat.new_zeros(())
-        for probabilities in self._draw_probabilities(feat, num_samples, generator):
-            mean = mean + probabilities / num_samples
-            within_graphs = within_graphs + entropy(probabilities, self.multilabel) / num_samples
+        mean, within_graphs = feat.new_zeros(len(feat), self.out_feats), feat.new_zeros(len(feat))
+        for probabilities in self._draw_probabilities(feat, num_samples, generator, batch_size):
+            mean.add_(probabilities, alpha=1 / num_samples)
+            within_graphs.add_(entropy(probabilities, self.multilabel), alpha=1 / num_samples)
+            del probabilities
         total = entropy(mean, self.multilabel)
         return total, (total - within_graphs).clamp(min=0)
 
     def refresh(self, optimizer: torch.optim.Optimizer | None = None) -> None:
         """Choose the candidates again. Pairs that stay keep their parameter and its state."""
         self.edges.refresh(optimizer)
-        self._steps_since_refresh = 0
+        self._steps_since_refresh.zero_()
 
     def posterior_graph(self) -> dgl.DGLGraph:
         """The support in both directions, with `edata["probability"]` and `edata["observed"]`."""
@@ -236,20 +284,46 @@ class VGCN(nn.Module):
         """The edges that came up in one draw, with `edata["weight"]`: 1, unless `relaxed`."""
         return self.edges.sample(relaxed, generator)
 
-    def _check(self, feat: Tensor) -> None:
-        check_features(feat, self.edges.support.num_nodes, self.in_feats)
+    def _all_pairs(self, feat: Tensor, batch_size: int | None) -> Pairs:
+        support = self.edges.support
+        check_features(feat, support.num_nodes, self.in_feats)
+        if batch_size is None:
+            return support.pairs
+        check_streaming(feat, batch_size)
+        return StreamedPairs(support.rows, batch_size)
+
+    def _part(self, feat: Tensor, batch: NodeBatch | None) -> "_Part":
+        if batch is None:
+            return _Part(self._all_pairs(feat, None), self.edges.logits(), feat, None, len(feat))
+        support = self.edges.support
+        if len(feat) != support.num_nodes:
+            raise DataError(
+                f"feat has {len(feat)} rows. Give those of all {support.num_nodes} nodes."
+            )
+        nodes, targets = nodes_of(batch, support.num_nodes)
+        high, low, chosen = pairs_among(support.rows, nodes)
+        logits = self.edges.logits(chosen)
+        feat = feat[nodes.to(feat.device)].to(logits.device)
+        check_features(feat, width=self.in_feats)
+        return _Part(PairGraph(high, low, len(nodes)), logits, feat, nodes, targets)
 
     def _draw_probabilities(
-        self, feat: Tensor, num_samples: int, generator: torch.Generator | None
+        self,
+        feat: Tensor,
+        num_samples: int,
+        generator: torch.Generator | None,
+        batch_size: int | None,
     ) -> Iterator[Tensor]:
-        self._check(feat)
         check_counts(num_samples=num_samples)
-        logits = self.edges.logits()
+        pairs = self._all_pairs(feat, batch_size)
         # As many graphs at a time as in training, so that predicting needs no more memory.
-        for done in range(0, num_samples, self.num_samples):
-            count = min(self.num_samples, num_samples - done)
-            scores = self._classify(feat, self._sample_weights(logits, count, generator), False)
-            yield from class_probabilities(scores, self.multilabel).unbind(dim=1)
+        at_once = self.num_samples if batch_size is None else 1
+        for done in range(0, num_samples, at_once):
+            count = min(at_once, num_samples - done)
+            weights = self._sample_weights(self.edges.logits(), count, generator)
+            yield from class_probabilities(
+                self.network(pairs, weights, feat, False), self.multilabel
+            ).unbind(dim=1)
 
     def _sample_weights(
         self, logits: Tensor, count: int, generator: torch.Generator | None = None
@@ -257,8 +331,25 @@ class VGCN(nn.Module):
         temperature = None if self.gradient == "score" else self.edges.temperature
         return sample_edges(logits, count, temperature, generator)
 
-    def _classify(self, feat: Tensor, pair_weights: Tensor, with_dropout: bool) -> Tensor:
-        return self.network(self.edges.support.pairs, pair_weights, feat, with_dropout)
+
+@dataclass(frozen=True)
+class _Part:
+    """What one step sees: the whole graph, or some `nodes`, of which the first are `targets`."""
+
+    pairs: Pairs
+    logits: Tensor
+    feat: Tensor
+    nodes: Tensor | None
+    targets: int
+
+    def among_targets(self, nodes: Tensor, labels: Tensor, num_nodes: int) -> tuple[Tensor, Tensor]:
+        """Those of `nodes` that are targets, by their places in this part, and their labels."""
+        if self.nodes is None:
+            return nodes, labels
+        place = torch.full((num_nodes,), -1)
+        place[self.nodes[: self.targets]] = torch.arange(self.targets)
+        places = place[nodes.cpu()].to(labels.device)
+        return places[places >= 0], labels[places >= 0]
 
 
 def stored_prior(state_dict: Mapping[str, Tensor]) -> EdgePrior:

@@ -1,10 +1,12 @@
 """Checks on graphs and tensors, for input that DGL or a kernel would misread in silence."""
 
+from collections.abc import Sequence
+
 import dgl
 import torch
 from torch import Tensor
 
-from dgl_gsl.errors import DataError
+from dgl_gsl.errors import DataError, require_setting
 from dgl_gsl.ops.constant import once_per_graph, remembered
 
 _FORMATS = ["coo", "csr", "csc"]
@@ -48,6 +50,39 @@ def _check_structure(graph: dgl.DGLGraph) -> None:
         raise DataError(f"graph may use only some sparse formats. Pass graph.formats({_FORMATS}).")
     for end, ids in zip(("sources", "targets"), graph.edges(), strict=True):
         check_node_ids(ids, graph.num_nodes(), f"The graph's edge {end}")
+
+
+def check_single_graph(graph: dgl.DGLGraph, name: str = "graph") -> None:
+    check_graph(graph)
+    if graph.batch_size > 1:
+        raise DataError(
+            f"{name} is a batch of {graph.batch_size} graphs, and new edges would link them. "
+            "Give one graph at a time, before dgl.batch."
+        )
+
+
+def check_streaming(feat: Tensor, batch_size: int) -> None:
+    require_setting(batch_size >= 1, "batch_size", batch_size, "1 or more")
+    if not feat.is_cpu:
+        raise DataError("Inference in batches runs on the CPU. Move the model and feat there.")
+
+
+def check_block_input(
+    blocks: Sequence[dgl.DGLGraph], count: int, feat: Tensor, edge_weight: Tensor | None, width: int
+) -> None:
+    if edge_weight is not None:
+        raise DataError("Blocks take no edge_weight. Train on sampled subgraphs to use weights.")
+    if len(blocks) != count or not all(getattr(block, "is_block", False) for block in blocks):
+        raise DataError(
+            f"graph is a list of {len(blocks)} items, but must hold one block for each of the "
+            f"{count} layers. Give the sampler {count} fanouts."
+        )
+    for index, block in enumerate(blocks):
+        if len(block.canonical_etypes) > 1:
+            raise DataError(f"Block {index} must have one node type and one edge type.")
+        if index and block.num_src_nodes() != blocks[index - 1].num_dst_nodes():
+            raise DataError(f"Block {index} does not start at the nodes where the one before ends.")
+    check_features(feat, blocks[0].num_src_nodes(), width)
 
 
 def check_finite(values: Tensor, place: str) -> None:

@@ -9,7 +9,6 @@ from functools import wraps
 from typing import Any, TypeVar
 from weakref import finalize
 
-import dgl
 import torch
 from torch import Tensor
 
@@ -35,20 +34,29 @@ def remembered(find: Callable[[Tensor], Fact], x: Tensor) -> Fact:
     return facts[find]
 
 
-def once_per_graph(find: Callable[..., Fact]) -> Callable[..., Fact]:
-    """Keep `find(graph, *options)` until the graph is changed or freed. It must not hold it."""
+def once_per(anchor_of: Callable[[Any], object], find: Callable[..., Fact]) -> Callable[..., Fact]:
+    """Keep `find(thing, *options)` for as long as the thing's anchor lives. It must not hold it."""
     known: dict[int, dict[Any, Fact]] = {}
 
     @wraps(find)
-    def recall(graph: dgl.DGLGraph, *options: Any) -> Fact:
-        # DGL never edits a graph's structure: `add_edges` and its like put a new one in its place.
-        key = id(graph._graph)
-        if key not in known:
-            finalize(graph._graph, known.pop, key, None)
-        facts = known.setdefault(key, {})
+    def recall(thing: Any, *options: Any) -> Fact:
+        anchor = anchor_of(thing)
+        if id(anchor) not in known:
+            finalize(anchor, known.pop, id(anchor), None)
+        facts = known.setdefault(id(anchor), {})
         if options not in facts:
             with torch.inference_mode(False):
-                facts[options] = find(graph, *options)
+                facts[options] = find(thing, *options)
         return facts[options]
 
     return recall
+
+
+def once_per_graph(find: Callable[..., Fact]) -> Callable[..., Fact]:
+    """DGL never edits a graph's structure: `add_edges` and its like put a new one in its place."""
+    return once_per(lambda graph: graph._graph, find)
+
+
+def once_per_array(find: Callable[..., Fact]) -> Callable[..., Fact]:
+    """For arrays of our own, which are never changed."""
+    return once_per(lambda array: array, find)

@@ -4,17 +4,18 @@ No label plays any part.
 """
 
 import dgl
+import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from dgl_gsl.ops.mapped import chunks_of
 from dgl_gsl.ops.propagation import adjacency_of
+from dgl_gsl.ops.scaling import sample_of, scaled, scaler, standardise
 from dgl_gsl.ops.unit_rows import unit_rows
 
 _WORD_COLUMNS = 32
 _FULL_COLUMN = 0.9
-_OUTSIZED = 10
-_LONGEST_ROW = 4
 _SPARSE_BELOW_DENSITY = 0.05
 _STRUCTURE_WIDTH = 64
 _POWER_STEPS = 16
@@ -26,13 +27,7 @@ def input_features(features: Tensor | None, graph: dgl.DGLGraph, scaling: str = 
         return standardise(structural_features(graph))
     if scaling == "auto":
         scaling = "typical" if is_bag_of_words(features) else "standard"
-    scalers = {
-        "standard": standardise,
-        "typical": typical_counts,
-        "unit": unit_counts,
-        "sum": sum_rows,
-    }
-    return features if scaling == "none" else scalers[scaling](features)
+    return scaled(features, scaling)
 
 
 def tells_nodes_apart(x: Tensor) -> bool:
@@ -45,49 +40,33 @@ def similarity_features(x: Tensor) -> Tensor:
     if not is_bag_of_words(x):
         return unit_rows(standardise(x))
     rarity = 1 + torch.log((1 + len(x)) / (1 + x.count_nonzero(dim=0)))
-    return unit_rows(unit_counts(x) * rarity.sqrt())
+    return unit_rows(scaled(x, "unit") * rarity.sqrt())
+
+
+def similarity_embedding(x: Tensor, width: int) -> Tensor:
+    """Like `compress(similarity_features(x))`, but with axes from a sample, and in chunks."""
+    sample = sample_of(x)
+    scale = scaler(sample, "unit" if is_bag_of_words(sample) else "standard")
+    rows = unit_rows(scale(sample))
+    mean = rows.mean(dim=0)
+    axes = torch.from_numpy(_leading_axes((rows - mean).numpy(), width)[2].T.copy())
+    return torch.cat([unit_rows((unit_rows(scale(part)) - mean) @ axes) for part in chunks_of(x)])
 
 
 def compress(unit: Tensor, width: int) -> Tensor:
     """At most `width` columns by truncated SVD, centred, in unit rows."""
     if unit.shape[1] > width:
-        from sklearn.utils.extmath import randomized_svd  # slow to import
-
         is_sparse = unit.count_nonzero() < _SPARSE_BELOW_DENSITY * unit.numel()
         matrix = sp.csr_array(unit.numpy()) if is_sparse else unit.numpy()
-        left, sizes, _ = randomized_svd(matrix, width, n_iter=4, random_state=0)
+        left, sizes, _ = _leading_axes(matrix, width)
         unit = unit_rows(torch.from_numpy(left * sizes).contiguous())
     return unit_rows(unit - unit.mean(dim=0))
 
 
-def standardise(x: Tensor) -> Tensor:
-    """Mean 0 and variance 1 in each column. A constant column becomes 0."""
-    peaks = x.abs().amax(dim=0)
-    x = x / torch.where(peaks > 0, peaks, 1)  # or the squares could overflow
-    deviation, mean = torch.std_mean(x, dim=0, correction=0)
-    return (x - mean) / torch.where(deviation > 0, deviation, 1)
+def _leading_axes(matrix: np.ndarray | sp.sparray, width: int) -> tuple[np.ndarray, ...]:
+    from sklearn.utils.extmath import randomized_svd  # slow to import
 
-
-def unit_counts(x: Tensor) -> Tensor:
-    """Rows of length 1, once no column peaks at over ten times the median peak. Zeros stay."""
-    peaks = x.abs().amax(dim=0)
-    if not peaks.any():
-        return x
-    return unit_rows(x / peaks.clamp(min=_OUTSIZED * peaks[peaks > 0].median()))
-
-
-def typical_counts(x: Tensor) -> Tensor:
-    """A row's length is √(its words / the median), up to 4: more words have more to say."""
-    words = x.count_nonzero(dim=1)[:, None].to(x.dtype)
-    if not words.any():
-        return x
-    return unit_counts(x) * (words / words[words > 0].median()).sqrt().clamp(max=_LONGEST_ROW)
-
-
-def sum_rows(x: Tensor) -> Tensor:
-    """Each row over the sum of its magnitudes."""
-    total = x.abs().sum(dim=1, keepdim=True)
-    return x / torch.where(total > 0, total, 1)
+    return randomized_svd(matrix, width, n_iter=4, random_state=0)
 
 
 def structural_features(graph: dgl.DGLGraph) -> Tensor:
@@ -103,6 +82,7 @@ def structural_features(graph: dgl.DGLGraph) -> Tensor:
 
 def is_bag_of_words(x: Tensor) -> bool:
     """Wide, non-negative and mostly zero, but no table of numbers and one-hot columns."""
+    x = sample_of(x)
     if x.shape[1] < _WORD_COLUMNS or x.min() < 0:
         return False
     present = (x != 0).cpu().numpy()

@@ -21,10 +21,11 @@ from torch import Tensor
 from dgl_gsl.ops.compiled import buffer_like, cpu_kernel, row_blocks
 from dgl_gsl.ops.fused import Fused
 from dgl_gsl.ops.unit_rows import inverse_length
+from dgl_gsl.ops.workers import over_workers
 
 
 def key_sums(z: Tensor, key: Tensor, slope: float) -> Tensor:
-    moments, total = _moments(z, key).split([key.shape[2], 1], dim=1)
+    moments, total = over_workers(_moments(z, key)).split([key.shape[2], 1], dim=1)
     return torch.cat([slope * key @ moments, total], dim=1)
 
 

@@ -37,7 +37,7 @@ def plain_log_likelihood(logits: Tensor, nodes: Tensor, labels: Tensor) -> Tenso
 
 
 def _sum_blocks(logits: Tensor, nodes: Tensor, labels: Tensor) -> Tensor:
-    blocks = row_blocks(len(nodes), logits[0].numel())
+    blocks = row_blocks(len(nodes), logits.shape[1:].numel())
     parts = (plain_log_likelihood(logits, nodes[rows], labels[rows]) for rows in blocks)
     return sum(parts, logits.new_zeros(logits.shape[1]))
 
@@ -47,7 +47,7 @@ def _residuals(
 ) -> tuple[Tensor]:
     """The gradient of log p(y) is y − p."""
     out, multilabel = buffer_like(logits).zero_(), labels.ndim == 2
-    for rows in row_blocks(len(nodes), logits[0].numel()):
+    for rows in row_blocks(len(nodes), logits.shape[1:].numel()):
         truth = labels[rows] if multilabel else F.one_hot(labels[rows].long(), logits.shape[2])
         p = class_probabilities(logits.index_select(0, nodes[rows]), multilabel)
         p.sub_(truth[:, None].to(p)).mul_(-grad[:, None])

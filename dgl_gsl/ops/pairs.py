@@ -4,14 +4,21 @@ The pair {u, v} with u < v has the key v (v − 1) / 2 + u. So the keys of N nod
 0 … N (N − 1) / 2 − 1, and a key does not depend on N.
 """
 
+from collections.abc import Iterator
+
 import dgl
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from dgl_gsl.ops.checks import check_graph
 
 Keys = NDArray[np.int64]
+
+
+def chunks(length: int, size: int = 1 << 16) -> Iterator[slice]:
+    """Working in chunks keeps temporaries in the cache, and memory near that of the keys."""
+    return (slice(start, start + size) for start in range(0, length, size))
 
 
 def count_pairs(num_nodes: int) -> int:
@@ -22,16 +29,23 @@ def encode(source: ArrayLike, target: ArrayLike) -> Keys:
     """The key of each pair, in the order given. The two ends must differ."""
     low = np.minimum(np.asarray(source), np.asarray(target)).astype(np.int64)
     high = np.maximum(np.asarray(source), np.asarray(target)).astype(np.int64)
-    return high * (high - 1) // 2 + low
+    return (high * (high - 1) >> 1) + low
 
 
-def decode(keys: Keys) -> tuple[Keys, Keys]:
+def decode(keys: Keys, dtype: DTypeLike = np.int64) -> tuple[Keys, Keys]:
     """The lower and the higher end of each pair."""
-    high = ((1 + np.sqrt(1 + 8.0 * keys)) / 2).astype(np.int64)
-    # Beyond 2**53 the square root can be off by one.
-    high -= high * (high - 1) // 2 > keys
-    high += high * (high + 1) // 2 <= keys
-    return keys - high * (high - 1) // 2, high
+    low, high = np.empty((2, len(keys)), dtype)
+    _decode_into(keys, low, high)
+    return low, high
+
+
+def _decode_into(keys: Keys, lows: np.ndarray, highs: np.ndarray) -> None:
+    for part in chunks(len(keys)):
+        high = ((1 + np.sqrt(1 + 8.0 * keys[part])) / 2).astype(np.int64)
+        # Beyond 2**53 the square root can be off by one.
+        high -= high * (high - 1) >> 1 > keys[part]
+        high += high * (high + 1) >> 1 <= keys[part]
+        lows[part], highs[part] = keys[part] - (high * (high - 1) >> 1), high
 
 
 def ends_of(keys: Keys) -> Keys:
@@ -41,21 +55,33 @@ def ends_of(keys: Keys) -> Keys:
 
 def distinct(*key_arrays: Keys) -> Keys:
     """The sorted union. Several times faster than `np.unique`, which hashes first."""
-    keys = np.sort(np.concatenate(key_arrays))
-    return keys[np.diff(keys, prepend=-1) != 0]
+    return _sorted_once(np.concatenate(key_arrays))
+
+
+def _sorted_once(keys: Keys) -> Keys:
+    """Sorts `keys` in place, and leaves out repeats and negative ones."""
+    keys.sort()
+    is_new = keys >= 0
+    is_new[1:] &= keys[1:] != keys[:-1]
+    return keys[is_new]
 
 
 def pair_set(source: ArrayLike, target: ArrayLike) -> Keys:
     """The sorted keys of an edge list, without its directions, duplicates and self-loops."""
     source, target = np.asarray(source), np.asarray(target)
-    return distinct(encode(source, target)[source != target])
+    keys = np.empty(len(source), np.int64)
+    for part in chunks(len(keys)):
+        keys[part] = np.where(source[part] == target[part], -1, encode(source[part], target[part]))
+    return _sorted_once(keys)
 
 
 def contains(sorted_keys: Keys, keys: Keys) -> NDArray[np.bool_]:
     """Whether each of `keys` is among `sorted_keys`."""
-    if len(sorted_keys) == 0:
-        return np.zeros(len(keys), dtype=bool)
-    return sorted_keys.take(np.searchsorted(sorted_keys, keys), mode="clip") == keys
+    found = np.zeros(len(keys), dtype=bool)
+    for part in chunks(len(keys) if len(sorted_keys) else 0):
+        nearest = sorted_keys.take(np.searchsorted(sorted_keys, keys[part]), mode="clip")
+        found[part] = nearest == keys[part]
+    return found
 
 
 def draw_from(population: Keys | int, count: int, rng: np.random.Generator) -> Keys:
@@ -85,5 +111,8 @@ def pairs_of(graph: dgl.DGLGraph) -> Keys:
 
 def graph_of(keys: Keys, num_nodes: int, idtype: torch.dtype = torch.int64) -> dgl.DGLGraph:
     """A graph with both directions of P pairs: edge i runs low → high, and edge P + i back."""
-    low, high = (torch.from_numpy(end).to(idtype) for end in decode(keys))
-    return dgl.graph((torch.cat([low, high]), torch.cat([high, low])), num_nodes=num_nodes)
+    # As low, high, low, the sources and the targets overlap, which saves a quarter of the memory.
+    ends = torch.empty(3, len(keys), dtype=idtype, device="cpu")
+    _decode_into(keys, ends[0].numpy(), ends[1].numpy())
+    ends[2] = ends[0]
+    return dgl.graph((ends[:2].view(-1), ends[1:].view(-1)), num_nodes=num_nodes)

@@ -10,6 +10,7 @@ from torch import Tensor
 from dgl_gsl.errors import DataError
 from dgl_gsl.ops.compiled import cpu_kernel, has_compiled_loops, output_buffer
 from dgl_gsl.ops.pairs import Keys, decode
+from dgl_gsl.ops.sparse_loops import take_rows
 
 _MOST_ENTRIES = 2**31 - 1
 
@@ -24,6 +25,22 @@ class Rows:
     starts: Tensor
     columns: Tensor
     entries: Tensor | None
+
+    def part(self, first: int, end: int) -> "Rows":
+        assert self.entries is not None
+        starts = self.starts[first : end + 1]
+        span = slice(int(starts[0]), int(starts[-1]))
+        return Rows(starts - starts[0], self.columns[span], self.entries[span])
+
+    def take(self, values: Tensor) -> Tensor:
+        """The entries' `values` (E, S) in the order of the rows."""
+        if self.entries is None:
+            return values
+        if not has_compiled_loops(values):
+            return values.index_select(0, self.entries)
+        out = output_buffer((len(self.entries), values.shape[1]), values.dtype)
+        take_rows(values, self.entries, out)
+        return out
 
 
 class Pattern:
@@ -44,10 +61,12 @@ class Pattern:
         self.shape, self.mirrored = shape, mirrored
 
     @classmethod
-    def of_pairs(cls, keys: Keys, num_nodes: int, device: torch.device | str = "cpu") -> "Pattern":
+    def of_pairs(
+        cls, keys: Keys, num_nodes: int, device: torch.device | str = "cpu", mirrored: bool = False
+    ) -> "Pattern":
         """Entry e lies in the row of pair e's higher end, and the column of its lower one."""
-        low, high = (torch.from_numpy(end).to(device) for end in decode(keys))
-        return cls(high, low, (num_nodes, num_nodes))
+        low, high = (torch.from_numpy(end).to(device) for end in decode(keys, np.int32))
+        return cls(high, low, (num_nodes, num_nodes), mirrored)
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -10,6 +10,7 @@ while the features are on a GPU.
 
 import math
 from functools import cached_property
+from typing import Protocol
 
 import dgl
 import torch
@@ -29,7 +30,7 @@ class Adjacency:
     """Ã for S sets of weights, ready to multiply tensors of shape (N, S, F) or (N, 1, F)."""
 
     def __init__(self, looped: SparseMatrix) -> None:
-        self.multiply, self._looped = looped.times, looped
+        self._looped = looped
 
     @cached_property
     def degree(self) -> Tensor:
@@ -43,6 +44,10 @@ class Adjacency:
     @cached_property
     def normalised(self) -> SparseMatrix:
         return self._scaled(1.0)
+
+    def multiply(self, x: Tensor, plus: Tensor | None = None) -> Tensor:
+        """Ã x + `plus`."""
+        return self._looped.times(x, plus)
 
     def propagate(self, x: Tensor, plus: Tensor | None = None) -> Tensor:
         """Â x + `plus`."""
@@ -93,11 +98,17 @@ def _looped_pattern(graph: dgl.DGLGraph, device: torch.device) -> Pattern:
     return Pattern(target.to(device), source.to(device), (graph.num_nodes(), graph.num_nodes()))
 
 
+@once_per_graph
+def lacks_self_loop(graph: dgl.DGLGraph) -> Tensor:
+    source, target = graph.edges()
+    lacks = torch.ones(graph.num_nodes(), dtype=torch.bool, device=graph.device)
+    lacks[source[source == target]] = False
+    return lacks
+
+
 def _looped_edges(graph: dgl.DGLGraph) -> tuple[Tensor, Tensor]:
     source, target = graph.edges()
-    lacks_loop = torch.ones(graph.num_nodes(), dtype=torch.bool, device=graph.device)
-    lacks_loop[source[source == target]] = False
-    nodes = lacks_loop.nonzero().flatten().to(graph.idtype)
+    nodes = lacks_self_loop(graph).nonzero().flatten().to(graph.idtype)
     return torch.cat([source, nodes]), torch.cat([target, nodes])
 
 
@@ -120,14 +131,21 @@ def _looped_graph(graph: dgl.DGLGraph) -> dgl.DGLGraph | None:
     return None if has_all else dgl.graph(edges, num_nodes=graph.num_nodes())
 
 
+class Pairs(Protocol):
+    def adjacency(self, pair_weights: Tensor) -> Adjacency: ...
+
+
 class PairGraph:
     """Unordered pairs as a graph, for many different weightings."""
 
-    def __init__(self, keys: Keys, num_nodes: int) -> None:
-        self.keys, self.num_nodes = keys, num_nodes
-        pairs, nodes = Pattern.of_pairs(keys, num_nodes), torch.arange(num_nodes).int()
-        ends = (torch.cat([ids, nodes]) for ids in (pairs.rows, pairs.columns))
-        self._pattern = self._mirrored(*ends)
+    def __init__(self, high: Tensor, low: Tensor, num_nodes: int) -> None:
+        self.num_nodes, nodes = num_nodes, torch.arange(num_nodes).to(high)
+        self._pattern = self._mirrored(torch.cat([high, nodes]), torch.cat([low, nodes]))
+
+    @classmethod
+    def of(cls, keys: Keys, num_nodes: int) -> "PairGraph":
+        pairs = Pattern.of_pairs(keys, num_nodes)
+        return cls(pairs.rows, pairs.columns, num_nodes)
 
     def adjacency(self, pair_weights: Tensor) -> Adjacency:
         """For weights (P,) or (P, S). A pair that weighs 0 in every set may get no gradient."""

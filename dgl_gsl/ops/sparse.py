@@ -18,7 +18,7 @@ from torch import Tensor
 from dgl_gsl.ops import sparse_loops
 from dgl_gsl.ops.compiled import at_least_float32, has_compiled_loops, output_buffer
 from dgl_gsl.ops.pairs import Keys
-from dgl_gsl.ops.patterns import Pattern
+from dgl_gsl.ops.patterns import Pattern, Rows
 
 _GATHERED_AT_ONCE = 1 << 25
 
@@ -46,14 +46,7 @@ class SparseMatrix:
     @cached_property
     @torch.inference_mode(False)
     def values_by_row(self) -> Tensor:
-        entries, values = self.pattern.by_row.entries, self.values.detach()
-        if entries is None:
-            return values
-        if not has_compiled_loops(values):
-            return values.index_select(0, entries)
-        out = output_buffer((len(entries), values.shape[1]), values.dtype)
-        sparse_loops.take_rows(values, entries, out)
-        return out
+        return self.pattern.by_row.take(self.values.detach())
 
 
 def entry_dots(pattern: Pattern, x: Tensor, y: Tensor) -> Tensor:
@@ -93,14 +86,20 @@ def compiled_product(
     matrix: SparseMatrix, x: Tensor, initial: Tensor | None, samples: int
 ) -> Tensor:
     pattern = matrix.pattern
-    out = output_buffer((pattern.shape[0], samples, x.shape[2]), x.dtype)
-    if x.shape[2] == 1:  # degrees and their gradients, which are not worth a sort
-        out = out.zero_() if initial is None else out.copy_(initial)
-        sparse_loops.scatter(pattern.rows, pattern.columns, pattern.mirrored, matrix.values, x, out)
-        return out
-    rows, initial = pattern.by_row, x[:0] if initial is None else initial
-    threads = torch.get_num_threads()
-    sparse_loops.sum_rows(rows.starts, rows.columns, matrix.values_by_row, x, initial, out, threads)
+    if x.shape[2] > 1:
+        return sum_rows(pattern.by_row, matrix.values_by_row, x, initial, samples)
+    # Degrees and their gradients are not worth a sort.
+    out = output_buffer((pattern.shape[0], samples, 1), x.dtype)
+    out = out.zero_() if initial is None else out.copy_(initial)
+    sparse_loops.scatter(pattern.rows, pattern.columns, pattern.mirrored, matrix.values, x, out)
+    return out
+
+
+def sum_rows(rows: Rows, values: Tensor, x: Tensor, initial: Tensor | None, samples: int) -> Tensor:
+    """The product on the CPU, for `values` in the order of the rows."""
+    out = output_buffer((len(rows.starts) - 1, samples, x.shape[2]), x.dtype)
+    initial, threads = x[:0] if initial is None else initial, torch.get_num_threads()
+    sparse_loops.sum_rows(rows.starts, rows.columns, values, x, initial, out, threads)
     return out
 
 

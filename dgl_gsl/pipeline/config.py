@@ -43,7 +43,7 @@ class ModelConfig:
         return self.recipe or self.model
 
     def as_record(self) -> dict[str, Any]:
-        settings = self.variants[0].model_dump(exclude=set(self.choose))
+        settings = self.variants[0].model_dump(exclude={*self.choose, "checkpoint_every"})
         return {
             "model": self.model,
             "recipe": self.recipe,

@@ -25,7 +25,8 @@ def epoch_bar(title: str, epochs: int, shown: bool) -> Iterator[Callable[[Epoch]
         task = bar.add_task(title, total=epochs, status="")
 
         def advance(epoch: Epoch) -> None:
-            score = "" if epoch.val_score is None else f", val {epoch.val_score:.1%}"
+            style = ".3g" if epoch.lower_is_better else ".1%"
+            score = "" if epoch.val_score is None else f", val {epoch.val_score:{style}}"
             bar.update(task, completed=epoch.epoch, status=f"loss {epoch.loss:.3g}{score}")
 
         yield advance

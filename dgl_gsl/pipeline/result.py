@@ -28,8 +28,10 @@ def short_hash(state: State) -> str:
 
 
 def result_record(state: State) -> dict[str, Any]:
+    if state.result is not None:
+        return dict(state.result)
     dataset, split, fit = (state.require(name) for name in ("dataset", "split", "fit"))
-    changes = state.changes
+    changes, rows = state.changes, "nodes" if dataset.molecules is None else "graphs"
     libraries = {name: version(name) for name in ("torch", "numpy", "numba", "ogb")}
     return {
         "format_version": FORMAT_VERSION,
@@ -43,11 +45,11 @@ def result_record(state: State) -> dict[str, Any]:
             "pairs_added": 0 if changes is None else len(changes.added),
             "pairs_removed": 0 if changes is None else len(changes.removed),
             "classes": list(dataset.class_names),
-            **{f"{part}_nodes": int(mask.sum()) for part, mask in vars(split).items()},
+            **{f"{part}_{rows}": int(mask.sum()) for part, mask in vars(split).items()},
         },
         "best_epoch": fit.best.epoch,
         "epochs_run": len(fit.history),
-        "resumed_from_epoch": 0,
+        "resumed_from_epoch": state.resumed_from_epoch,
         "seconds": {**state.seconds, "total": sum(state.seconds.values())},
         "peak_memory_mb": peak_memory_mb(),
         "versions": {

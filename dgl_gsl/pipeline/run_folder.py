@@ -1,26 +1,32 @@
 """Reading and writing run folders, without ever losing a file.
 
-`result.json` is written last, so a folder that has one holds a finished run.
+An unfinished run has a `checkpoint` folder that names it. `result.json` is written last, so a
+folder that has one holds a finished run.
 """
 
 import json
 import os
+import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError
 
 from dgl_gsl.errors import RunFolderError
+from dgl_gsl.training.checkpoints import flush_to_disk
 
 FORMAT_VERSION = 1
 RESULT = "result.json"
+CHECKPOINT = "checkpoint"
+_OWNER = "run.json"
 _FILES = (
     "predictions.csv",
     "history.csv",
     "edges.csv",
+    "edges.parquet",
     "uncertainty.csv",
     "changes.csv",
     "weights.safetensors",
@@ -30,55 +36,112 @@ Writer = Callable[[Path], object]
 
 
 def read_result(folder: str | Path) -> dict[str, Any]:
-    path = Path(folder) / RESULT
-    try:
-        result = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise RunFolderError(f"Cannot read a finished run from {path}: {error}") from error
-    stored = result.get("format_version") if isinstance(result, dict) else None
-    if not isinstance(stored, int):
-        raise RunFolderError(f"{path} was not written by dgl_gsl. Choose another folder.")
-    if stored > FORMAT_VERSION:
-        raise RunFolderError(f"{path} has the newer format {stored}. Upgrade dgl_gsl to read it.")
-    return result
+    return _read_record(Path(folder) / RESULT, "a finished run")
 
 
 def check_writable(folder: Path, identity: Mapping[str, Any]) -> None:
     """The folder must be free, or hold the run that `identity` describes. Nothing is created."""
     with _explained(folder):
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        is_finished, owner = (folder / RESULT).exists(), folder / CHECKPOINT / _OWNER
+        if not nearest.is_dir() or not (is_finished or os.access(nearest, os.W_OK | os.X_OK)):
             raise RunFolderError(
                 f"Cannot write the run to {folder}: {nearest} is no writable folder."
             )
-        if (folder / RESULT).exists():
-            stored = read_result(folder)
+        if is_finished or owner.exists():
+            stored = read_result(folder) if is_finished else _read_record(owner, "a checkpoint")
             if changed := _differences(identity, stored):
                 raise RunFolderError(
-                    f"{folder} holds a different run (it differs in {', '.join(changed[:4])}). "
+                    f"{folder} holds a different{'' if is_finished else ', unfinished'} run (it "
+                    f"differs in {', '.join(changed[:4])}). "
                     "Choose another folder, or delete this one."
                 )
-        elif taken := [name for name in _FILES if (folder / name).exists()]:
+        elif taken := [name for name in (*_FILES, CHECKPOINT) if (folder / name).exists()]:
             raise RunFolderError(
                 f"{folder} holds no finished run, but has {', '.join(taken)}, which a run would "
                 "replace. Choose another folder, or move these files."
             )
 
 
-def write(folder: Path, writers: Mapping[str, Writer], result: Mapping[str, Any]) -> None:
-    """Write every file aside first, so that a failure leaves the folder as it was."""
-    identity = {key: result[key] for key in ("config", "seed", "data_fingerprint")}
-    text = json.dumps(result, indent=2, allow_nan=False) + "\n"
+def is_unfinished(folder: Path) -> bool:
+    return not (folder / RESULT).exists() or (folder / CHECKPOINT / _OWNER).exists()
+
+
+def finished_result(folder: Path, identity: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The result of the run that `identity` describes, if the folder has it."""
+    check_writable(folder, identity)
+    return read_result(folder) if (folder / RESULT).exists() else None
+
+
+@contextmanager
+def claimed(folder: Path, identity: Mapping[str, Any]) -> Iterator[Path]:
+    """Keep all other runs out of `folder`, and yield the place for this one's checkpoints.
+
+    They are deleted once the run has its result. The lock ends with the process, however that ends.
+    """
+    checkpoints, aside = folder / CHECKPOINT, folder / ".checkpoint-aside"
+    check_writable(folder, identity)
     with _explained(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".writing-", dir=folder) as aside:
+        try:
+            lock = FileLock(folder / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise RunFolderError(
+                f"Another run is writing to {folder}. Wait for it, or choose another folder."
+            ) from None
+    with lock:
+        check_writable(folder, identity)
+        # Through renames, the checkpoint folder never exists without the name of its run.
+        with _explained(folder):
+            shutil.rmtree(aside, ignore_errors=True)
+            if not checkpoints.exists():
+                aside.mkdir()
+                _write_record(aside / _OWNER, {"format_version": FORMAT_VERSION, **identity})
+                aside.rename(checkpoints)
+        try:
+            yield checkpoints
+        finally:
+            has_training = any(checkpoints.glob("*training*")) or any(checkpoints.glob("*prior*"))
+            has_files = any((folder / name).exists() for name in _FILES)
+            is_ours = (checkpoints / _OWNER).exists()
+            if is_ours and ((folder / RESULT).exists() or not (has_training or has_files)):
+                shutil.rmtree(checkpoints.rename(aside), ignore_errors=True)
+
+
+def write(
+    folder: Path, writers: Mapping[str, Writer], result: Callable[[], Mapping[str, Any]]
+) -> None:
+    """In a folder that is `claimed`. Every file is written aside first, and the result is last."""
+    aside = folder / CHECKPOINT / "writing"
+    try:
+        with _explained(folder):
+            aside.mkdir(exist_ok=True)
             for name, writer in writers.items():
-                writer(Path(aside, name))
-            Path(aside, RESULT).write_text(text, encoding="utf-8")
-            with FileLock(folder / ".lock"):
-                check_writable(folder, identity)
-                for name in (*writers, RESULT):
-                    Path(aside, name).replace(folder / name)
+                writer(aside / name)
+                flush_to_disk(aside / name)
+            _write_record(aside / RESULT, result())
+            for name in (*writers, RESULT):
+                (aside / name).replace(folder / name)
+    finally:
+        shutil.rmtree(aside, ignore_errors=True)
+
+
+def _write_record(path: Path, record: Mapping[str, Any]) -> None:
+    path.write_text(json.dumps(record, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+    flush_to_disk(path)
+
+
+def _read_record(path: Path, kind: str) -> dict[str, Any]:
+    try:
+        record = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise RunFolderError(f"Cannot read {kind} from {path}: {error}") from error
+    stored = record.get("format_version") if isinstance(record, dict) else None
+    if not isinstance(stored, int):
+        raise RunFolderError(f"{path} was not written by dgl_gsl. Choose another folder.")
+    if stored > FORMAT_VERSION:
+        raise RunFolderError(f"{path} has the newer format {stored}. Upgrade dgl_gsl to read it.")
+    return record
 
 
 def _differences(ours: Mapping[str, Any], stored: Mapping[str, Any]) -> list[str]:
@@ -98,5 +161,5 @@ def _explained(folder: Path) -> Iterator[None]:
         yield
     except RunFolderError:
         raise
-    except OSError as error:
+    except (OSError, SafetensorError) as error:
         raise RunFolderError(f"Cannot write the run to {folder}: {error}") from error

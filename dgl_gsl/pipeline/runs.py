@@ -1,13 +1,17 @@
 """Whole runs: one, or a grid of corruptions, seeds and models."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from dgl_gsl.errors import SettingError
+from dgl_gsl.ops import workers
 from dgl_gsl.pipeline.config import configure, configure_each
+from dgl_gsl.pipeline.restoring import restored
 from dgl_gsl.pipeline.result import result_record, short_hash
+from dgl_gsl.pipeline.run_folder import RESULT, is_unfinished
 from dgl_gsl.pipeline.state import Pipeline, State
 from dgl_gsl.pipeline.steps.corrupt import Corrupt
 from dgl_gsl.pipeline.steps.evaluate import Evaluate
@@ -33,14 +37,17 @@ def run(
     out: str | Path | None = None,
     progress: bool = True,
 ) -> State:
-    """Load, apply each of `corrupt` in turn, train, evaluate, and save if there is an `out`."""
+    """Load, apply each of `corrupt` in turn, train, evaluate, and save if there is an `out`.
+
+    A run that was interrupted there resumes, and a finished one is read back.
+    """
     load = Load(data, root, split=split, metric=metric)
     train = Train(configure(model, recipe, settings), device=device, progress=progress)
     chain = [Corrupt(spec) for spec in _listed(corrupt)]
     (state,) = run_grid(
         load, [chain], [train], [seed], None if out is None else lambda _: Path(out)
     )
-    return state
+    return restored(state, train) if state.fit is None else state
 
 
 def compare(
@@ -78,29 +85,54 @@ def run_grid(
     seeds: Iterable[int],
     folder_for: FolderRule | None,
 ) -> Iterator[State]:
-    """Yields each finished run. Whatever could be refused is refused before the first trains."""
+    """Yields each finished run. Whatever could be refused is refused before the first trains.
+
+    For a run that its folder holds already, the state has the data and the `result`, but no `fit`.
+    """
     cells = list(product(chains, dict.fromkeys(seeds)))
     if not cells:
         raise SettingError("There must be at least one seed.")
 
-    def plan(chain: Sequence[Corrupt], seed: int) -> tuple[State, list[Pipeline]]:
-        state = Pipeline(load, *chain)(State(seed))
-        pipelines = []
+    def plan(chain: Sequence[Corrupt], seed: int) -> list[tuple[State, Train, Save | None]]:
+        state = Pipeline(load)(State(seed))
+        for train in trains:
+            train.planned(state)  # refuses what is too large before the time is spent to corrupt it
+        state, plans = Pipeline(*chain)(state), []
         for train in trains:
             planned = train.planned(state)
-            saves = [] if folder_for is None else [Save(folder_for(planned))]
-            for save in saves:
-                save.check(planned)
-            pipelines.append(Pipeline(train, Evaluate(), *saves))
-        return state, pipelines
+            save = None if folder_for is None else Save(folder_for(planned))
+            plans.append((_with_stored_result(planned, save), train, save))
+        return plans
 
     first = plan(*cells[0])
     for cell in cells[1:]:
         plan(*cell)  # only to check it: keeping every corrupted graph would fill the memory
     for index, cell in enumerate(cells):
-        state, pipelines = plan(*cell) if index else first
-        for pipeline in pipelines:
-            yield pipeline(state)
+        plans = plan(*cell) if index else first
+        if index == len(cells) - 1:
+            load.forget()
+        for state, train, save in plans:
+            yield _carry_out(state, train, save)
+
+
+def _carry_out(state: State, train: Train, save: Save | None) -> State:
+    if save is None:
+        return Pipeline(train, Evaluate())(state)
+    if not workers.from_first(lambda: is_unfinished(save.folder)):
+        return _with_stored_result(state, save) if state.result is None else state
+    with save.claiming(state) as checkpoints:
+        if workers.from_first((save.folder / RESULT).exists):  # only its checkpoints were left
+            return _with_stored_result(state, save)
+        return Pipeline(train, Evaluate(), save)(replace(state, checkpoints=checkpoints))
+
+
+def _with_stored_result(state: State, save: Save | None) -> State:
+    result = None if save is None else save.finished(state)
+    return (
+        state
+        if result is None or save is None
+        else replace(state, folder=save.folder, result=result)
+    )
 
 
 def default_folder(state: State) -> Path:

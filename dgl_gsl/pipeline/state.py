@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from dgl_gsl.data import Dataset, Split
 from dgl_gsl.errors import SettingError, require_setting
 from dgl_gsl.structure import EdgeAudit
-from dgl_gsl.training import Fit
+from dgl_gsl.training import Fit, Objective
 from dgl_gsl.transforms import EdgeChanges
 
 _MAKERS = {
@@ -21,6 +21,8 @@ _MAKERS = {
     "fit": "Train",
     "model": "Train",
     "scores": "Evaluate",
+    "folder": "Save",
+    "result": "Save",
 }
 
 
@@ -35,6 +37,9 @@ class State:
     chosen: the settings that the run filled in, from the data or on validation.
     audit: suspect and missing edges, if a prior was fitted.
     scores: `val_score`, `test_score`, and every metric under `val` and `test`.
+    checkpoints: a folder where training keeps its progress, and finds it again.
+    resumed_from_epoch: the epochs, of all contenders together, that were found there.
+    folder, result: where the run is saved, and its `result.json`.
     """
 
     seed: int = 0
@@ -44,12 +49,16 @@ class State:
     changes: EdgeChanges | None = None
     features: Tensor | None = field(default=None, repr=False)
     model: nn.Module | None = field(default=None, repr=False)
+    objective: Objective | None = field(default=None, repr=False)
     fit: Fit | None = field(default=None, repr=False)
     chosen: Mapping[str, Any] = field(default_factory=dict)
     audit: EdgeAudit | None = field(default=None, repr=False)
     scores: Mapping[str, Any] | None = None
     seconds: Mapping[str, float] = field(default_factory=dict)
     folder: Path | None = None
+    result: Mapping[str, Any] | None = field(default=None, repr=False)
+    checkpoints: Path | None = None
+    resumed_from_epoch: int = 0
 
     def __post_init__(self) -> None:
         is_seed = isinstance(self.seed, Integral) and 0 <= self.seed < 2**31

@@ -25,7 +25,13 @@ def catalogue() -> str:
         _section("Models, with their default settings", models),
         _section("Recipes", {name: read_recipe(name).description for name in RECIPES}),
         _section("Corruptions", {name: _first_line(kind) for name, kind in CORRUPTIONS.items()}),
-        f"Data\n  {', '.join(DATASETS)}, or the path of an .npz file",
+        "Data\n"
+        + fill(
+            f"  {', '.join(DATASETS)}, or the path of an .npz file",
+            100,
+            subsequent_indent="  ",
+            break_on_hyphens=False,
+        ),
         f"Metrics\n  {', '.join(METRICS)}",
     ]
     return "\n\n".join(sections)

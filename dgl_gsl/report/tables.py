@@ -29,18 +29,25 @@ def score_table(results: Iterable[Mapping[str, Any]]) -> str:
                 f"The runs of {model} differ in their settings. Make a table of each."
             )
         cells[model][level].append(result["test_score" if has_test else "val_score"])
+    in_percent = results[0]["metric"] != "rmse"
     levels = list(dict.fromkeys(level for row in cells.values() for level in row))
-    rows = [[model, *(summary(row[level]) for level in levels)] for model, row in cells.items()]
+    rows = [
+        [model, *(summary(row[level], in_percent) for level in levels)]
+        for model, row in cells.items()
+    ]
     return f"{_caption(results, has_test)}\n\n{markdown_table(['model', *levels], rows)}"
 
 
-def summary(scores: Sequence[float | None]) -> str:
-    """Scores from 0 to 1 as `mean ± deviation` in percent."""
-    percents = [100 * score for score in scores if score is not None]
-    if not percents:
+def summary(scores: Sequence[float | None], in_percent: bool = True) -> str:
+    """Scores as `mean ± deviation`."""
+    factor, digits = (100, 1) if in_percent else (1, 3)
+    shown = [factor * score for score in scores if score is not None]
+    if not shown:
         return "none"
-    text = f"{fmean(percents):.1f}" + (f" ± {stdev(percents):.1f}" if len(percents) > 1 else "")
-    return text if len(percents) == len(scores) else f"{text} ({len(percents)} of {len(scores)})"
+    text = f"{fmean(shown):.{digits}f}" + (
+        f" ± {stdev(shown):.{digits}f}" if len(shown) > 1 else ""
+    )
+    return text if len(shown) == len(scores) else f"{text} ({len(shown)} of {len(scores)})"
 
 
 def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -53,9 +60,10 @@ def _caption(results: Sequence[Mapping[str, Any]], has_test: bool) -> str:
     first, seeds = results[0], sorted({result["seed"] for result in results})
     part = "test" if has_test else "no test score; validation"
     scorer = " by OGB's evaluator" if first["evaluator"] == "ogb" else ""
+    unit = "" if first["metric"] == "rmse" else " in %"
     over = "seed" if len(seeds) == 1 else "mean ± standard deviation over seeds"
     note = f"\nThe data's own note: {first['data']['note']}" if first["data"]["note"] else ""
     return (
-        f"{first['config']['data']}: {part} {first['metric']} in %{scorer}, "
+        f"{first['config']['data']}: {part} {first['metric']}{unit}{scorer}, "
         f"{over} {', '.join(map(str, seeds))}{note}"
     )

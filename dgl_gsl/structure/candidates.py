@@ -11,6 +11,7 @@ from dgl_gsl.ops.pairs import (
     pair_set,
     sample_free_pairs,
 )
+from dgl_gsl.ops.patterns import Rows
 
 
 def uniform_pairs(num_nodes: int, taken: Keys, count: int, rng: np.random.Generator) -> Keys:
@@ -19,9 +20,12 @@ def uniform_pairs(num_nodes: int, taken: Keys, count: int, rng: np.random.Genera
     return sample_free_pairs(num_nodes, taken, count, rng)
 
 
-def two_hop_pairs(graph: dgl.DGLGraph, walks_per_node: int, rng: np.random.Generator) -> Keys:
+def two_hop_pairs(
+    graph: dgl.DGLGraph | Rows, walks_per_node: int, rng: np.random.Generator
+) -> Keys:
     """The ends of random two-step walks on a symmetric graph. A hub costs no more than a leaf."""
-    starts, neighbours, _ = (part.numpy() for part in graph.adj_tensors("csr"))
+    parts = (graph.starts, graph.columns) if isinstance(graph, Rows) else graph.adj_tensors("csr")
+    starts, neighbours = parts[0].numpy(), parts[1].numpy()
     degrees = np.diff(starts)
     origins = ends = np.repeat(np.flatnonzero(degrees), walks_per_node)
     for _ in range(2):

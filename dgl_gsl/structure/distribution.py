@@ -13,7 +13,7 @@ from dgl_gsl.ops.sparse import pair_dots
 from dgl_gsl.ops.unit_rows import unit_rows
 from dgl_gsl.structure.candidates import best_per_node, two_hop_pairs, uniform_pairs
 from dgl_gsl.structure.kl import relaxed_kl
-from dgl_gsl.structure.posteriors import FreePosterior, SmoothPosterior
+from dgl_gsl.structure.posteriors import FreePosterior, SharedPosterior, SmoothPosterior
 from dgl_gsl.structure.prior import EdgePrior
 from dgl_gsl.structure.sampling import sample_edges
 from dgl_gsl.structure.support import Support
@@ -40,7 +40,7 @@ class EdgeDistribution(nn.Module):
         start_logit: float | None = None,
     ) -> None:
         super().__init__()
-        require_known("posterior", posterior, ("free", "smooth"))
+        require_known("posterior", posterior, ("free", "shared", "smooth"))
         require_known("kl", kl, ("discrete", "relaxed"))
         self.kl_form = kl
         self.temperature = temperature
@@ -50,22 +50,28 @@ class EdgeDistribution(nn.Module):
         prior = EdgePrior() if prior is None else prior
         require_setting(isinstance(prior, EdgePrior), "prior", prior, "an EdgePrior")
         if candidates is None:  # a prior per pair brings its own candidates
-            candidates = _CANDIDATES_PER_NODE if prior.pairs is None else 0
+            candidates = _CANDIDATES_PER_NODE if prior.probabilities is None else 0
         require_setting(candidates >= 0, "candidates", candidates, "0 or more")
         require_setting(rank >= 1, "rank", rank, "1 or more")
 
         self.candidates_per_node = candidates
         self.support = Support(graph, prior, candidates)
-        self.posterior: FreePosterior | SmoothPosterior
+        self.posterior: FreePosterior | SharedPosterior | SmoothPosterior
         if posterior == "free":
             self.posterior = FreePosterior(self.support)
+        elif posterior == "shared":
+            self.posterior = SharedPosterior()
         else:
             start = self.support.unobserved_logit if start_logit is None else start_logit
-            self.posterior = SmoothPosterior(self.support, rank, start, prior.pairs is not None)
+            self.posterior = SmoothPosterior(
+                self.support, rank, start, prior.probabilities is not None
+            )
         if candidates:
             self._unit_features = unit_rows(feat.detach().cpu().float())
             self._feature_neighbours = neighbour_pairs(self._unit_features, 2 * candidates)
-            self._observed_graph = graph_of(self.support.observed_keys, graph.num_nodes())
+            self._observed_graph = graph_of(
+                self.support.keys[self.support.observed], graph.num_nodes()
+            )
         self._choose_candidates(by_posterior=False)
 
     def reset_parameters(self) -> None:
@@ -77,26 +83,33 @@ class EdgeDistribution(nn.Module):
         """Draw a new pool, and keep each node's best candidates of it and the present ones."""
         self._choose_candidates(by_posterior=True, optimizer=optimizer)
 
-    def logits(self) -> Tensor:
-        """logit ρ for each pair of the support, of shape (P,)."""
-        return self.posterior.inside(self.support)
+    def logits(self, chosen: Tensor | None = None) -> Tensor:
+        """logit ρ for each pair of the support, of shape (P,), or for those at `chosen` places."""
+        return self.posterior.inside(self.support, chosen)
+
+    def estimated_kl(self, pairs: int, num_samples: int = 1) -> Tensor:
+        """An unbiased estimate of `kl`, from about so many uniform `pairs` of the support.
+
+        A batch's own pairs would not do, since those that join two batches are never in one.
+        """
+        total = len(self.support.keys)
+        if pairs >= total:
+            return self.kl(self.logits(), num_samples)
+        chosen = torch.randint(total, (pairs,))
+        logits = self.logits(chosen)
+        inside = self._pair_kl(logits, self.support.prior_logits(logits, chosen), num_samples)
+        return total * inside.mean() + self._outside_kl(pairs, num_samples)
 
     def kl(self, logits: Tensor, num_samples: int = 1) -> Tensor:
         """KL(q ‖ p) over all pairs; the part outside the support is an unbiased estimate."""
-        support = self.support
-        total = self._pair_kl(logits, support.prior_logits(logits), num_samples).sum()
-        if not self.posterior.moves_outside_pairs or support.num_outside == 0:
-            return total
-        count = _OUTSIDE_DRAWS_PER_NODE * support.num_nodes
-        drawn = uniform_pairs(support.num_nodes, support.sorted_keys, count, _numpy_generator())
-        outside = self.posterior.outside(support, drawn)
-        prior_logit = outside.new_tensor(support.unobserved_logit)
-        return total + support.num_outside * self._pair_kl(outside, prior_logit, num_samples).mean()
+        inside = self._pair_kl(logits, self.support.prior_logits(logits), num_samples).sum()
+        draws = _OUTSIDE_DRAWS_PER_NODE * self.support.num_nodes
+        return inside + self._outside_kl(draws, num_samples)
 
     @torch.no_grad()
     def posterior_graph(self) -> dgl.DGLGraph:
         support = self.support
-        observed = torch.from_numpy(contains(support.observed_keys, support.keys))
+        observed = torch.from_numpy(support.observed)
         return self._graph(support.keys, probability=self.logits().sigmoid(), observed=observed)
 
     @torch.no_grad()
@@ -110,6 +123,15 @@ class EdgeDistribution(nn.Module):
         graph = graph_of(keys, self.support.num_nodes, self.support.idtype)
         graph.edata.update({name: values.cpu().repeat(2) for name, values in pair_data.items()})
         return graph
+
+    def _outside_kl(self, draws: int, num_samples: int) -> Tensor | float:
+        support = self.support
+        if not self.posterior.moves_outside_pairs or support.num_outside == 0:
+            return 0.0
+        drawn = uniform_pairs(support.num_nodes, support.sorted_keys, draws, _numpy_generator())
+        outside = self.posterior.outside(support, drawn)
+        prior_logit = outside.new_tensor(support.unobserved_logit)
+        return support.num_outside * self._pair_kl(outside, prior_logit, num_samples).mean()
 
     def _pair_kl(self, logits: Tensor, prior_logits: Tensor, num_samples: int) -> Tensor:
         if self.kl_form == "discrete":

@@ -1,4 +1,7 @@
-"""The two posteriors. Each gives the logit of ρᵢⱼ, inside the support and outside it."""
+"""The posteriors. Each gives the logit of ρᵢⱼ, inside the support and outside it.
+
+Inside, that is for all its pairs, or for those at the `chosen` places in its keys.
+"""
 
 import torch
 from torch import Tensor, nn
@@ -6,6 +9,8 @@ from torch import Tensor, nn
 from dgl_gsl.ops.pairs import Keys, decode
 from dgl_gsl.ops.sparse import pair_dots
 from dgl_gsl.structure.support import Support
+
+_SHARED_STEP = 0.01  # one step of Adam moves every pair, so it must be a small one
 
 
 class FreePosterior(nn.Module):
@@ -23,11 +28,14 @@ class FreePosterior(nn.Module):
     def reset_parameters(self) -> None:
         nn.init.zeros_(self.residual)
 
-    def inside(self, support: Support) -> Tensor:
+    def inside(self, support: Support, chosen: Tensor | None = None) -> Tensor:
         residual: Tensor = self.residual
-        if len(residual) > len(support.fixed_keys):  # only candidates are out of order
-            residual = residual.index_select(0, support.slots.to(residual.device))
-        return support.prior_logits(residual) + residual
+        slots = chosen
+        if support.has_candidates:
+            slots = support.slots if chosen is None else support.slots[chosen]
+        if slots is not None:
+            residual = residual.index_select(0, slots.to(residual.device))
+        return support.prior_logits(residual, chosen) + residual
 
     def outside(self, support: Support, keys: Keys) -> Tensor:
         return self.residual.new_full((len(keys),), support.unobserved_logit)
@@ -40,6 +48,32 @@ class FreePosterior(nn.Module):
         for tensor in (self.residual, self.residual.grad, *memories):
             if isinstance(tensor, Tensor) and tensor.shape == self.residual.shape:
                 tensor.detach()[slots] = 0
+
+
+class SharedPosterior(nn.Module):
+    """logit ρᵢⱼ = (1 + a) logit ρ°ᵢⱼ + b in the support. No parameter belongs to a pair, so all
+    labels speak about the same two numbers, and a batch costs nothing for the other pairs.
+    """
+
+    moves_outside_pairs = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.change = nn.Parameter(torch.zeros(2))
+
+    def reset_parameters(self) -> None:
+        nn.init.zeros_(self.change)
+
+    def inside(self, support: Support, chosen: Tensor | None = None) -> Tensor:
+        slope, shift = _SHARED_STEP * self.change
+        return torch.addcmul(shift, 1 + slope, support.prior_logits(self.change, chosen))
+
+    def outside(self, support: Support, keys: Keys) -> Tensor:
+        slope, shift = _SHARED_STEP * self.change
+        return ((1 + slope) * support.unobserved_logit + shift).expand(len(keys))
+
+    def forget(self, slots: Tensor, optimizer: torch.optim.Optimizer | None) -> None:
+        """No parameter belongs to a slot."""
 
 
 class SmoothPosterior(nn.Module):
@@ -66,10 +100,12 @@ class SmoothPosterior(nn.Module):
         nn.init.zeros_(self.bias)
         nn.init.zeros_(self.shift)
 
-    def inside(self, support: Support) -> Tensor:
-        logits = self.outside(support, support.keys)
+    def inside(self, support: Support, chosen: Tensor | None = None) -> Tensor:
+        logits = self.outside(
+            support, support.keys if chosen is None else support.keys[chosen.numpy()]
+        )
         if self.follows_prior:
-            return logits + (support.prior_logits(logits) - support.unobserved_logit)
+            return logits + (support.prior_logits(logits, chosen) - support.unobserved_logit)
         return logits
 
     def outside(self, support: Support, keys: Keys) -> Tensor:

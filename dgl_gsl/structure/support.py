@@ -13,17 +13,24 @@ import torch
 from torch import Tensor, nn
 
 from dgl_gsl.errors import DataError
+from dgl_gsl.ops.constant import once_per_array
 from dgl_gsl.ops.pairs import Keys, contains, count_pairs, pairs_of
+from dgl_gsl.ops.patterns import Pattern, Rows
 from dgl_gsl.ops.propagation import PairGraph
 from dgl_gsl.structure.prior import EdgePrior
 
 _VACANT = -1
 
+# Models on one prior share their keys, and so these.
+_pair_graph = once_per_array(PairGraph.of)
+_rows = once_per_array(lambda keys, nodes: Pattern.of_pairs(keys, nodes, mirrored=True).by_row)
+
 
 class Support(nn.Module):
     """`keys`, `slots` and `prior_logits` list the P pairs in one order.
 
-    `pairs` holds them as a graph on the CPU. The state is `slot_keys` and the prior's logits.
+    With no room for candidates, pair k sits in slot k, and there are no `slots`. The state is
+    `slot_keys` and the prior's logits.
     """
 
     slot_keys: Tensor
@@ -31,16 +38,33 @@ class Support(nn.Module):
 
     def __init__(self, graph: dgl.DGLGraph, prior: EdgePrior, candidates_per_node: int) -> None:
         super().__init__()
-        self.observed_keys = pairs_of(graph)
+        observed_keys = pairs_of(graph)
         self.num_nodes, self.idtype = graph.num_nodes(), graph.idtype
-        self.fixed_keys, logits = prior.own_logits(self.observed_keys, self.num_nodes)
+        self.fixed_keys, logits = prior.own_logits(observed_keys, self.num_nodes)
+        self._is_observed = contains(observed_keys, self.fixed_keys)
         free = count_pairs(self.num_nodes) - len(self.fixed_keys)
         vacant = np.full(min(candidates_per_node * self.num_nodes, free), _VACANT)
-        self.register_buffer("slot_keys", torch.from_numpy(np.append(self.fixed_keys, vacant)))
+        self.has_candidates = len(vacant) > 0
+        slot_keys = np.append(self.fixed_keys, vacant) if self.has_candidates else self.fixed_keys
+        self.register_buffer("slot_keys", torch.from_numpy(slot_keys))
         # The last entry is the prior of every other pair.
-        logits = np.append(logits, prior.unobserved_logit)
+        logits = np.append(logits, logits.dtype.type(prior.unobserved_logit))
         self.register_buffer("fixed_logits", torch.from_numpy(logits))
         self._index()
+
+    @property
+    def observed(self) -> np.ndarray:
+        """Whether the graph links each of `keys`."""
+        return np.append(self._is_observed, np.zeros(len(self.candidate_keys), bool))
+
+    @property
+    def pairs(self) -> PairGraph:
+        return _pair_graph(self.keys, self.num_nodes)
+
+    @property
+    def rows(self) -> Rows:
+        """Each node's pairs, which is all that batches need."""
+        return _rows(self.keys, self.num_nodes)
 
     @property
     def unobserved_logit(self) -> float:
@@ -54,14 +78,20 @@ class Support(nn.Module):
     def candidate_keys(self) -> Keys:
         return self.keys[len(self.fixed_keys) :]
 
-    def prior_logits(self, like: Tensor) -> Tensor:
-        logits = like.new_full((len(self.keys),), self.unobserved_logit)
-        logits[: len(self.fixed_keys)] = self.fixed_logits[:-1]
-        return logits
+    def prior_logits(self, like: Tensor, chosen: Tensor | None = None) -> Tensor:
+        """Of all pairs, or of those at the `chosen` places in `keys`."""
+        fixed = self.fixed_logits
+        if chosen is not None:
+            return fixed[chosen.clamp(max=len(fixed) - 1).to(fixed.device)].to(like)
+        if not self.has_candidates:
+            return fixed[:-1].to(like)
+        return torch.cat([fixed[:-1], fixed[-1].expand(len(self.candidate_keys))]).to(like)
 
     @torch.inference_mode(False)
     def replace_candidates(self, chosen: Keys) -> Tensor:
         """Make the sorted `chosen` the candidates, and return the slots that changed hands."""
+        if not self.has_candidates:
+            return self.slot_keys[:0]
         before = self.slot_keys.cpu().numpy()
         after = before.copy()
         candidates = after[len(self.fixed_keys) :]
@@ -75,6 +105,9 @@ class Support(nn.Module):
 
     @torch.inference_mode(False)
     def _index(self) -> None:
+        if not self.has_candidates:  # on a huge graph, each copy of the keys costs a gigabyte
+            self.keys = self.sorted_keys = self.fixed_keys
+            return
         slot_keys = self.slot_keys.cpu().numpy()
         fixed = len(self.fixed_keys)
         # Sorted keys keep the sparse passes' reads close together.
@@ -83,7 +116,6 @@ class Support(nn.Module):
         self.keys = slot_keys[slots]
         self.sorted_keys = np.sort(self.keys)
         self.slots = torch.from_numpy(slots)
-        self.pairs = PairGraph(self.keys, self.num_nodes)
 
     def _load_from_state_dict(
         self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any

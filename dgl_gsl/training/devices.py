@@ -1,5 +1,6 @@
 """The device that a run trains on, and its random state."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,6 +15,7 @@ def find_device(name: str | torch.device) -> torch.device:
     require_known("device", kind, ("cpu", "cuda"))
     if colon and not index.isdecimal():
         raise SettingError(f"Write a device as cpu, cuda or cuda:0, not {name!r}.")
+    index = index or os.environ.get("LOCAL_RANK", "")  # each worker of torchrun takes its own GPU
     count = torch.cuda.device_count()
     if kind == "cuda" and int(index or 0) >= count:
         raise SettingError(
@@ -28,5 +30,5 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed torch and DGL, and give torch's random state back afterwards."""
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         torch.manual_seed(seed)
-        dgl.seed(seed)
+        dgl.seed(seed % 2**31)
         yield

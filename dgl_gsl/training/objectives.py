@@ -1,16 +1,24 @@
 """Objectives: all that the trainer knows about a model, namely its loss and its predictions."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import dgl
 import torch
 from torch import Tensor, nn
 
+from dgl_gsl.data.molecules import Molecules
 from dgl_gsl.errors import SettingError
-from dgl_gsl.nn import VGCN
-from dgl_gsl.ops.likelihood import class_probabilities, log_likelihood
-from dgl_gsl.ops.propagation import with_self_loops
+from dgl_gsl.nn import VGCN, DIFFormer
+from dgl_gsl.ops.likelihood import class_probabilities, is_labelled, log_likelihood
+from dgl_gsl.ops.propagation import lacks_self_loop, with_self_loops
+from dgl_gsl.ops.streaming import rows_of
+from dgl_gsl.ops.subgraphs import pairs_among
+from dgl_gsl.ops.workers import attention_across_workers
+from dgl_gsl.training.batches import Batch
+from dgl_gsl.training.checkpoints import Checkpoints
 from dgl_gsl.training.validation import Validation
 
 
@@ -19,6 +27,8 @@ class Problem:
     """What a model may see. Every label outside `train_nodes` is marked unknown.
 
     `validation` is for making choices, and `derived` says that the graph gave the features.
+    With a `batch_size`, all of this stays on the CPU, and each batch moves to the model. With
+    `molecules`, the labels and the "nodes" are those of whole graphs.
     """
 
     graph: dgl.DGLGraph
@@ -28,24 +38,39 @@ class Problem:
     num_classes: int
     validation: Validation
     derived: bool = False
+    batch_size: int | None = None
+    molecules: Molecules | None = None
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
 
     @property
     def multilabel(self) -> bool:
         return self.labels.ndim == 2
 
-    def graph_beside_features(self) -> dgl.DGLGraph:
-        """The graph on the features' device, as DGL's layers need it. `graph` is on the CPU."""
-        device = self.features.device
-        try:
-            return self.graph.to(device)
-        except dgl.DGLError as error:
-            raise SettingError(
-                f"This model runs on DGL's layers, and this build of DGL cannot use {device}. "
-                "Install a CUDA build of DGL, or train on the CPU."
-            ) from error
+    @property
+    def regression(self) -> bool:
+        return self.validation.metric == "rmse"
 
     def looped_graph(self) -> dgl.DGLGraph:
         return with_self_loops(self.graph_beside_features())[0]
+
+    def graph_beside_features(self) -> dgl.DGLGraph:
+        """The graph on the features' device, as DGL's layers need it. `graph` is on the CPU."""
+        return graph_on(self.graph, self.features.device)
+
+
+def graph_on(graph: dgl.DGLGraph, device: torch.device) -> dgl.DGLGraph:
+    try:
+        return graph.to(device)
+    except dgl.DGLError as error:
+        raise SettingError(
+            f"This model runs on DGL's layers, and this build of DGL cannot use {device}. "
+            "Install a CUDA build of DGL, or train on the CPU."
+        ) from error
+
+
+def matrices_of(model: nn.Module) -> list[nn.Parameter]:
+    """Decay would drag gates and layer norms away from their deliberate starts."""
+    return [parameter for parameter in model.parameters() if parameter.ndim > 1]
 
 
 class Objective(Protocol):
@@ -56,6 +81,9 @@ class Objective(Protocol):
         """The parameters that weight decay acts on."""
 
     def loss(self, optimizer: torch.optim.Optimizer) -> Tensor: ...
+
+    def batch_loss(self, batch: Batch) -> Tensor:
+        """An estimate of `loss`. Only training in batches calls it."""
 
     def predict(self, final: bool) -> Tensor:
         """Probabilities [N, C]. Unless `final`, a cheaper estimate will do."""
@@ -70,19 +98,41 @@ class SupervisedObjective:
     problem: Problem
 
     def decayed_parameters(self) -> list[nn.Parameter]:
-        # Decay would drag gates and layer norms away from their deliberate starts.
-        return [parameter for parameter in self.model.parameters() if parameter.ndim > 1]
+        return matrices_of(self.model)
 
     def loss(self, optimizer: torch.optim.Optimizer) -> Tensor:
-        nodes = self.problem.train_nodes
-        labels = self.problem.labels[nodes]
-        return -log_likelihood(self._logits()[:, None], nodes, labels).sum() / len(nodes)
+        nodes, logits = self.problem.train_nodes, self.model(self.graph, self.problem.features)
+        return -log_likelihood(logits[:, None], nodes, self.problem.labels[nodes]).sum() / len(
+            nodes
+        )
+
+    def batch_loss(self, batch: Batch) -> Tensor:
+        problem, device = self.problem, next(self.model.parameters()).device
+        features, labels = (x[batch.members].to(device) for x in (problem.features, problem.labels))
+        with attention_across_workers():
+            logits = self.model(self._graph_among(batch.members, device), features)
+        nodes = is_labelled(labels).nonzero().flatten()
+        total = log_likelihood(logits[:, None], nodes, labels[nodes]).sum()
+        return -total / (batch.share * len(problem.train_nodes))
 
     def predict(self, final: bool) -> Tensor:
-        return class_probabilities(self._logits(), self.problem.multilabel)
+        problem, model = self.problem, self.model
+        with _beside(model, problem.features):
+            if problem.batch_size is not None and isinstance(model, DIFFormer):
+                logits = model.inference(
+                    self.graph, problem.features, batch_size=problem.batch_size
+                )
+            else:
+                logits = model(self.graph, problem.features)
+        return class_probabilities(logits, problem.multilabel)
 
-    def _logits(self) -> Tensor:
-        return self.model(self.graph, self.problem.features)
+    def _graph_among(self, nodes: Tensor, device: torch.device) -> dgl.DGLGraph | None:
+        if self.graph is None:
+            return None
+        high, low, _ = pairs_among(rows_of(self.graph), nodes)
+        graph = dgl.graph((torch.cat([low, high]), torch.cat([high, low])), num_nodes=len(nodes))
+        graph = graph if lacks_self_loop(self.graph).any() else with_self_loops(graph)[0]
+        return graph if isinstance(self.model, DIFFormer) else graph_on(graph, device)
 
 
 @dataclass(frozen=True)
@@ -100,9 +150,41 @@ class ElboObjective:
         problem = self.problem
         return self.model.loss(problem.features, problem.labels, problem.train_nodes, optimizer)
 
+    def batch_loss(self, batch: Batch) -> Tensor:
+        problem = self.problem
+        given = problem.features, problem.labels, problem.train_nodes
+        return self.model.loss(*given, batch=batch.members, share=batch.share)
+
     def predict(self, final: bool) -> Tensor:
-        features = self.problem.features
-        if not final:  # free of noise, so that no epoch is selected for its lucky graphs
-            return self.model.predict_on_mean_graph(features)
-        generator = torch.Generator(features.device).manual_seed(0)
-        return self.model.predict(features, self.prediction_samples, generator)
+        features, size = self.problem.features, self.problem.batch_size
+        with _beside(self.model, features):
+            if not final:  # free of noise, so that no epoch is selected for its lucky graphs
+                return self.model.predict_on_mean_graph(features, batch_size=size)
+            return self.model.predict(
+                features, self.prediction_samples, self._generator(), batch_size=size
+            )
+
+    def uncertainty(self) -> tuple[Tensor, Tensor]:
+        """On the same sampled graphs as the final prediction."""
+        features, size = self.problem.features, self.problem.batch_size
+        with _beside(self.model, features):
+            return self.model.uncertainty(
+                features, self.prediction_samples, self._generator(), batch_size=size
+            )
+
+    def _generator(self) -> torch.Generator:
+        return torch.Generator(self.problem.features.device).manual_seed(0)
+
+
+@contextmanager
+def _beside(model: nn.Module, features: Tensor) -> Iterator[None]:
+    """Features that did not fit on the GPU are met on the CPU."""
+    device = next(model.parameters()).device
+    if device == features.device:
+        yield
+        return
+    model.to(features.device)
+    try:
+        yield
+    finally:
+        model.to(device)

@@ -1,15 +1,22 @@
-"""The training loop: Adam on the whole graph, keeping the epoch that is best on validation."""
+"""The training loop: Adam on the whole graph or on batches, keeping the best epoch."""
 
 import math
+import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import dgl
 import torch
 from torch import Tensor
 
 from dgl_gsl.errors import TrainingError, require_known
+from dgl_gsl.ops import workers
+from dgl_gsl.training.batches import Batch, Batches
+from dgl_gsl.training.checkpoints import Checkpoints
+from dgl_gsl.training.devices import seeded
 from dgl_gsl.training.objectives import Objective
+from dgl_gsl.training.progress import Epoch, Progress
 from dgl_gsl.training.validation import Validation
 
 _HAS_FUSED_ADAM = torch.__version__ >= "2.4"  # torch compares these as versions
@@ -18,25 +25,16 @@ _TRIAL_MARGIN = 0.03
 
 
 @dataclass(frozen=True)
-class Epoch:
-    epoch: int
-    loss: float
-    val_score: float | None
-    val_log_loss: float | None
-
-    @property
-    def merit(self) -> tuple[float, float]:
-        """Higher is better: the metric decides, and the log loss breaks ties."""
-        return self.val_score or 0.0, -(self.val_log_loss or 0.0)
-
-
-@dataclass(frozen=True)
 class Fit:
-    """`best` is the selected epoch, with the validation scores of the final `probabilities`."""
+    """`best` is the selected epoch, with the validation scores of the final `probabilities`.
+
+    `resumed_from` counts the epochs that were read from a checkpoint.
+    """
 
     history: list[Epoch]
     best: Epoch
     probabilities: Tensor
+    resumed_from: int = 0
 
 
 def fit(
@@ -48,6 +46,8 @@ def fit(
     weight_decay: float = 0.0,
     patience: int = 0,
     precision: str = "float32",
+    batches: Batches | None = None,
+    checkpoints: Checkpoints = Checkpoints(),  # noqa: B008  (it is frozen)
     rival: Fit | None = None,
     on_epoch: Callable[[Epoch], None] | None = None,
 ) -> Fit:
@@ -59,43 +59,79 @@ def fit(
     loss; predictions are always made in full precision.
     """
     require_known("precision", precision, ("float32", "bfloat16"))
-    model, optimizer = objective.model, _adam(objective, lr, weight_decay)
-    device_type, is_mixed = next(model.parameters()).device.type, precision == "bfloat16"
-    history: list[Epoch] = []
-    best: Epoch | None = None
-    least_log_loss, last_gain = math.inf, 0
-    for number in range(1, epochs + 1):
-        model.train()
-        optimizer.zero_grad()
-        with torch.autocast(device_type, torch.bfloat16) if is_mixed else nullcontext():
-            loss = objective.loss(optimizer)
-        loss.backward()
-        optimizer.step()
+    if epochs < 1:
+        raise TrainingError(f"epochs must be 1 or more, but is {epochs}.")
+    progress = Progress(objective.model, _adam(objective, lr, weight_decay))
+    if (stored := checkpoints.read("training")) is not None:
+        progress.resume(stored, validation.lower_is_better)
+    number = resumed_from = len(progress.history)
+    written_at = time.monotonic()
+
+    def is_done() -> bool:
+        has_stalled = 0 < patience <= number - progress.last_gain
+        return number >= epochs or has_stalled or _is_outpaced(progress.best, rival, number)
+
+    def diverged() -> TrainingError:
+        return TrainingError(
+            f"Training diverged in epoch {number}: the loss or a prediction is not finite. "
+            f"Lower lr, now {lr}."
+        )
+
+    def validate() -> tuple[float | None, float | None]:
         probabilities = _predict(objective, final=False)
-        if not (loss.isfinite() and probabilities.sum().isfinite()):
-            raise TrainingError(f"Training diverged in epoch {number}. Lower lr, now {lr}.")
-        epoch = Epoch(number, loss.item(), *validation.score(probabilities))
-        history.append(epoch)
+        if not probabilities.sum().isfinite():
+            raise diverged()
+        return validation.score(probabilities)
+
+    while not is_done():
+        number, losses = number + 1, []
+        dgl.seed((torch.initial_seed() + 7919 * number) % 2**31)  # its state cannot be stored
+        for batch in [None] if batches is None else batches.epoch():
+            losses.append(step(objective, progress.optimizer, batch, precision))
+            if not math.isfinite(losses[-1]):
+                raise diverged()
+        scores = workers.from_first(validate)
+        epoch = Epoch(number, sum(losses) / len(losses), *scores, validation.lower_is_better)
+        progress.record(epoch)
+        if progress.best is epoch:
+            progress.remember_weights()
+        if checkpoints.folder and (is_done() or checkpoints.is_due(number, written_at)):
+            checkpoints.write("training", progress.as_tensors())
+            written_at = time.monotonic()
         if on_epoch is not None:
             on_epoch(epoch)
-        if best is None or epoch.merit >= best.merit:
-            best, last_gain = epoch, number
-            best_state = {name: value.clone() for name, value in model.state_dict().items()}
-        if epoch.val_log_loss is not None and epoch.val_log_loss < least_log_loss:
-            least_log_loss, last_gain = epoch.val_log_loss, number
-        if 0 < patience <= number - last_gain or _is_outpaced(best, rival, number):
-            break
-    if best is None:
-        raise TrainingError(f"epochs must be 1 or more, but is {epochs}.")
-    model.load_state_dict(best_state)
-    probabilities = _predict(objective, final=True).cpu()
-    return Fit(
-        history, Epoch(best.epoch, best.loss, *validation.score(probabilities)), probabilities
-    )
+
+    assert progress.best is not None
+    progress.return_to_best()
+    objective.model.eval()
+    probabilities = workers.from_first(lambda: _predict(objective, final=True).cpu())
+    score, log_loss = validation.score(probabilities)
+    best = replace(progress.best, val_score=score, val_log_loss=log_loss)
+    return Fit(progress.history, best, probabilities, resumed_from)
 
 
-def _is_outpaced(best: Epoch, rival: Fit | None, epochs: int) -> bool:
-    if rival is None or epochs % _TRIAL_EPOCHS:
+def step(
+    objective: Objective, optimizer: torch.optim.Optimizer, batch: Batch | None, precision: str
+) -> float:
+    """One update, with the mean gradient of the workers' batches. Returns their mean loss."""
+    model = objective.model.train()
+    device = next(model.parameters()).device
+    optimizer.zero_grad()
+    with torch.autocast(device.type, torch.bfloat16) if precision == "bfloat16" else nullcontext():
+        if batch is None:
+            loss = objective.loss(optimizer)
+        else:
+            with seeded(batch.seed, device):
+                loss = objective.batch_loss(batch)
+    loss.backward()
+    loss = loss.detach().float()
+    workers.average([loss, *(p.grad for p in model.parameters() if p.grad is not None)])
+    optimizer.step()
+    return loss.item()
+
+
+def _is_outpaced(best: Epoch | None, rival: Fit | None, epochs: int) -> bool:
+    if best is None or rival is None or epochs % _TRIAL_EPOCHS:
         return False
     return best.merit[0] + _TRIAL_MARGIN < max(epoch.merit[0] for epoch in rival.history[:epochs])
 

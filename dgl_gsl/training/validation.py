@@ -15,9 +15,14 @@ class Validation:
     labels: Tensor
     metric: str
 
+    @property
+    def lower_is_better(self) -> bool:
+        return self.metric == "rmse"
+
     def score(self, probabilities: Tensor) -> tuple[float | None, float | None]:
-        """The metric and the log loss."""
+        """The metric, and the log loss unless the task is a regression."""
         if len(self.nodes) == 0:
             return None, None
         chosen = probabilities[self.nodes].cpu()
-        return METRICS[self.metric](chosen, self.labels), log_loss(chosen, self.labels)
+        score = METRICS[self.metric](chosen, self.labels)
+        return score, None if self.lower_is_better else log_loss(chosen, self.labels)

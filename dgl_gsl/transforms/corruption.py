@@ -10,9 +10,10 @@ import numpy as np
 from torch import Tensor
 
 from dgl_gsl.errors import SettingError, require_setting
+from dgl_gsl.ops.checks import check_single_graph
 from dgl_gsl.ops.pairs import Keys, contains, distinct, pairs_of
 from dgl_gsl.transforms.changes import EdgeChanges
-from dgl_gsl.transforms.relink import check_single_graph, copy_edata, relink
+from dgl_gsl.transforms.relink import copy_edata, relink
 
 
 class Corruption(dgl.transforms.BaseTransform):

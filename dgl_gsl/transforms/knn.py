@@ -5,9 +5,9 @@ from numbers import Integral
 import dgl
 
 from dgl_gsl.errors import DataError, require_setting
-from dgl_gsl.ops.checks import check_features
+from dgl_gsl.ops.checks import check_features, check_single_graph
 from dgl_gsl.ops.neighbours import neighbour_pairs
-from dgl_gsl.transforms.relink import check_single_graph, relink
+from dgl_gsl.transforms.relink import relink
 
 
 class KNNGraph(dgl.transforms.BaseTransform):

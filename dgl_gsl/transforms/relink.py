@@ -4,24 +4,13 @@ import dgl
 import numpy as np
 import torch
 
-from dgl_gsl.errors import DataError
-from dgl_gsl.ops.checks import check_graph
 from dgl_gsl.ops.pairs import Keys, contains, distinct, graph_of
-
-
-def check_single_graph(graph: dgl.DGLGraph) -> None:
-    check_graph(graph)
-    if graph.batch_size > 1:
-        raise DataError(
-            f"graph is a batch of {graph.batch_size} graphs, and new edges would join them. "
-            "Transform each graph before dgl.batch."
-        )
 
 
 def relink(graph: dgl.DGLGraph, pairs: Keys, *, keep_loops: bool) -> dgl.DGLGraph:
     """The nodes, ndata, id type and device of `graph`, with both directions of `pairs`."""
     result = graph_of(pairs, graph.num_nodes(), graph.idtype)
-    source, target = _ends(graph)
+    source, target = (ids.cpu().numpy() for ids in graph.edges())
     if keep_loops and (source == target).any():
         looped = torch.from_numpy(distinct(source[source == target])).to(graph.idtype)
         result.add_edges(looped, looped)

@@ -5,8 +5,9 @@ import numpy as np
 import torch
 
 from dgl_gsl.errors import DataError, require_setting
+from dgl_gsl.ops.checks import check_single_graph
 from dgl_gsl.structure import fit_prior
-from dgl_gsl.transforms.relink import check_single_graph, relink
+from dgl_gsl.transforms.relink import relink
 
 
 class RepairGraph(dgl.transforms.BaseTransform):

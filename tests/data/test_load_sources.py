@@ -91,7 +91,7 @@ def test_an_ogb_style_dataset_gives_labels_splits_and_edge_features():
         ("corra", SettingError, "Did you mean 'cora'"),
         ("ogbn_arxiv", SettingError, "Did you mean 'ogbn-arxiv'"),
         ("ogbn-mag", SettingError, "not supported"),
-        ("ogbg-molhiv", SettingError, "not supported"),
+        ("ogbg-ppa", SettingError, "not supported"),
         ("absent.npz", DataError, "absent.npz does not exist"),
         (Path("cora"), DataError, "cora does not exist"),
         (".", DataError, "is a folder"),

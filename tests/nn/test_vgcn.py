@@ -124,15 +124,6 @@ def test_leaving_out_negligible_pairs_changes_no_value_or_gradient():
     dense.assert_same_value_and_gradient(ours, expected, list(case.model.parameters()))
 
 
-def test_the_default_penalty_weakens_on_dense_graphs():
-    def default_on(graph):
-        return VGCN(graph, torch.randn(101, 2), 4, 2, network="pagerank").consistency
-
-    assert default_on(dgl.graph(([0], [100]))) == 1
-    complete = dgl.graph(tuple(torch.ones(101, 101).nonzero().T))
-    assert default_on(complete) == pytest.approx(10 / 90, rel=0.01)
-
-
 def test_the_consistency_penalty_equals_its_formula_after_warming_up():
     case = Case(dense.awkward_graph(), consistency=2.0, refresh_every=0)
     assert case.model.elbo(case.feat, case.labels, case.mask).penalty == 0

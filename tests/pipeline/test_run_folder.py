@@ -90,16 +90,6 @@ def test_a_users_file_is_never_replaced(name, tmp_path):
     assert contents(tmp_path) == {name: b"{}"}
 
 
-def test_a_full_disk_leaves_no_part_of_a_run(tmp_path, monkeypatch):
-    def fail(*arguments):
-        raise OSError("No space left on device")
-
-    monkeypatch.setattr("pathlib.Path.write_bytes", fail)
-    with pytest.raises(RunFolderError, match="No space left"):
-        saved(tmp_path / "run", "mlp")
-    assert contents(tmp_path / "run") == {}
-
-
 def test_a_newer_format_is_named(tmp_path):
     (tmp_path / "result.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(RunFolderError, match="newer format 99"):

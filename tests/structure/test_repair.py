@@ -89,7 +89,7 @@ def test_a_pair_is_described_the_same_whether_or_not_it_is_linked():
     describe, rows = Describer(keys[:1], x, x, folds=4, seed=0), []
     for linked in (keys, keys[1:]):
         half = torch.full((len(linked),), 0.5)
-        believed = BelievedGraph(PairGraph(linked, 40), half, len(linked))
+        believed = BelievedGraph(linked, PairGraph.of(linked, 40), half, len(linked))
         rows.append(describe(believed, half, lambda kept, b=believed: b.smooth(x, kept).softmax(1)))
     torch.testing.assert_close(*rows)
 

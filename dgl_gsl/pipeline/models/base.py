@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import (
     BaseModel,
@@ -16,7 +16,11 @@ from pydantic import (
     PositiveInt,
 )
 
+from dgl_gsl.errors import SettingError
+
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from dgl_gsl.structure import EdgeAudit
     from dgl_gsl.training import Objective, Problem
 
@@ -25,6 +29,8 @@ LearningRate = Annotated[float, Field(gt=0, le=1000)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 _FEW_LABELS = 500
+# A number, its gradient, Adam's two moments, and the copy from the best epoch.
+BYTES_A_PARAMETER = 20
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,17 @@ class Contender:
     audit: EdgeAudit | None = None
 
 
+class Size(NamedTuple):
+    """Of a dataset, and of the `memory` in bytes that training on it has."""
+
+    nodes: int
+    pairs: int
+    features: int
+    classes: int
+    memory: int
+    many_graphs: bool = False
+
+
 class ModelSettings(BaseModel):
     """A subclass names its own settings and defaults, and says how to build its objective."""
 
@@ -46,6 +63,11 @@ class ModelSettings(BaseModel):
     few_label_decay: ClassVar[float] = 5e-4
     word_dropout: ClassVar[float] = 0.5
     dropout_range: ClassVar[tuple[float, float]] = (0.5, 0.5)  # with many labels, and with few
+    for_many_graphs: ClassVar[dict[str, float]] = {
+        "dropout": 0.2,
+        "weight_decay": 0.0,
+        "input_dropout": 0.0,
+    }
 
     epochs: PositiveInt = 300
     patience: NonNegativeInt = 100
@@ -57,6 +79,8 @@ class ModelSettings(BaseModel):
     input_dropout: Rate | None = None
     scaling: Literal["auto", "standard", "typical", "unit", "sum", "none"] = "auto"
     precision: Literal["float32", "bfloat16"] = "float32"
+    batch_size: PositiveInt | None = None
+    checkpoint_every: PositiveInt | None = None
 
     @abstractmethod
     def build(self, problem: Problem) -> Objective:
@@ -66,10 +90,54 @@ class ModelSettings(BaseModel):
         """The models among which validation chooses, the likeliest winner first."""
         chosen = self.automatic(problem)
         settings = self.model_copy(update=chosen)
-        yield Contender(settings, settings.build(problem), chosen)
+        yield Contender(settings, settings._for_task(problem), chosen)
 
-    def check_size(self, num_nodes: int) -> None:
-        """Refuse a graph that is past this model's limits."""
+    def rebuild(self, problem: Problem, weights: Mapping[str, Tensor]) -> Objective:
+        """A model that can load a run's `weights`. These settings include what that run chose."""
+        return self._for_task(problem)
+
+    def count_parameters(self, size: Size) -> int:
+        """Roughly."""
+        return self.hidden * (size.features + size.classes + (self.layers - 1) * self.hidden)
+
+    def training_bytes(self, size: Size) -> float:
+        """Roughly, the memory of a step on the whole graph."""
+        return size.nodes * (8 * size.features + 24 * self.layers * self.hidden) + 96 * size.pairs
+
+    def check_size(self, size: Size) -> None:
+        """Refuse work that cannot fit, whatever the batches."""
+        needed = BYTES_A_PARAMETER * self.count_parameters(size)
+        if needed > size.memory:
+            fitting = self.hidden
+            while (
+                fitting > 1
+                and BYTES_A_PARAMETER
+                * self.model_copy(update={"hidden": fitting}).count_parameters(size)
+                > size.memory / 2
+            ):
+                fitting //= 2
+            raise SettingError(
+                f"With hidden={self.hidden} and layers={self.layers}, the weights and their "
+                f"optimiser need about {needed / 1e9:,.1f} GB, and there are "
+                f"{size.memory / 1e9:,.1f} GB. Lower either; hidden={fitting} would fit."
+            )
+
+    def _for_task(self, problem: Problem) -> Objective:
+        """For many graphs, the model that `build` makes for one becomes the body of a predictor."""
+        import dgl
+        import torch
+
+        from dgl_gsl.nn import DIFFormer, GraphPredictor
+        from dgl_gsl.training.graph_tasks import GraphObjective
+
+        molecules, width = problem.molecules, self.hidden
+        if molecules is None:
+            return self.build(problem)
+        graph, features = dgl.graph(([0, 1], [1, 0])), torch.empty(2, width)
+        body = self.build(replace(problem, graph=graph, features=features, num_classes=width)).model
+        sizes = molecules.atom_sizes, molecules.bond_sizes
+        model = GraphPredictor(body, width, problem.num_classes, *sizes)
+        return GraphObjective(model, problem, molecules, needs_dgl=not isinstance(body, DIFFormer))
 
     def automatic(self, problem: Problem) -> dict[str, Any]:
         """Values for the settings that were left to the data."""
@@ -84,6 +152,8 @@ class ModelSettings(BaseModel):
             # Words stand in for each other; a table's few columns do not.
             "input_dropout": self.word_dropout if is_bag_of_words(problem.features) else 0.0,
         }
+        if problem.molecules is not None:  # each label speaks about dozens of atoms
+            values = dict(self.for_many_graphs)
         return {name: value for name, value in values.items() if getattr(self, name) is None}
 
     def network_arguments(self, problem: Problem) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import Field, PositiveInt
 
 from dgl_gsl.errors import SettingError
-from dgl_gsl.pipeline.models.base import LearningRate, ModelSettings, Share
+from dgl_gsl.pipeline.models.base import LearningRate, ModelSettings, Share, Size
 
 if TYPE_CHECKING:
     from dgl_gsl.training import Objective, Problem
@@ -31,11 +31,25 @@ class DifformerSettings(ModelSettings):
     tau: Share | None = None
     use_graph: bool = True
 
-    def check_size(self, num_nodes: int) -> None:
-        if self.kernel == "advanced" and num_nodes > ADVANCED_KERNEL_MAX_NODES:
+    def count_parameters(self, size: Size) -> int:
+        return self.hidden * (
+            size.features + size.classes + 3 * self.layers * self.heads * self.hidden
+        )
+
+    def training_bytes(self, size: Size) -> float:
+        is_fused = self.kernel == "simple" and self.graph_term != "joint"
+        states = self.layers * (3 if is_fused else 4 + 6 * self.heads) + 8
+        return 4 * size.nodes * (size.features + states * self.hidden) + 80 * size.pairs
+
+    def check_size(self, size: Size) -> None:
+        super().check_size(size)
+        is_too_large = size.nodes > ADVANCED_KERNEL_MAX_NODES and not size.many_graphs
+        if self.kernel == "advanced" and is_too_large:
+            operations = 14 * size.nodes**2 * self.hidden * self.heads * self.layers
             raise SettingError(
                 f"The advanced kernel takes quadratic time, and is limited to "
-                f"{ADVANCED_KERNEL_MAX_NODES:,} nodes; this graph has {num_nodes:,}. "
+                f"{ADVANCED_KERNEL_MAX_NODES:,} nodes. This graph has {size.nodes:,}, so one step "
+                f"would take {operations / 1e12:,.0f} trillion operations. "
                 "kernel=simple with slope=0.47 is nearly the same kernel, in linear time."
             )
 

@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from dgl_gsl.errors import SettingError
-from dgl_gsl.pipeline.models.base import Contender, LearningRate, ModelSettings, Share
+from dgl_gsl.pipeline.models.base import (
+    BYTES_A_PARAMETER,
+    Contender,
+    LearningRate,
+    ModelSettings,
+    Share,
+    Size,
+)
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from dgl_gsl.structure import EdgePrior, FittedPrior
     from dgl_gsl.training import Objective, Problem
 
 _TRUSTED = 0.995
+_FEWER_SAMPLES_FROM_EDGES = 40_000_000
 _ONLY_WITH = {
     "prior_observed": ("prior", "fixed"),
     "rank": ("posterior", "smooth"),
@@ -50,7 +60,7 @@ class VgcnSettings(ModelSettings):
     prior: Literal["fitted", "fixed"] = "fitted"
     prior_observed: Share = 0.9
     prior_unobserved: Share = 1e-5
-    posterior: Literal["free", "smooth"] = "free"
+    posterior: Literal["free", "shared", "smooth"] | None = None
     learn_posterior: bool = True
     candidates: NonNegativeInt | None = None
     refresh_every: NonNegativeInt = 50
@@ -60,7 +70,7 @@ class VgcnSettings(ModelSettings):
     temperature: PositiveFloat = 0.5
     prior_temperature: PositiveFloat | None = None
     samples: PositiveInt = 2
-    prediction_samples: PositiveInt = 16
+    prediction_samples: PositiveInt | None = None
     rank: PositiveInt = 128
     start_logit: float | None = None
 
@@ -77,9 +87,44 @@ class VgcnSettings(ModelSettings):
             settings, prior = self.model_copy(update=chosen), fitted
             if fitted is not None:
                 prior, chosen["graph"] = self._prior_for(network, fitted)
-            objective = settings.build(problem, prior)
-            yield Contender(
-                settings, objective, chosen, network, None if fitted is None else fitted.audit
+            audit = None if fitted is None else fitted.audit
+            yield Contender(settings, settings.build(problem, prior), chosen, network, audit)
+
+    def rebuild(self, problem: Problem, weights: Mapping[str, Tensor]) -> Objective:
+        from dgl_gsl.nn import stored_prior
+
+        return self.build(problem, stored_prior(weights) if self.prior == "fitted" else None)
+
+    def automatic(self, problem: Problem) -> dict[str, Any]:
+        values = {
+            # A parameter for each pair would make every step on a batch cost the whole graph.
+            "posterior": "free" if problem.batch_size is None else "shared",
+            "prediction_samples": 16
+            if problem.graph.num_edges() < _FEWER_SAMPLES_FROM_EDGES
+            else 4,
+        }
+        unset = {name: value for name, value in values.items() if getattr(self, name) is None}
+        return super().automatic(problem) | unset
+
+    def training_bytes(self, size: Size) -> float:
+        by_node = 4 * self.samples * (6 * (self.layers - 1) * self.hidden + 12 * size.classes)
+        pairs = size.pairs + 4 * size.nodes
+        return size.nodes * (4 * size.features + by_node) + pairs * (130 + 50 * self.samples)
+
+    def check_size(self, size: Size) -> None:
+        super().check_size(size)
+        if size.many_graphs:
+            raise SettingError(
+                "VGCN learns the edges of one graph, and this data has many. "
+                "Use difformer or a baseline."
+            )
+        by_rank = BYTES_A_PARAMETER * size.nodes
+        if self.posterior == "smooth" and by_rank * self.rank > size.memory / 2:
+            raise SettingError(
+                f"A smooth posterior of {size.nodes:,} × {self.rank:,} needs about "
+                f"{by_rank * self.rank / 1e9:,.1f} GB with its optimiser, and may have half of the "
+                f"{size.memory / 1e9:,.1f} GB here. rank={max(size.memory // 4 // by_rank, 1)} "
+                "would fit, and so would posterior=shared."
             )
 
     def build(self, problem: Problem, prior: EdgePrior | None = None) -> Objective:
@@ -103,19 +148,22 @@ class VgcnSettings(ModelSettings):
             multilabel=problem.multilabel,
         )
         model.edges.requires_grad_(self.learn_posterior)
-        return ElboObjective(model, problem, self.prediction_samples)
+        return ElboObjective(model, problem, self.prediction_samples or 16)
 
     def _fit_prior(self, problem: Problem, seed: int) -> FittedPrior:
         from dataclasses import replace
 
-        from dgl_gsl.structure import fit_prior
+        from dgl_gsl.structure import FittedPrior, fit_prior
 
         validation, labels = problem.validation, problem.labels.cpu().clone()
         labels[validation.nodes] = validation.labels
         features = None if problem.derived else problem.features
         masks = problem.train_nodes, validation.nodes
-        fitted = fit_prior(problem.graph, features, labels, *masks, seed=seed)
-        return replace(fitted, unobserved=self.prior_unobserved)
+        kept = problem.checkpoints.keep(
+            "prior",
+            lambda: fit_prior(problem.graph, features, labels, *masks, seed=seed).as_tensors(),
+        )
+        return replace(FittedPrior.from_tensors(kept), unobserved=self.prior_unobserved)
 
     def _prior_for(self, network: str, fitted: FittedPrior) -> tuple[FittedPrior, Any]:
         """The fitted rule was chosen for smoothing, so its rivals take the graph as it is."""

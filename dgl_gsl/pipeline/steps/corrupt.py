@@ -37,6 +37,8 @@ class Corrupt:
         if state.fit is not None:
             raise SettingError("Put Corrupt before Train: these predictions are already made.")
         dataset, earlier = state.require("dataset"), state.config.get("corrupt", [])
+        if dataset.molecules is not None:
+            raise SettingError(f"{dataset.name} has many graphs, and a corruption acts on one.")
         # Each corruption of a chain draws from its own stream, apart from the split's.
         seed = int(np.random.SeedSequence([state.seed, 1 + len(earlier)]).generate_state(1)[0] >> 1)
         corruption = CORRUPTIONS[self.name](self.amount, seed=seed)

@@ -33,9 +33,12 @@ def _score(dataset: Dataset, probabilities: Tensor, mask: Tensor) -> dict[str, f
     if not mask.any():
         return {}
     compared = probabilities[mask], dataset.labels[mask]
-    scores = {name: metric(*compared) for name, metric in METRICS.items()}
+    names = () if dataset.regression else ("accuracy", "rocauc", "f1")
+    scores = {name: METRICS[name](*compared) for name in dict.fromkeys([*names, dataset.metric])}
     if dataset.ogb_name and scores[dataset.metric] is not None:
         scores[dataset.metric] = ogb_score(dataset.ogb_name, *compared)
+    if dataset.regression:
+        return scores
     return {
         **scores,
         "log_loss": log_loss(*compared),

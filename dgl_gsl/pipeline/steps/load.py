@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dgl_gsl.data import Dataset, load
-from dgl_gsl.errors import require_known
+from dgl_gsl.errors import SettingError, require_known
 from dgl_gsl.evaluation import METRICS
 from dgl_gsl.pipeline.state import State
 
@@ -34,7 +34,16 @@ class Load:
         dataset = load(self.source, self.root)
         if self.metric in (None, dataset.metric):
             return dataset
+        if "rmse" in (self.metric, dataset.metric):
+            raise SettingError(
+                f"{dataset.name} cannot be scored by {self.metric}: rmse is the metric of a "
+                "regression, and the only one."
+            )
         return replace(dataset, metric=self.metric, ogb_name=None)  # OGB scores only its own
+
+    def forget(self) -> None:
+        """Let go of the data. The next call reads it again."""
+        vars(self).pop("dataset", None)
 
     def __call__(self, state: State | None = None) -> State:
         seed, dataset = (state or State()).seed, self.dataset

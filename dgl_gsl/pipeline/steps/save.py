@@ -1,14 +1,18 @@
 """The step that writes the run folder."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from safetensors.torch import save
+from safetensors.torch import save_file
 
+from dgl_gsl.ops import workers
 from dgl_gsl.pipeline import run_folder
 from dgl_gsl.pipeline.result import identity, result_record
-from dgl_gsl.pipeline.run_tables import run_tables, write_csv
+from dgl_gsl.pipeline.run_tables import table_writers
 from dgl_gsl.pipeline.state import State
 
 
@@ -18,16 +22,28 @@ class Save:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).expanduser()
 
-    def check(self, state: State) -> None:
-        """Raise now if saving this run would be refused later."""
-        run_folder.check_writable(self.folder, identity(state))
+    def finished(self, state: State) -> dict[str, Any] | None:
+        """The result of this run, if the folder has it. Raises if saving it would be refused."""
+        return workers.from_first(lambda: run_folder.finished_result(self.folder, identity(state)))
+
+    @contextmanager
+    def claiming(self, state: State) -> Iterator[Path]:
+        """Hold the folder for the planned run in `state`. Yields the place for its checkpoints."""
+        with ExitStack() as stack:
+            yield workers.from_first(
+                lambda: stack.enter_context(run_folder.claimed(self.folder, identity(state)))
+            )
 
     def __call__(self, state: State) -> State:
+        if state.checkpoints != self.folder / run_folder.CHECKPOINT:
+            with self.claiming(state) as checkpoints:
+                return self(replace(state, checkpoints=checkpoints))
+        result = workers.from_first(lambda: self._write(state))
+        return replace(state, folder=self.folder, result=result, checkpoints=None)
+
+    def _write(self, state: State) -> dict[str, Any]:
         tensors = state.require("model").state_dict()
-        weights = save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()})
-        writers: dict[str, run_folder.Writer] = {
-            name: partial(write_csv, table) for name, table in run_tables(state).items()
-        }
-        writers["weights.safetensors"] = lambda path: path.write_bytes(weights)
-        run_folder.write(self.folder, writers, result_record(state))
-        return replace(state, folder=self.folder)
+        weights = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+        writers = table_writers(state) | {"weights.safetensors": partial(save_file, weights)}
+        run_folder.write(self.folder, writers, lambda: result_record(replace(state, result=None)))
+        return run_folder.read_result(self.folder)

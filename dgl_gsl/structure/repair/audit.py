@@ -1,11 +1,17 @@
 """The results of the fit: the audit of the edges, and the prior that goes with it."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import torch
+from scipy.special import logit
 from torch import Tensor
 
-from dgl_gsl.ops.pairs import Keys, ends_of
+from dgl_gsl.ops.pairs import Keys, contains, count_pairs, ends_of
+from dgl_gsl.ops.ranking import lowest
 from dgl_gsl.structure.prior import EdgePrior
 from dgl_gsl.structure.repair.rules import LOWEST_LOGIT, Rule
 
@@ -14,7 +20,7 @@ from dgl_gsl.structure.repair.rules import LOWEST_LOGIT, Rule
 class EdgeAudit:
     """Whether links are real, which is not whether they help to classify.
 
-    keys: the pairs, as in `ops.pairs`: every observed one, then the candidates.
+    keys: the pairs, sorted, as in `ops.pairs`: every observed one, and the candidates.
     real_probability: for an observed pair, the belief that it is no fake. For a candidate, the
         share of pairs described like it that are linked.
     fake_share: the estimated share of observed pairs that are fake; None with too few to tell.
@@ -31,16 +37,22 @@ class EdgeAudit:
 
     def suspects(self, count: int | None = None) -> tuple[Tensor, Tensor]:
         """Observed pairs [n, 2] and their `real_probability`, the least real first."""
-        return self._ranked(self.observed, False, count)
+        return self._listed(self.top(True, count))
 
     def missing(self, count: int | None = None) -> tuple[Tensor, Tensor]:
         """Candidate pairs [n, 2] and their `real_probability`, the likeliest first."""
-        return self._ranked(~self.observed, True, count)
+        return self._listed(self.top(False, count))
 
-    def _ranked(self, among: Tensor, descending: bool, count: int | None) -> tuple[Tensor, Tensor]:
-        values, order = self.real_probability[among].sort(descending=descending, stable=True)
-        keys = self.keys[among.numpy()][order[:count].numpy()]
-        return torch.from_numpy(ends_of(keys)), values[:count]
+    def top(self, observed: bool, count: int | None = None) -> np.ndarray:
+        """The places in `keys` of the suspects if `observed`, else of the missing pairs."""
+        among = (self.observed == observed).numpy()
+        scores = self.real_probability.numpy() * (1 if observed else -1)
+        scores[~among] = np.inf
+        available = int(np.count_nonzero(among))
+        return lowest(scores, available if count is None else min(count, available))
+
+    def _listed(self, places: np.ndarray) -> tuple[Tensor, Tensor]:
+        return torch.from_numpy(ends_of(self.keys[places])), self.real_probability[places]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -49,9 +61,67 @@ class FittedPrior(EdgePrior):
 
     audit: EdgeAudit
     rule: Rule
+    # As keys, the pairs take half the memory.
+    pairs: ClassVar[Any] = property(lambda self: self.audit.pairs)  # type: ignore[misc]
+
+    def __post_init__(self) -> None:
+        EdgePrior(self.observed, self.unobserved)  # its checks, without listing the pairs
 
     def with_observed_at(self, probability: float | None) -> "FittedPrior":
         """The same pairs and audit, with the graph taken as given; or switched off, with None."""
-        off = torch.tensor(LOWEST_LOGIT, dtype=torch.float64).sigmoid()
+        assert self.probabilities is not None
+        off = self.probabilities.new_tensor(LOWEST_LOGIT).sigmoid()
         probabilities = torch.where(self.audit.observed, probability or off, off)
         return replace(self, probabilities=probabilities, rule=Rule(None, None))
+
+    def own_logits(self, observed_keys: Keys, num_nodes: int) -> tuple[Keys, np.ndarray]:
+        keys, probabilities = self.audit.keys, torch.as_tensor(self.probabilities)
+        is_sound = probabilities.shape == keys.shape and bool(
+            ((probabilities > 0) & (probabilities < 1)).all()
+        )
+        if (
+            is_sound
+            and (keys[-1:] < count_pairs(num_nodes)).all()
+            and contains(keys, observed_keys).all()
+        ):
+            return keys, logit(probabilities.detach().cpu().numpy())
+        return super().own_logits(observed_keys, num_nodes)
+
+    def as_tensors(self) -> dict[str, Tensor]:
+        audit, numbers = self.audit, (self.audit.fake_share, self.rule.cut, self.rule.level)
+        return {
+            "keys": torch.from_numpy(audit.keys),
+            "observed": audit.observed,
+            "real_probability": audit.real_probability,
+            "probabilities": torch.as_tensor(self.probabilities),
+            "numbers": torch.from_numpy(np.array(numbers, dtype=np.float64)),  # None is NaN
+        }
+
+    @classmethod
+    def from_tensors(cls, stored: Mapping[str, Tensor]) -> "FittedPrior":
+        share, cut, level = (None if math.isnan(x) else x for x in stored["numbers"].tolist())
+        audit = EdgeAudit(
+            stored["keys"].numpy(), stored["observed"], stored["real_probability"], share
+        )
+        return cls(probabilities=stored["probabilities"], audit=audit, rule=Rule(cut, level))
+
+    @classmethod
+    def merged(
+        cls, observed: "Rated", candidates: "Rated", fake_share: float | None, rule: Rule
+    ) -> "FittedPrior":
+        places = np.searchsorted(observed.keys, candidates.keys)
+        keys, real, probabilities = (
+            np.insert(np.asarray(old), places, np.asarray(new))
+            for old, new in zip(observed, candidates, strict=True)
+        )
+        is_observed = np.insert(np.ones(len(observed.keys), bool), places, False)
+        audit = EdgeAudit(keys, torch.from_numpy(is_observed), torch.from_numpy(real), fake_share)
+        return cls(probabilities=torch.from_numpy(probabilities), audit=audit, rule=rule)
+
+
+class Rated(NamedTuple):
+    """Sorted pairs, with the audit's belief in each and its prior probability."""
+
+    keys: Keys
+    real_probability: Tensor
+    probability: Tensor

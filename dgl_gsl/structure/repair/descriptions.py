@@ -51,6 +51,7 @@ _TELEPORT = 0.15
 class BelievedGraph:
     """The graph as one round believes it: the observed pairs first, then some candidates."""
 
+    keys: Keys
     pairs: PairGraph
     weights: Tensor
     num_observed: int
@@ -80,11 +81,11 @@ class Describer:
         """A row of `COLUMNS` for each query. `fakeness` holds the doubt in each observed pair."""
         pairs, count = believed.pairs, believed.num_observed
         shared = adamic_adar(
-            pairs.keys[:count], believed.weights[:count], pairs.num_nodes, self._queries
+            believed.keys[:count], believed.weights[:count], pairs.num_nodes, self._queries
         )
         rows = torch.empty(len(self._queries), len(COLUMNS))
         rows[:, :3] = torch.stack([*self._cosines, (0.05 + shared).log()], dim=1)
-        fold = torch.from_numpy(self._fold_of(pairs.keys))
+        fold = torch.from_numpy(self._fold_of(believed.keys))
         is_observed = torch.arange(len(fold)) < count
         fakeness = torch.cat([fakeness, torch.zeros(len(fold) - count)])
         for index, (members, queries) in enumerate(zip(self._members, self._patterns, strict=True)):

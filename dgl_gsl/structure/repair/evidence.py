@@ -18,9 +18,10 @@ import torch.nn.functional as F
 from scipy.optimize import brentq
 from torch import Tensor
 
-from dgl_gsl.ops.features import standardise
 from dgl_gsl.ops.pairs import Keys, decode
+from dgl_gsl.ops.scaling import standardise
 from dgl_gsl.structure.repair.descriptions import COLUMNS, LIKENESS, LIKENESS_AND_DEGREES, SUSPICION
+from dgl_gsl.structure.repair.rules import Rule
 
 Score = Callable[[Tensor], Tensor]
 
@@ -45,6 +46,11 @@ class Evidence:
         """For the observed pairs, in float64."""
         return (self.observed.double() + self.shift()).sigmoid()
 
+    def fakes_a_node(self, rule: Rule, num_nodes: float) -> float:
+        """The expected weight of fake edges that `rule` leaves at a node."""
+        kept = rule.logits(self.observed, self.observed[:0]).sigmoid()
+        return 2 * float(kept.double() @ (1 - self.real_probability())) / num_nodes
+
     def shift(self) -> float:
         """The prior log odds at which the mean belief in a fake equals `fake_share`."""
         if len(self.observed) == 0:
@@ -61,22 +67,29 @@ def weigh_evidence(observed: Tensor, random: Tensor, candidates: Tensor, is_last
     Degrees count only in the last round, and never toward the share. Fed back, they would let a
     hub of fakes vouch for itself.
     """
-    likeness = _fit_likeness(_thinned(observed), random, LIKENESS)
+    likeness = fit_likeness(_thinned(observed), random, LIKENESS)
     of_observed, of_random = likeness(observed), likeness(random)
-    # Real links hardly ever look as unlike as the lowest random pairs, and fakes do as often.
-    bound = of_random.quantile(_UNLIKE_QUANTILE)
+    bound, share, is_clear = estimate_fakes(of_observed, of_random)
     fakes, unlike_random = observed[of_observed <= bound], random[of_random <= bound]
-    share = min(len(fakes) / len(observed) / (len(unlike_random) / len(random)), 1.0)
-    is_clear = (of_observed > of_random.quantile(0.99)).float().mean() > _LEAST_CLEAR_SHARE
     gathering = _fit_gathering(_thinned(fakes), unlike_random)
     refined = (
-        _fit_likeness(_thinned(observed), random, LIKENESS_AND_DEGREES) if is_last else likeness
+        fit_likeness(_thinned(observed), random, LIKENESS_AND_DEGREES) if is_last else likeness
     )
     # A candidate that the graph already implies adds little; one between like features adds more.
     scores = _standard(likeness(candidates)) + 2 * _standard(candidates[:, _COSINE])
-    return Evidence(
-        refined(observed) - gathering(observed), _standard(scores), share, bool(is_clear)
-    )
+    return Evidence(refined(observed) - gathering(observed), _standard(scores), share, is_clear)
+
+
+def estimate_fakes(of_observed: Tensor, of_random: Tensor) -> tuple[Tensor, float, bool]:
+    """The likeness below which a pair is surely fake, the share of fakes, and whether any links
+    stand clearly apart from random pairs.
+
+    Real links hardly ever look as unlike as the lowest random pairs, and fakes do as often.
+    """
+    bound = of_random.quantile(_UNLIKE_QUANTILE)
+    below = [int((scores <= bound).sum()) / len(scores) for scores in (of_observed, of_random)]
+    is_clear = (of_observed > of_random.quantile(0.99)).float().mean() > _LEAST_CLEAR_SHARE
+    return bound, min(below[0] / below[1], 1.0), bool(is_clear)
 
 
 def presume_evidence(num_observed: int, keys: Keys, candidates: Tensor) -> Evidence:
@@ -90,7 +103,7 @@ def presume_evidence(num_observed: int, keys: Keys, candidates: Tensor) -> Evide
     return Evidence(torch.full((num_observed,), 9.0), _standard(scores.float()), 0.0, False)
 
 
-def _fit_likeness(observed: Tensor, random: Tensor, columns: slice) -> Score:
+def fit_likeness(observed: Tensor, random: Tensor, columns: slice) -> Score:
     """w · likeness + b, by a balanced logistic fit of the mixture against random pairs."""
 
     def real_term(rows: Tensor, theta: Tensor) -> Tensor:
@@ -124,31 +137,37 @@ def _fit_gathering(fakes: Tensor, random: Tensor) -> Score:
 
 
 def link_probability(
-    observed: Tensor, candidates: Tensor, others: Tensor, num_others: int
+    observed: Tensor,
+    degrees: Tensor,
+    num_observed: int,
+    candidates: Tensor,
+    others: Tensor,
+    num_others: int,
 ) -> Tensor:
     """For each candidate, the share of pairs described like it that are linked, in float64.
 
     This fit weighs pairs at their true rarity, so it attends to the best candidates. `others` is a
     uniform sample of the `num_others` pairs that are neither observed nor candidates.
+    `observed`, with the summed `degrees` of its ends, is a sample of the `num_observed` links.
     """
     # Only the best-connected links teach. Leaving out a leaf's edge strands the leaf, which would
     # teach that stranded nodes are linked; and it is busy nodes that lose links unnoticed.
-    degrees = observed[:, COLUMNS.index("degrees, summed")]
     observed = observed[degrees >= _thinned(degrees).quantile(_WELL_CONNECTED_QUANTILE)]
+    count = len(observed) * num_observed / len(degrees)
     groups = [
-        (-1, observed, len(observed)),
+        (-1, observed, count),
         (1, candidates, len(candidates)),
         (1, others, num_others),
     ]
-    groups = [(sign, _thinned(rows), count) for sign, rows, count in groups if len(rows)]
-    base = math.log(len(observed) / max(len(candidates) + num_others, 1))
+    groups = [(sign, _thinned(rows), n) for sign, rows, n in groups if len(rows)]
+    base = math.log(count / max(len(candidates) + num_others, 1))
 
     def logits(rows: Tensor, theta: Tensor) -> Tensor:
         return rows @ theta[:-1] + theta[-1] + base
 
     def loss(theta: Tensor) -> Tensor:
         total = sum(n * F.softplus(sign * logits(rows, theta)).mean() for sign, rows, n in groups)
-        return total / len(observed) + 1e-3 * theta[:-1].square().sum()
+        return total / count + 1e-3 * theta[:-1].square().sum()
 
     return logits(candidates, _minimise(loss, observed.shape[1] + 1)).double().sigmoid()
 

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from dgl_gsl.errors import DataError, require_setting
-from dgl_gsl.ops.checks import check_features, check_finite
+from dgl_gsl.ops.checks import check_features, check_finite, check_single_graph
 from dgl_gsl.ops.features import (
     compress,
     similarity_features,
@@ -26,8 +26,8 @@ from dgl_gsl.ops.pairs import Keys, contains, count_pairs, distinct, graph_of, p
 from dgl_gsl.ops.propagation import PairGraph
 from dgl_gsl.ops.unit_rows import unit_rows
 from dgl_gsl.structure.candidates import best_per_node, two_hop_pairs, uniform_pairs
-from dgl_gsl.structure.repair.audit import EdgeAudit, FittedPrior
-from dgl_gsl.structure.repair.descriptions import Believe, BelievedGraph, Describer
+from dgl_gsl.structure.repair.audit import FittedPrior, Rated
+from dgl_gsl.structure.repair.descriptions import COLUMNS, Believe, BelievedGraph, Describer
 from dgl_gsl.structure.repair.evidence import (
     Evidence,
     link_probability,
@@ -36,6 +36,7 @@ from dgl_gsl.structure.repair.evidence import (
 )
 from dgl_gsl.structure.repair.proxy import KnownLabels, Proxy
 from dgl_gsl.structure.repair.rules import LOWEST_LOGIT, Rule, improve
+from dgl_gsl.structure.repair.sampled import HUGE_GRAPH_PAIRS, fit_on_a_sample
 
 _FEWEST_PAIRS_TO_FIT = 30
 _RANDOM_PAIRS = 40_000
@@ -74,9 +75,9 @@ def fit_prior(
     require_setting(seed >= 0, "seed", seed, "0 or more")
     if graph is None and feat is None:
         raise DataError("fit_prior needs a graph, features or both.")
+    if graph is not None:
+        check_single_graph(graph)
     observed = np.empty(0, np.int64) if graph is None else pairs_of(graph)
-    if graph is not None and graph.batch_size > 1:
-        raise DataError("Candidate edges would link the graphs of a batch. Give one graph.")
     if feat is not None:
         check_features(feat, None if graph is None else graph.num_nodes())
     num_nodes = len(feat) if graph is None else graph.num_nodes()  # type: ignore[arg-type]
@@ -94,6 +95,9 @@ def fit_prior(
     dtype = torch.get_default_dtype()
     torch.set_default_dtype(torch.float32)
     try:
+        if len(observed) > HUGE_GRAPH_PAIRS and graph is not None:
+            given = structural_features(graph) if feat is None else feat
+            return fit_on_a_sample(observed, given, feat is None, known, seed)
         return _Fit(observed, num_nodes, feat, known, seed).run()
     finally:
         torch.set_default_dtype(dtype)
@@ -165,13 +169,13 @@ class _Fit:
         self, rule: Rule, evidence: Evidence, best: np.ndarray
     ) -> tuple[Rule, BelievedGraph, Believe]:
         """The rule that is best on validation, its graph, and the class beliefs on that graph."""
-        pairs = PairGraph(np.append(self.observed, self.pool[best]), self.num_nodes)
-        labels = self.labels
+        keys, labels = np.append(self.observed, self.pool[best]), self.labels
+        pairs = PairGraph.of(keys, self.num_nodes)
 
         def graph_under(rule: Rule) -> BelievedGraph:
             logits = rule.logits(evidence.observed, evidence.candidates[best])
             weights = logits.sigmoid() * (logits > LOWEST_LOGIT)
-            return BelievedGraph(pairs, weights, len(self.observed))
+            return BelievedGraph(keys, pairs, weights, len(self.observed))
 
         if labels is None:
             # Nothing would catch a bad cut, so none is made where links look like random pairs.
@@ -183,7 +187,11 @@ class _Fit:
             return Proxy(graph_under(rule).smooth(self.inputs), labels)
 
         if self.can_fit:  # with no edges, the proxy favours graphs too thin for the network
-            rule = improve(rule, lambda rule: proxy_under(rule).error)
+            rule = improve(
+                rule,
+                lambda rule: proxy_under(rule).error,
+                lambda rule: evidence.fakes_a_node(rule, self.num_nodes),
+            )
         believed, proxy = graph_under(rule), proxy_under(rule)
         return rule, believed, lambda kept: proxy.beliefs(believed.smooth(self.inputs, kept))
 
@@ -198,21 +206,19 @@ class _Fit:
         # The audit's likeliest missing links are listed, whether the task wants them or not.
         listed = of_pool > LOWEST_LOGIT
         listed[linked.argsort(descending=True, stable=True)[: self.num_nodes]] = True
-        keys = np.append(self.observed, self.pool[listed.numpy()])
-        audit = EdgeAudit(
-            keys,
-            observed=torch.arange(len(keys)) < count,
-            real_probability=torch.cat([evidence.real_probability(), linked[listed]]),
-            fake_share=evidence.fake_share if self.can_fit else None,
+        return FittedPrior.merged(
+            Rated(self.observed, evidence.real_probability(), logits[:count].sigmoid()),
+            Rated(self.pool[listed.numpy()], linked[listed], of_pool[listed].sigmoid()),
+            evidence.fake_share if self.can_fit else None,
+            rule,
         )
-        probabilities = torch.cat([logits[:count], of_pool[listed]]).sigmoid()
-        return FittedPrior(pairs=audit.pairs, probabilities=probabilities, audit=audit, rule=rule)
 
     def _link_probability(self, rows: tuple[Tensor, ...]) -> Tensor:
         observed, random, pool = rows
         others = random[torch.from_numpy(~contains(self.pool, self.random))]
         num_others = count_pairs(self.num_nodes) - len(observed) - len(pool)
-        return link_probability(observed, pool, others, num_others)
+        degrees = observed[:, COLUMNS.index("degrees, summed")]
+        return link_probability(observed, degrees, len(observed), pool, others, num_others)
 
     def _standardised(self, rows: Tensor) -> tuple[Tensor, ...]:
         """The rows of the observed, the random and the candidate pairs."""
@@ -228,4 +234,4 @@ class _Fit:
         return np.searchsorted(self.pool, best_per_node(ranked, k))
 
     def _believed(self, keys: Keys, weights: Tensor) -> BelievedGraph:
-        return BelievedGraph(PairGraph(keys, self.num_nodes), weights, len(self.observed))
+        return BelievedGraph(keys, PairGraph.of(keys, self.num_nodes), weights, len(self.observed))

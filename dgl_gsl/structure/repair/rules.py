@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 LOWEST_LOGIT, HIGHEST_LOGIT = -9.0, 4.0
-_CHOICES = {"cut": (None, -2.0, -0.5, 1.0), "level": (None, -2.5, -1.25)}
+_CUTS, _LEVELS = (None, -2.0, -0.5, 1.0), (None, -2.5, -1.25)
+_MOST_FAKES_A_NODE = 2
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,12 @@ class Rule:
         return torch.cat([kept, added]).clamp(LOWEST_LOGIT, HIGHEST_LOGIT)
 
 
-def improve(rule: Rule, error_of: Callable[[Rule], float]) -> Rule:
+def improve(
+    rule: Rule, error_of: Callable[[Rule], float], fakes_a_node: Callable[[Rule], float]
+) -> Rule:
     """The best cut at this level, then the best level at that cut. Ties keep the graph as given."""
-    for name, values in _CHOICES.items():
-        rule = min((replace(rule, **{name: value}) for value in values), key=error_of)
-    return rule
+    *milder, harshest = (replace(rule, cut=cut) for cut in _CUTS)
+    # The proxy averages fakes away, and so misses how much many of them mislead the network.
+    allowed = [mild for mild in milder if fakes_a_node(mild) <= _MOST_FAKES_A_NODE]
+    rule = min([*allowed, harshest], key=error_of)
+    return min((replace(rule, level=level) for level in _LEVELS), key=error_of)

@@ -1,0 +1,74 @@
+"""One prediction for each graph of a batch, from categorical features such as a molecule's."""
+
+from collections.abc import Sequence
+
+import dgl
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from dgl_gsl.errors import DataError
+from dgl_gsl.nn.arguments import check_counts
+from dgl_gsl.ops.checks import first_index
+
+
+class CategoryEncoder(nn.Module):
+    """Sums one learned vector for each column of integers. Column k has `sizes[k]` categories."""
+
+    def __init__(self, sizes: Sequence[int], width: int) -> None:
+        super().__init__()
+        self.sizes: Tensor
+        self.register_buffer("sizes", torch.tensor(sizes), persistent=False)
+        self.vectors = nn.Parameter(torch.empty(sum(sizes), width))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        nn.init.normal_(self.vectors, std=len(self.sizes) ** -0.5)
+
+    def forward(self, categories: Tensor) -> Tensor:
+        if categories.is_floating_point() or categories.shape[1:] != self.sizes.shape:
+            raise DataError(f"The features must be integers, in {len(self.sizes)} columns.")
+        if (is_bad := (categories < 0) | (categories >= self.sizes)).any():
+            row, column = first_index(is_bad)
+            raise DataError(
+                f"The features, row {row}, column {column}: categories run from 0 to "
+                f"{int(self.sizes[column]) - 1}, but this is {int(categories[row, column])}."
+            )
+        firsts = self.sizes.cumsum(0) - self.sizes
+        return F.embedding_bag(categories + firsts, self.vectors, mode="sum")
+
+
+class GraphPredictor(nn.Module):
+    """Encoders for atoms and bonds, a `body` that updates the nodes, mean pooling, a linear map.
+
+    The body maps `(graph, feat, edge_weight)` to states, `width` wide in and out, as `DIFFormer`
+    and the baselines do. A bond adds its vector to the atom it leads to, and sets its own weight.
+    """
+
+    def __init__(
+        self,
+        body: nn.Module,
+        width: int,
+        out_feats: int,
+        atom_sizes: Sequence[int],
+        bond_sizes: Sequence[int],
+    ) -> None:
+        super().__init__()
+        check_counts(width=width, out_feats=out_feats)
+        self.atoms = CategoryEncoder(atom_sizes, width)
+        self.bonds = CategoryEncoder(bond_sizes, width + 1)
+        self.body, self.output = body, nn.Linear(width, out_feats)
+
+    def reset_parameters(self) -> None:
+        for part in self.children():
+            part.reset_parameters()  # type: ignore[operator]
+
+    def forward(self, graph: dgl.DGLGraph, atoms: Tensor, bonds: Tensor) -> Tensor:
+        """Integers [N, A] and [E, B] to outputs [graphs, out_feats]."""
+        of_bonds, device = self.bonds(bonds), atoms.device
+        h = self.atoms(atoms).index_add(0, graph.edges()[1].to(device), of_bonds[:, :-1], alpha=0.5)
+        states = self.body(graph, h, 2 * of_bonds[:, -1].sigmoid()).relu()
+        sizes = graph.batch_num_nodes().to(device)
+        totals = states.new_zeros(len(sizes), states.shape[1])
+        totals = totals.index_add(0, torch.repeat_interleave(sizes), states)
+        return self.output(totals / sizes.clamp(min=1)[:, None])

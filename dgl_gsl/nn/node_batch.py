@@ -1,0 +1,30 @@
+"""The nodes of a mini-batch, however a user's loader gives them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import dgl
+import torch
+from torch import Tensor
+
+from dgl_gsl.errors import DataError
+from dgl_gsl.ops.checks import check_node_ids
+
+# Node ids, a sampled subgraph, or a list of DGL's blocks.
+NodeBatch = Tensor | dgl.DGLGraph | Sequence[Any]
+
+
+def nodes_of(batch: NodeBatch, num_nodes: int) -> tuple[Tensor, int]:
+    """The batch's ids in the whole graph, and how many of the first ones are to be predicted."""
+    graphs = [batch] if isinstance(batch, dgl.DGLGraph) else batch
+    if isinstance(graphs, Sequence) and graphs and isinstance(graphs[0], dgl.DGLGraph):
+        if dgl.NID not in graphs[0].srcdata:
+            raise DataError("batch has no dgl.NID. Give a sampled subgraph or blocks, or node ids.")
+        nodes, targets = graphs[0].srcdata[dgl.NID], graphs[-1].num_dst_nodes()
+    else:
+        nodes = torch.as_tensor(batch)
+        targets = nodes.numel()
+    check_node_ids(nodes, num_nodes, "batch")
+    if nodes.ndim != 1 or len(nodes) == 0 or len(nodes.unique()) < len(nodes):
+        raise DataError("batch must list one or more nodes, each once.")
+    return nodes.cpu().long(), targets

@@ -1,0 +1,112 @@
+"""The processes that `torchrun` starts. With one process, each function here does the obvious."""
+
+import atexit
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from dgl_gsl.errors import GslError, TrainingError
+
+Value = TypeVar("Value")
+
+# The others wait while the first worker fits a prior or evaluates. A death is noticed at once.
+_PATIENCE = timedelta(hours=24)
+_sums_are_shared: ContextVar[bool] = ContextVar("sums_are_shared", default=False)
+
+
+def join() -> None:
+    """Under `torchrun`, connect the workers: gloo carries CPU tensors, and nccl those on GPUs."""
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ and count() == 1:
+        backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
+        dist.init_process_group(backend, timeout=_PATIENCE)
+        atexit.register(_leave)
+
+
+def _leave() -> None:
+    if count() > 1:
+        dist.destroy_process_group()
+
+
+def count() -> int:
+    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+
+
+def rank() -> int:
+    return dist.get_rank() if count() > 1 else 0
+
+
+def from_first(work: Callable[[], Value]) -> Value:
+    """Only the first worker does the `work`. All get its result, or its error."""
+    if count() == 1:
+        return work()
+    outcome: list[Any] = [None, None]
+    if rank() == 0:
+        try:
+            outcome[0] = work()
+        except GslError as error:
+            outcome[1] = error
+    with _explained():
+        dist.broadcast_object_list(outcome, src=0)
+    if outcome[1] is not None:
+        raise outcome[1]
+    return outcome[0]
+
+
+def average(tensors: Iterable[Tensor]) -> None:
+    """Replace each tensor by its mean over the workers, in one exchange."""
+    if count() > 1:
+        tensors = list(tensors)
+        flat = _total(torch.cat([x.flatten() for x in tensors])) / count()
+        for x, mean in zip(tensors, flat.split([x.numel() for x in tensors]), strict=True):
+            x.copy_(mean.view_as(x))
+
+
+@contextmanager
+def attention_across_workers() -> Iterator[None]:
+    """Inside, DIFFormer's simple kernel attends to the nodes of every worker's batch.
+
+    All workers must run the same layers, forward and backward, the same number of times.
+    """
+    token = _sums_are_shared.set(count() > 1)
+    try:
+        yield
+    finally:
+        _sums_are_shared.reset(token)
+
+
+def over_workers(sums: Tensor) -> Tensor:
+    return _Total.apply(sums) if _sums_are_shared.get() else sums
+
+
+class _Total(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        return _total(x.clone(memory_format=torch.contiguous_format))
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return _Total.apply(grad)
+
+
+def _total(x: Tensor) -> Tensor:
+    with _explained():
+        dist.all_reduce(x)
+    return x
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise TrainingError(
+            f"Worker {rank()} lost touch with another ({str(error).splitlines()[0]}). "
+            "Run the same command again to resume."
+        ) from error

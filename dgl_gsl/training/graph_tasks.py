@@ -1,0 +1,67 @@
+"""The objective for data with one label, or one row of targets, for each graph."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from dgl_gsl.data.molecules import Molecules
+from dgl_gsl.ops.likelihood import log_likelihood
+from dgl_gsl.training.batches import Batch
+from dgl_gsl.training.objectives import Problem, graph_on, matrices_of
+
+_GRAPHS_PREDICTED_AT_ONCE = 512
+
+
+@dataclass(frozen=True)
+class GraphObjective:
+    """Binary cross-entropy, or squared error on standardised targets, over the known entries.
+
+    The problem's "nodes" are its graphs. `needs_dgl` says that the body runs on DGL's layers.
+    """
+
+    model: nn.Module
+    problem: Problem
+    molecules: Molecules
+    needs_dgl: bool
+
+    def decayed_parameters(self) -> list[nn.Parameter]:
+        return matrices_of(self.model)
+
+    def loss(self, optimizer: torch.optim.Optimizer) -> Tensor:
+        return self.batch_loss(Batch(self.problem.train_nodes, 1.0, 0))
+
+    def batch_loss(self, batch: Batch) -> Tensor:
+        outputs = self._outputs(batch.members)
+        targets = self.problem.labels[batch.members].to(outputs.device)
+        known = (~targets.isnan()).sum().clamp(min=1)
+        if self.problem.regression:
+            mean, deviation = (x.to(outputs.device) for x in self._scale())
+            errors = outputs - ((targets - mean) / deviation).nan_to_num()
+            return (errors * ~targets.isnan()).square().sum() / known
+        graphs = torch.arange(len(outputs), device=outputs.device)
+        return -log_likelihood(outputs[:, None], graphs, targets).sum() / known
+
+    def predict(self, final: bool) -> Tensor:
+        """Until `final`, only the validation graphs are predicted."""
+        out = torch.zeros_like(self.problem.labels)
+        wanted = torch.arange(len(out)) if final else self.problem.validation.nodes
+        for graphs in wanted.split(_GRAPHS_PREDICTED_AT_ONCE) if len(wanted) else ():
+            out[graphs] = self._outputs(graphs).cpu()
+        if not self.problem.regression:
+            return out.sigmoid()
+        mean, deviation = self._scale()
+        return mean + deviation * out
+
+    def _outputs(self, graphs: Tensor) -> Tensor:
+        graph, atoms, bonds = self.molecules.take(graphs)
+        device = next(self.model.parameters()).device
+        graph = graph_on(graph, device) if self.needs_dgl else graph
+        return self.model(graph, atoms.to(device), bonds.to(device))
+
+    def _scale(self) -> tuple[Tensor, Tensor]:
+        """Of the training targets, since all others are hidden."""
+        targets = self.problem.labels[self.problem.train_nodes]
+        mean = targets.nanmean(dim=0).nan_to_num()
+        deviation = (targets - mean).square().nanmean(dim=0).sqrt()
+        return mean, torch.where(deviation > 0, deviation, 1)

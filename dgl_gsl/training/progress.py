@@ -1,0 +1,97 @@
+"""How far one model's training has come: all that is needed to go on from there."""
+
+import math
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from dgl_gsl.training.checkpoints import Tensors
+
+
+@dataclass(frozen=True)
+class Epoch:
+    epoch: int
+    loss: float
+    val_score: float | None
+    val_log_loss: float | None
+    lower_is_better: bool = field(default=False, repr=False)
+
+    @property
+    def merit(self) -> tuple[float, float]:
+        """Higher is better: the metric decides, and the log loss breaks ties."""
+        sign = -1 if self.lower_is_better else 1
+        return sign * (self.val_score or 0.0), -(self.val_log_loss or 0.0)
+
+
+class Progress:
+    """The history, the best weights so far, and the state of the model and of its optimiser.
+
+    A model may list under `fixed_state` the entries of its `state_dict` that never change.
+    """
+
+    def __init__(self, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
+        self.model, self.optimizer = model, optimizer
+        self.history: list[Epoch] = []
+        self.best: Epoch | None = None
+        self.last_gain, self._least_log_loss = 0, math.inf
+        self._best_state: Tensors = {}
+
+    def record(self, epoch: Epoch) -> None:
+        self.history.append(epoch)
+        if self.best is None or epoch.merit >= self.best.merit:
+            self.best, self.last_gain = epoch, epoch.epoch
+        if epoch.val_log_loss is not None and epoch.val_log_loss < self._least_log_loss:
+            self._least_log_loss, self.last_gain = epoch.val_log_loss, epoch.epoch
+
+    def remember_weights(self) -> None:
+        self._best_state = {name: x.clone() for name, x in self._changing_state().items()}
+
+    def return_to_best(self) -> None:
+        self.model.load_state_dict(self._best_state, strict=False)
+
+    def as_tensors(self) -> Tensors:
+        rows = [[e.loss, e.val_score, e.val_log_loss] for e in self.history]
+        numbers = [[math.nan if x is None else x for x in row] for row in rows]
+        tensors = {
+            "history": torch.tensor(numbers, dtype=torch.float64),
+            "random": torch.get_rng_state(),
+        }
+        if (device := next(self.model.parameters()).device).type == "cuda":
+            tensors["random_on_gpu"] = torch.cuda.get_rng_state(device)
+        moments = self.optimizer.state_dict()["state"]
+        parts = {
+            "model": self._changing_state(),
+            "counters": self._unsaved_buffers(),
+            "best": self._best_state,
+            **{f"adam.{index}": state for index, state in moments.items()},
+        }
+        return tensors | {
+            f"{part}/{name}": x for part, xs in parts.items() for name, x in xs.items()
+        }
+
+    def resume(self, tensors: Tensors, lower_is_better: bool) -> None:
+        parts: dict[str, Tensors] = {"model": {}, "counters": {}, "best": {}}
+        for key, x in tensors.items():
+            part, _, name = key.partition("/")
+            parts.setdefault(part, {})[name] = x
+        for number, row in enumerate(tensors["history"].tolist(), start=1):
+            loss, (score, log_loss) = row[0], (None if math.isnan(x) else x for x in row[1:])
+            self.record(Epoch(number, loss, score, log_loss, lower_is_better))
+        self.model.load_state_dict(parts["model"], strict=False)
+        for name, buffer in self._unsaved_buffers().items():
+            buffer.copy_(parts["counters"][name])
+        self._best_state = parts["best"]
+        moments = {int(part[5:]): xs for part, xs in parts.items() if part.startswith("adam.")}
+        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
+        torch.set_rng_state(tensors["random"].clone())
+        if "random_on_gpu" in tensors:
+            torch.cuda.set_rng_state(tensors["random_on_gpu"], next(self.model.parameters()).device)
+
+    def _changing_state(self) -> dict[str, Tensor]:
+        fixed = getattr(self.model, "fixed_state", ())
+        return {name: x for name, x in self.model.state_dict().items() if name not in fixed}
+
+    def _unsaved_buffers(self) -> dict[str, Tensor]:
+        saved = self.model.state_dict()
+        return {name: x for name, x in self.model.named_buffers() if name not in saved}

@@ -1,0 +1,81 @@
+"""Two workers under torchrun, which meet on the loopback interface."""
+
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import dgl
+import psutil
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from dgl_gsl.pipeline import read_result
+from dgl_gsl.training import Batch
+from tests import toy
+from tests.training import two_workers
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+
+
+def torchrun(*words):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    options = "--nproc-per-node", "2", "--master-addr", "127.0.0.1", "--master-port", str(port)
+    command = [sys.executable, "-m", "torch.distributed.run", *options, *words]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+
+
+def test_two_workers_give_the_gradients_of_one_process(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(CHECKOUT))
+    assert torchrun("-m", "tests.training.two_workers").wait() == 0
+    for name in two_workers.MODELS:
+        objective, _ = two_workers.set_up(name)
+        first, second = (Batch(**torch.load(f"{name}-{rank}.pt")) for rank in range(2))
+        assert not torch.isin(first.members, second.members).any()
+        model, problem = objective.model, objective.problem
+        if name == "vgcn":
+            losses = []
+            for batch in (first, second):
+                torch.manual_seed(batch.seed)
+                losses.append(objective.batch_loss(batch))
+            loss = sum(losses) / 2
+        else:  # one graph with both batches in it, so that attention spans them
+            nodes = torch.cat([first.members, second.members])
+            both = dgl.batch([problem.graph.subgraph(batch.members) for batch in (first, second)])
+            logits = model(dgl.graph(both.edges(), num_nodes=len(nodes)), problem.features[nodes])
+            total = torch.nn.functional.cross_entropy(
+                logits, problem.labels[nodes], ignore_index=-1, reduction="sum"
+            )
+            loss = total / (2 * first.share * len(problem.train_nodes))
+        loss.backward()
+        expected = {key: parameter.grad for key, parameter in model.named_parameters()}
+        for rank in range(2):
+            torch.testing.assert_close(load_file(f"{name}-{rank}.safetensors"), expected)
+
+
+@pytest.mark.parametrize("model", ["difformer", "vgcn"])
+def test_a_two_worker_run_resumes_after_one_of_them_is_killed(model):
+    settings = ["epochs=60", "patience=0", "checkpoint_every=1"] + ["network=gcn"] * (
+        model == "vgcn"
+    )
+    words = "-m", "dgl_gsl", "run", toy.write(), "--model", model, "--set", *settings, "--out"
+    printed = torchrun(*words, "whole").communicate()[0]
+    assert printed.count("test accuracy") == 1
+
+    launcher = torchrun(*words, "killed")
+    while not list(Path("killed").glob("checkpoint/*training.safetensors")):
+        assert launcher.poll() is None
+        time.sleep(0.002)
+    psutil.Process(launcher.pid).children()[-1].kill()
+    assert launcher.wait() != 0
+    assert torchrun(*words, "killed").wait() == 0
+
+    result = read_result("killed")
+    assert (result["config"]["workers"], result["chosen"]["batch_size"]) == (2, 45)
+    assert result["resumed_from_epoch"] > 0
+    assert result["test_score"] > 0.7
+    assert Path("killed/predictions.csv").read_bytes() == Path("whole/predictions.csv").read_bytes()

@@ -13,7 +13,7 @@ from tests import toy
 
 MODELS = {
     "difformer": {"dropout": 0, "input_dropout": 0},
-    "vgcn": {"dropout": 0.5, "input_dropout": 0.1, "posterior": "free"},
+    "vgcn": {"dropout": 0.5, "input_dropout": 0.1, "posterior": "free", "consistency": 0},
 }
 
 

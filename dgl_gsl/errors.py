@@ -30,6 +30,10 @@ class TrainingError(GslError, RuntimeError):
     """Training started and could not go on."""
 
 
+class DivergenceError(TrainingError):
+    """The loss or a prediction is no longer finite."""
+
+
 def describe_unknown(kind: str, name: object, known: Collection[str]) -> str:
     """Say that `name` is no known `kind`, with the nearest name and all the others."""
     nearest = get_close_matches(str(name).lower(), known, n=1, cutoff=0.5)

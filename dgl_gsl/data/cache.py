@@ -1,19 +1,17 @@
 """Keeps datasets that are slow to parse as plain arrays, so that a second load is quick."""
 
 import hashlib
-import os
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from tempfile import gettempdir
 
-import platformdirs
 from filelock import FileLock
 from torch import Tensor
 
+from dgl_gsl._home import home
 from dgl_gsl.data.dataset import Dataset
 from dgl_gsl.data.npz import read_npz, write_npz
 from dgl_gsl.data.tables import require_count
@@ -25,12 +23,6 @@ Spill = Callable[[Iterable[Tensor]], Tensor]
 # Raise this when a loader starts to give other results for the same files.
 _FORMAT_VERSION = 2
 _UNNAMED = "features"
-
-
-def home() -> Path:
-    """The folder for the cache, and for downloads when no root is given."""
-    folder = os.environ.get("DGL_GSL_HOME") or platformdirs.user_cache_dir("dgl_gsl")
-    return Path(folder).expanduser()
 
 
 def cached(name: str, sources: Sequence[Path], build: Callable[[Spill], Dataset]) -> Dataset:
@@ -64,18 +56,7 @@ def cached(name: str, sources: Sequence[Path], build: Callable[[Spill], Dataset]
 
 
 def _spill(draft: Path | None, chunks: Iterable[Tensor]) -> Tensor:
-    try:
-        if draft is None:
-            return write_mapped(chunks)
-        with (draft / _UNNAMED).open("w+b") as file:
-            features = write_mapped(chunks, file)
-            os.fsync(file.fileno())
-            return features
-    except OSError as error:
-        raise DataError(
-            f"The features are large, and cannot be written to {draft or gettempdir()} ({error}). "
-            "Make room, or point DGL_GSL_HOME at a larger disk."
-        ) from error
+    return write_mapped(chunks, None if draft is None else draft / _UNNAMED)
 
 
 def _write(dataset: Dataset, folder: Path) -> None:

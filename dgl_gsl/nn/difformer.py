@@ -7,7 +7,7 @@ O(N F² + E F) for each layer and head.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import dgl
 import torch
@@ -22,7 +22,7 @@ from dgl_gsl.ops.layer_norm import layer_norm
 from dgl_gsl.ops.propagation import adjacency_of
 from dgl_gsl.ops.streaming import streamed_adjacency_of
 
-Graph = dgl.DGLGraph | Sequence[dgl.DGLGraph] | None
+Graph: TypeAlias = dgl.DGLGraph | Sequence[dgl.DGLGraph] | None
 
 _TAU = 0.7
 _LONE_DIFFUSION_TIME = 0.4

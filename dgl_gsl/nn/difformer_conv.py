@@ -30,6 +30,7 @@ from dgl_gsl.ops.layer_norm import layer_norm
 from dgl_gsl.ops.propagation import Adjacency, adjacency_of
 from dgl_gsl.ops.read_out import read_out
 from dgl_gsl.ops.row_mix import row_mix
+from dgl_gsl.ops.workers import require_own_nodes_only
 
 # The global mean grows with each layer and drowns the graph term unless it starts small.
 _GATE_AT_START = 0.12
@@ -109,6 +110,7 @@ class DIFFormerConv(nn.Module):
             with torch.autocast(z.device.type, enabled=False):
                 mixed = self._mix_by_sums(at_least_float32(z), propagate, tau, self.kernel.slope)
         else:
+            require_own_nodes_only("the advanced kernel, the joint form or a batch of graphs")
             mixed = self._mix_by_values(z, adjacency, tau, sizes)
         return layer_norm(mixed.to(z.dtype), self.norm)
 

@@ -60,7 +60,9 @@ class Mlp(Network):
     """No graph at all."""
 
     def forward(self, pairs: Pairs, weights: Tensor, feat: Tensor, with_dropout: bool) -> Tensor:
-        return self.layers(feat, weights.shape[1], with_dropout, _with_bias)
+        return self.layers(
+            feat, weights.shape[1], with_dropout, lambda h, bias: h if bias is None else h + bias
+        )
 
 
 class Gcn(Network):
@@ -80,7 +82,8 @@ class Separate(Network):
 
         def mix(h: Tensor, bias: Tensor | None) -> Tensor:
             own, for_neighbours = h.chunk(2, dim=-1)
-            return adjacency.neighbour_mean(for_neighbours, _with_bias(own, bias))
+            mixed = adjacency.neighbour_mean(for_neighbours, own)
+            return mixed if bias is None else mixed.add_(bias)
 
         return self.layers(feat, weights.shape[1], with_dropout, mix)
 
@@ -92,10 +95,6 @@ class PageRank(Mlp):
         logits = super().forward(pairs, weights, feat, with_dropout)
         logits = logits * dropout(torch.ones_like(logits[..., :1]), self.dropout, with_dropout)
         return pairs.adjacency(weights).pagerank(logits, int(self.steps), _TELEPORT)
-
-
-def _with_bias(h: Tensor, bias: Tensor | None) -> Tensor:
-    return h if bias is None else h + bias
 
 
 NETWORKS: dict[str, type[Network]] = {

@@ -1,7 +1,7 @@
 """The nodes of a mini-batch, however a user's loader gives them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import dgl
 import torch
@@ -11,7 +11,7 @@ from dgl_gsl.errors import DataError
 from dgl_gsl.ops.checks import check_node_ids
 
 # Node ids, a sampled subgraph, or a list of DGL's blocks.
-NodeBatch = Tensor | dgl.DGLGraph | Sequence[Any]
+NodeBatch: TypeAlias = Tensor | dgl.DGLGraph | Sequence[Any]
 
 
 def nodes_of(batch: NodeBatch, num_nodes: int) -> tuple[Tensor, int]:

@@ -179,11 +179,15 @@ class VGCN(nn.Module):
         `elbo` explains `batch` and `share`.
         """
         if self.training and torch.is_grad_enabled():
-            if 0 < self.refresh_every <= self._steps_since_refresh:
-                self.refresh(optimizer)
-            self._steps_since_refresh += 1
-            self._steps += 1
+            self.count_step(optimizer)
         return self.elbo(feat, labels, train_mask, batch=batch, share=share).loss
+
+    def count_step(self, optimizer: torch.optim.Optimizer | None = None) -> None:
+        """What `loss` does before `elbo`: refresh when it is due, and warm up the penalty."""
+        if 0 < self.refresh_every <= self._steps_since_refresh:
+            self.refresh(optimizer)
+        self._steps_since_refresh += 1
+        self._steps += 1
 
     def elbo(
         self,

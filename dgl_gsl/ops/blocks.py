@@ -1,9 +1,9 @@
 """Graph convolution on one of DGL's sampled blocks, whose destinations are its first sources.
 
-A block hides the degrees that Â needs. With `srcdata["degree"]`, each node's number of incoming
-edges in the whole graph, the result is Â's on a full neighbourhood, and an unbiased estimate of it
-on a uniformly sampled one. Without it, every neighbour is taken to have its destination's degree,
-which gives the mean over the node and its sampled neighbours.
+A block hides the degrees that Â needs. With `srcdata["degree"]`, each node's number of edges from
+other nodes in the whole graph, the result is Â's on a full neighbourhood, and an unbiased estimate
+of it on a uniformly sampled one. Without it, every neighbour is taken to have its destination's
+degree, which gives the mean over the node and its sampled neighbours.
 """
 
 import dgl

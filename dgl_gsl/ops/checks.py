@@ -80,6 +80,18 @@ def check_block_input(
     for index, block in enumerate(blocks):
         if len(block.canonical_etypes) > 1:
             raise DataError(f"Block {index} must have one node type and one edge type.")
+        targets, ids = (
+            block.num_dst_nodes(),
+            [data.get(dgl.NID) for data in (block.srcdata, block.dstdata)],
+        )
+        are_first = ids[0] is None or ids[1] is None or ids[0][:targets].equal(ids[1])
+        if targets > block.num_src_nodes() or not are_first:
+            raise DataError(
+                f"Block {index} must list its destinations first among its sources, as DGL's "
+                "samplers do. Do not pass include_dst_in_src=False."
+            )
+        for ends, limit in zip(block.edges(), (block.num_src_nodes(), targets), strict=True):
+            check_node_ids(ends, limit, f"Block {index}'s edges")
         if index and block.num_src_nodes() != blocks[index - 1].num_dst_nodes():
             raise DataError(f"Block {index} does not start at the nodes where the one before ends.")
     check_features(feat, blocks[0].num_src_nodes(), width)

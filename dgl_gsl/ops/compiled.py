@@ -1,16 +1,17 @@
 """Runs numba loops on torch's CPU tensors, with torch's threads."""
 
 import math
+import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import wraps
+from functools import cache, wraps
 
 import numba
 import numpy as np
 import torch
 from torch import Tensor
 
-COMPILED_DEVICES = ("cpu",)
+COMPILED_DEVICES = {"cpu"}
 
 _CACHE_LINE = 64
 _HUGE_PAGES_FROM = 4 << 20
@@ -68,14 +69,26 @@ def cpu_kernel(loop: Callable[..., None]) -> Callable[..., None]:
     def launch(*arguments: object) -> None:
         if parallel:
             _follow_torchs_threads()
-        compiled(
-            *[a.contiguous().numpy(force=True) if isinstance(a, Tensor) else a for a in arguments]
-        )
+        given = [
+            a.contiguous().numpy(force=True) if isinstance(a, Tensor) else a for a in arguments
+        ]
+        try:
+            compiled(*given)
+        except OSError:  # a full disk: the loop is compiled by now, and only its caching failed
+            compiled(*given)
 
     return launch
 
 
+@cache
+def _watch_for_forks() -> None:
+    """Once numba's threads run, they would kill a forked child, such as a DataLoader's worker."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=COMPILED_DEVICES.clear)
+
+
 def _follow_torchs_threads() -> None:
+    _watch_for_forks()
     threads = torch.get_num_threads()
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
     # Starting numba's pool resets the OpenMP thread count, which torch shares.

@@ -17,6 +17,6 @@ def area_under_roc(scores: np.ndarray, is_positive: np.ndarray) -> float:
     positives.sort()
     negatives.sort()
     few, many = sorted((positives, negatives), key=len)
-    below = sum(int(np.searchsorted(many, few, side).sum()) for side in ("left", "right"))  # type: ignore[call-overload]
+    below = sum(int(np.searchsorted(many, few, side).sum()) for side in ("left", "right"))
     share = below / (2 * len(few) * len(many))
     return share if few is positives else 1 - share

@@ -4,6 +4,7 @@ The results are those of `ops.propagation`. Beside its input and output, a pass 
 edge weights, where a `SparseMatrix` stores several copies of them all.
 """
 
+from dataclasses import replace
 from functools import cached_property
 
 import dgl
@@ -71,10 +72,11 @@ class StreamedAdjacency(Adjacency):
         return out.to(dtype)
 
     def _values(self, part: Rows, right: Tensor | None) -> Tensor:
-        values = self._loops.new_ones(len(part.columns), 1)
-        if self._weights is not None:
-            values = part.take(self._weights)
-        return values if right is None else values * right[:, :, 0].index_select(0, part.columns)
+        weights = None if self._weights is None else part.take(self._weights)
+        if right is None:
+            return self._loops.new_ones(len(part.columns), 1) if weights is None else weights
+        scales = replace(part, entries=part.columns).take(right[:, :, 0])
+        return scales if weights is None else scales.mul_(weights)
 
 
 class StreamedPairs:

@@ -6,36 +6,41 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
+from importlib import import_module
+from threading import Event
 from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from dgl_gsl.errors import GslError, TrainingError
+from dgl_gsl.errors import GslError, SettingError, TrainingError
 
 Value = TypeVar("Value")
 
 # The others wait while the first worker fits a prior or evaluates. A death is noticed at once.
 _PATIENCE = timedelta(hours=24)
+_joined = Event()
 _sums_are_shared: ContextVar[bool] = ContextVar("sums_are_shared", default=False)
 
 
 def join() -> None:
-    """Under `torchrun`, connect the workers: gloo carries CPU tensors, and nccl those on GPUs."""
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ and count() == 1:
+    """Under `torchrun`, connect the workers: gloo carries CPU tensors, and nccl those on GPUs.
+
+    A program that has made its own process group keeps it to itself, and each process runs alone.
+    """
+    is_launched = "TORCHELASTIC_RUN_ID" in os.environ and int(os.environ["WORLD_SIZE"]) > 1
+    if is_launched and not dist.is_initialized():
+        # Imported later, it would hold on to the group, whose threads can then abort the exit.
+        import_module("torch.distributed.nn.functional")
         backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
         dist.init_process_group(backend, timeout=_PATIENCE)
-        atexit.register(_leave)
-
-
-def _leave() -> None:
-    if count() > 1:
-        dist.destroy_process_group()
+        _joined.set()
+        atexit.register(dist.destroy_process_group)
 
 
 def count() -> int:
-    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+    return dist.get_world_size() if _joined.is_set() else 1
 
 
 def rank() -> int:
@@ -74,11 +79,25 @@ def attention_across_workers() -> Iterator[None]:
 
     All workers must run the same layers, forward and backward, the same number of times.
     """
-    token = _sums_are_shared.set(count() > 1)
+    token = _sums_are_shared.set(dist.is_available() and dist.is_initialized())
     try:
         yield
     finally:
         _sums_are_shared.reset(token)
+
+
+def require_own_nodes_only(what: str) -> None:
+    if _sums_are_shared.get():
+        raise SettingError(f"Attention cannot span several workers with {what}. Use one worker.")
+
+
+def require_agreement(value: str, what: str) -> None:
+    if count() > 1:
+        differs = torch.tensor(float(from_first(lambda: value) != value))
+        if _total(differs):
+            raise SettingError(
+                f"The workers differ in {what}. Give all the same command and files."
+            )
 
 
 def over_workers(sums: Tensor) -> Tensor:

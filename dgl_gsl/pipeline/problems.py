@@ -9,6 +9,7 @@ from dgl_gsl.data import Dataset, Split
 from dgl_gsl.ops.features import input_features, tells_nodes_apart
 from dgl_gsl.training import Batches, Checkpoints, Problem, Validation
 from dgl_gsl.training.batches import find_clusters
+from dgl_gsl.training.label_features import Fold, with_label_features
 
 
 def problem_of(
@@ -23,9 +24,13 @@ def problem_of(
     labels = dataset.labels.clone()
     labels[~split.train] = math.nan if dataset.multilabel else -1
     train_nodes, val_nodes = (mask.nonzero().flatten() for mask in (split.train, split.val))
-    features = dataset.features
+    features, folds = dataset.features, tuple[Fold, ...]()
+    is_derived = features is None or not tells_nodes_apart(features)
     if features is None or dataset.molecules is None:
         features = input_features(features, dataset.graph, scaling)
+        if is_derived:
+            given = dataset.graph, labels, train_nodes, dataset.num_classes
+            features, folds = with_label_features(features, *given)
     return Problem(
         dataset.graph,
         features.to(device),
@@ -33,7 +38,8 @@ def problem_of(
         train_nodes.to(device),
         dataset.num_classes,
         Validation(val_nodes, dataset.labels[val_nodes], dataset.metric),
-        derived=dataset.features is None or not tells_nodes_apart(dataset.features),
+        derived=is_derived,
+        folds=tuple(Fold(fold.nodes.to(device), fold.features.to(device)) for fold in folds),
         batch_size=batch_size,
         molecules=dataset.molecules,
         checkpoints=checkpoints,

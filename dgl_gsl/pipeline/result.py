@@ -20,7 +20,12 @@ def identity(state: State) -> dict[str, Any]:
     """What makes two runs the same: the configuration, the seed, and the data as trained on."""
     dataset = replace(state.require("dataset"), splits=(state.require("split"),))
     config = json.loads(json.dumps(dict(state.config)))  # as it reads back from the file
-    return {"config": config, "seed": state.seed, "data_fingerprint": dataset.fingerprint()}
+    return {
+        "config": config,
+        "seed": state.seed,
+        "data_fingerprint": dataset.fingerprint(),
+        "data": {"classes": list(dataset.class_names)},
+    }
 
 
 def short_hash(state: State) -> str:

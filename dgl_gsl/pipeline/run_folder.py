@@ -15,7 +15,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
-from dgl_gsl.errors import RunFolderError
+from dgl_gsl.errors import DivergenceError, RunFolderError
 from dgl_gsl.training.checkpoints import flush_to_disk
 
 FORMAT_VERSION = 1
@@ -98,13 +98,19 @@ def claimed(folder: Path, identity: Mapping[str, Any]) -> Iterator[Path]:
                 aside.mkdir()
                 _write_record(aside / _OWNER, {"format_version": FORMAT_VERSION, **identity})
                 aside.rename(checkpoints)
+        can_resume = True
         try:
             yield checkpoints
+        except DivergenceError:  # it would diverge again, so the folder is freed for a better try
+            can_resume = False
+            raise
         finally:
             has_training = any(checkpoints.glob("*training*")) or any(checkpoints.glob("*prior*"))
             has_files = any((folder / name).exists() for name in _FILES)
             is_ours = (checkpoints / _OWNER).exists()
-            if is_ours and ((folder / RESULT).exists() or not (has_training or has_files)):
+            if is_ours and (
+                (folder / RESULT).exists() or not ((has_training and can_resume) or has_files)
+            ):
                 shutil.rmtree(checkpoints.rename(aside), ignore_errors=True)
 
 
@@ -149,7 +155,8 @@ def _differences(ours: Mapping[str, Any], stored: Mapping[str, Any]) -> list[str
     for name, value in ours.items():
         other = stored.get(name)
         if isinstance(value, dict) and isinstance(other, dict):
-            names += _differences(dict.fromkeys(other) | value, other)
+            # A result says more about its data than what identifies it.
+            names += _differences(value if name == "data" else dict.fromkeys(other) | value, other)
         elif value != other:
             names.append(name)
     return names

@@ -92,7 +92,7 @@ class _Edges:
         )
         lists = []
         for among, sign in ((self._observed, 1), (~self._observed, -1)):
-            count = min(np.count_nonzero(among), _TOP_PAIRS if self.is_huge else len(among))
+            count = min(int(np.count_nonzero(among)), _TOP_PAIRS if self.is_huge else len(among))
             scores = np.nan_to_num(sign * real, copy=False, nan=2)
             scores[~among] = np.inf
             lists.append(lowest(scores, count))

@@ -8,16 +8,16 @@ from typing import Any
 from dgl_gsl.errors import SettingError
 
 
-def score_table(results: Iterable[Mapping[str, Any]]) -> str:
+def score_table(results: Iterable[Mapping[str, Any]], part: str = "test") -> str:
     """Mean ± sample standard deviation over seeds, with a row a model and a column a corruption.
 
-    `results` are the `result.json` records of runs on one dataset. With no test score at all,
-    the table shows the validation score, and says so.
+    `results` are the `result.json` records of runs on one dataset. If `part` is "val", or
+    there is no test score at all, the table shows the validation score, and says so.
     """
     results = list(results)
     if len({(result["config"]["data"], result["metric"]) for result in results}) != 1:
         raise SettingError("A table needs one or more runs, all on one dataset with one metric.")
-    has_test = any(result["test_score"] is not None for result in results)
+    has_test = part == "test" and any(result["test_score"] is not None for result in results)
     cells: dict[str, dict[str, list[float | None]]] = defaultdict(lambda: defaultdict(list))
     settings: dict[str, Any] = {}
     for result in results:
@@ -35,7 +35,7 @@ def score_table(results: Iterable[Mapping[str, Any]]) -> str:
         [model, *(summary(row[level], in_percent) for level in levels)]
         for model, row in cells.items()
     ]
-    return f"{_caption(results, has_test)}\n\n{markdown_table(['model', *levels], rows)}"
+    return f"{_caption(results, has_test, part)}\n\n{markdown_table(['model', *levels], rows)}"
 
 
 def summary(scores: Sequence[float | None], in_percent: bool = True) -> str:
@@ -56,9 +56,9 @@ def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
 
 
-def _caption(results: Sequence[Mapping[str, Any]], has_test: bool) -> str:
+def _caption(results: Sequence[Mapping[str, Any]], has_test: bool, wanted: str) -> str:
     first, seeds = results[0], sorted({result["seed"] for result in results})
-    part = "test" if has_test else "no test score; validation"
+    part = "test" if has_test else "no test score; " * (wanted == "test") + "validation"
     scorer = " by OGB's evaluator" if first["evaluator"] == "ogb" else ""
     unit = "" if first["metric"] == "rmse" else " in %"
     over = "seed" if len(seeds) == 1 else "mean ± standard deviation over seeds"

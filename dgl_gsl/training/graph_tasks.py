@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from dgl_gsl.data.molecules import Molecules
 from dgl_gsl.ops.likelihood import log_likelihood
 from dgl_gsl.training.batches import Batch
+from dgl_gsl.training.devices import seeded
 from dgl_gsl.training.objectives import Problem, graph_on, matrices_of
 
 _GRAPHS_PREDICTED_AT_ONCE = 512
@@ -29,10 +30,13 @@ class GraphObjective:
         return matrices_of(self.model)
 
     def loss(self, optimizer: torch.optim.Optimizer) -> Tensor:
-        return self.batch_loss(Batch(self.problem.train_nodes, 1.0, 0))
+        return self.batch_loss(
+            Batch(self.problem.train_nodes, 1.0, int(torch.randint(2**62, ()))), optimizer
+        )
 
-    def batch_loss(self, batch: Batch) -> Tensor:
-        outputs = self._outputs(batch.members)
+    def batch_loss(self, batch: Batch, optimizer: torch.optim.Optimizer) -> Tensor:
+        with seeded(batch.seed, next(self.model.parameters()).device):
+            outputs = self._outputs(batch.members)
         targets = self.problem.labels[batch.members].to(outputs.device)
         known = (~targets.isnan()).sum().clamp(min=1)
         if self.problem.regression:

@@ -12,13 +12,15 @@ from torch import Tensor, nn
 from dgl_gsl.data.molecules import Molecules
 from dgl_gsl.errors import SettingError
 from dgl_gsl.nn import VGCN, DIFFormer
-from dgl_gsl.ops.likelihood import class_probabilities, is_labelled, log_likelihood
+from dgl_gsl.ops.likelihood import class_probabilities, log_likelihood
 from dgl_gsl.ops.propagation import lacks_self_loop, with_self_loops
 from dgl_gsl.ops.streaming import rows_of
 from dgl_gsl.ops.subgraphs import pairs_among
 from dgl_gsl.ops.workers import attention_across_workers
 from dgl_gsl.training.batches import Batch
 from dgl_gsl.training.checkpoints import Checkpoints
+from dgl_gsl.training.devices import seeded
+from dgl_gsl.training.label_features import Fold
 from dgl_gsl.training.validation import Validation
 
 
@@ -27,6 +29,7 @@ class Problem:
     """What a model may see. Every label outside `train_nodes` is marked unknown.
 
     `validation` is for making choices, and `derived` says that the graph gave the features.
+    With `folds`, those hold the training labels, so a loss must use `for_a_step`.
     With a `batch_size`, all of this stays on the CPU, and each batch moves to the model. With
     `molecules`, the labels and the "nodes" are those of whole graphs.
     """
@@ -38,6 +41,7 @@ class Problem:
     num_classes: int
     validation: Validation
     derived: bool = False
+    folds: tuple[Fold, ...] = ()
     batch_size: int | None = None
     molecules: Molecules | None = None
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
@@ -49,6 +53,13 @@ class Problem:
     @property
     def regression(self) -> bool:
         return self.validation.metric == "rmse"
+
+    def for_a_step(self) -> tuple[Tensor, Tensor]:
+        """The features and the training nodes that one loss may use."""
+        if not self.folds:
+            return self.features, self.train_nodes
+        fold = self.folds[int(torch.randint(len(self.folds), ()))]
+        return fold.features, fold.nodes
 
     def looped_graph(self) -> dgl.DGLGraph:
         return with_self_loops(self.graph_beside_features())[0]
@@ -82,8 +93,10 @@ class Objective(Protocol):
 
     def loss(self, optimizer: torch.optim.Optimizer) -> Tensor: ...
 
-    def batch_loss(self, batch: Batch) -> Tensor:
-        """An estimate of `loss`. Only training in batches calls it."""
+    def batch_loss(self, batch: Batch, optimizer: torch.optim.Optimizer) -> Tensor:
+        """An estimate of `loss`, for training in batches. Draws that differ between workers must
+        come from the batch's seed.
+        """
 
     def predict(self, final: bool) -> Tensor:
         """Probabilities [N, C]. Unless `final`, a cheaper estimate will do."""
@@ -101,19 +114,21 @@ class SupervisedObjective:
         return matrices_of(self.model)
 
     def loss(self, optimizer: torch.optim.Optimizer) -> Tensor:
-        nodes, logits = self.problem.train_nodes, self.model(self.graph, self.problem.features)
+        features, nodes = self.problem.for_a_step()
+        logits = self.model(self.graph, features)
         return -log_likelihood(logits[:, None], nodes, self.problem.labels[nodes]).sum() / len(
             nodes
         )
 
-    def batch_loss(self, batch: Batch) -> Tensor:
+    def batch_loss(self, batch: Batch, optimizer: torch.optim.Optimizer) -> Tensor:
         problem, device = self.problem, next(self.model.parameters()).device
-        features, labels = (x[batch.members].to(device) for x in (problem.features, problem.labels))
-        with attention_across_workers():
+        features, train_nodes = problem.for_a_step()
+        features, labels = (x[batch.members].to(device) for x in (features, problem.labels))
+        with attention_across_workers(), seeded(batch.seed, device):
             logits = self.model(self._graph_among(batch.members, device), features)
-        nodes = is_labelled(labels).nonzero().flatten()
+        nodes = torch.isin(batch.members, train_nodes).nonzero().flatten().to(device)
         total = log_likelihood(logits[:, None], nodes, labels[nodes]).sum()
-        return -total / (batch.share * len(problem.train_nodes))
+        return -total / (batch.share * len(train_nodes))
 
     def predict(self, final: bool) -> Tensor:
         problem, model = self.problem, self.model
@@ -147,13 +162,15 @@ class ElboObjective:
         return list(self.model.network.parameters())  # the KL already regularises the posterior
 
     def loss(self, optimizer: torch.optim.Optimizer) -> Tensor:
-        problem = self.problem
-        return self.model.loss(problem.features, problem.labels, problem.train_nodes, optimizer)
+        features, nodes = self.problem.for_a_step()
+        return self.model.loss(features, self.problem.labels, nodes, optimizer)
 
-    def batch_loss(self, batch: Batch) -> Tensor:
-        problem = self.problem
-        given = problem.features, problem.labels, problem.train_nodes
-        return self.model.loss(*given, batch=batch.members, share=batch.share)
+    def batch_loss(self, batch: Batch, optimizer: torch.optim.Optimizer) -> Tensor:
+        features, nodes = self.problem.for_a_step()
+        given = features, self.problem.labels, nodes
+        self.model.count_step(optimizer)  # all workers must refresh to the same support
+        with seeded(batch.seed, next(self.model.parameters()).device):
+            return self.model.elbo(*given, batch=batch.members, share=batch.share).loss
 
     def predict(self, final: bool) -> Tensor:
         features, size = self.problem.features, self.problem.batch_size

@@ -10,11 +10,10 @@ import dgl
 import torch
 from torch import Tensor
 
-from dgl_gsl.errors import TrainingError, require_known
+from dgl_gsl.errors import DivergenceError, TrainingError, require_known
 from dgl_gsl.ops import workers
 from dgl_gsl.training.batches import Batch, Batches
 from dgl_gsl.training.checkpoints import Checkpoints
-from dgl_gsl.training.devices import seeded
 from dgl_gsl.training.objectives import Objective
 from dgl_gsl.training.progress import Epoch, Progress
 from dgl_gsl.training.validation import Validation
@@ -71,8 +70,8 @@ def fit(
         has_stalled = 0 < patience <= number - progress.last_gain
         return number >= epochs or has_stalled or _is_outpaced(progress.best, rival, number)
 
-    def diverged() -> TrainingError:
-        return TrainingError(
+    def diverged() -> DivergenceError:
+        return DivergenceError(
             f"Training diverged in epoch {number}: the loss or a prediction is not finite. "
             f"Lower lr, now {lr}."
         )
@@ -104,7 +103,9 @@ def fit(
     assert progress.best is not None
     progress.return_to_best()
     objective.model.eval()
-    probabilities = workers.from_first(lambda: _predict(objective, final=True).cpu())
+    # A model that is far behind its rival is not worth the costly final prediction.
+    can_win = rival is None or progress.best.merit[0] + _TRIAL_MARGIN >= rival.best.merit[0]
+    probabilities = workers.from_first(lambda: _predict(objective, final=can_win).cpu())
     score, log_loss = validation.score(probabilities)
     best = replace(progress.best, val_score=score, val_log_loss=log_loss)
     return Fit(progress.history, best, probabilities, resumed_from)
@@ -118,11 +119,9 @@ def step(
     device = next(model.parameters()).device
     optimizer.zero_grad()
     with torch.autocast(device.type, torch.bfloat16) if precision == "bfloat16" else nullcontext():
-        if batch is None:
-            loss = objective.loss(optimizer)
-        else:
-            with seeded(batch.seed, device):
-                loss = objective.batch_loss(batch)
+        loss = (
+            objective.loss(optimizer) if batch is None else objective.batch_loss(batch, optimizer)
+        )
     loss.backward()
     loss = loss.detach().float()
     workers.average([loss, *(p.grad for p in model.parameters() if p.grad is not None)])

@@ -62,18 +62,23 @@ class _Worker:
         Path("/proc/self/clear_refs").write_text("5")  # restarts the kernel's record of the peak
         cls.baseline = _kilobytes("VmRSS")
         cls.work = contender(dataset, device)
-        cls.turn()
 
     @classmethod
     def turn(cls) -> float:
+        """The first call is not timed: after a pause, caches are cold and memory is slow to get."""
+        cls._timed_call()
         times: list[float] = []
         while sum(times) < _SECONDS_A_TURN:
-            started = time.perf_counter()
-            cls.work()
-            if cls.device != "cpu":
-                torch.cuda.synchronize(cls.device)
-            times.append(time.perf_counter() - started)
+            times.append(cls._timed_call())
         return median(times)
+
+    @classmethod
+    def _timed_call(cls) -> float:
+        started = time.perf_counter()
+        cls.work()
+        if cls.device != "cpu":
+            torch.cuda.synchronize(cls.device)
+        return time.perf_counter() - started
 
     @classmethod
     def megabytes(cls) -> float:

@@ -137,3 +137,6 @@ def test_bad_batches_are_refused():
         DIFFormer(6, 4, 3)(blocks, data.features[inputs])
     with pytest.raises(DataError, match="each once"):
         VGCN(data.graph, data.features, 4, 3)(data.features, torch.tensor([1, 1]))
+    block = dgl.to_block(dgl.graph(([0] * 9, range(9))), torch.arange(9), include_dst_in_src=False)
+    with pytest.raises(DataError, match="destinations first"):
+        DIFFormerConv(2, 2)(block, torch.ones(1, 2))

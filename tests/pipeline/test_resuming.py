@@ -113,10 +113,11 @@ def test_a_full_disk_loses_no_checkpoint(module, monkeypatch):
     assert tables("run") == tables(start("whole").folder)
 
 
-def test_a_run_that_diverges_at_once_leaves_its_folder_free(monkeypatch):
+def test_a_run_that_diverges_leaves_its_folder_free(monkeypatch):
+    interrupted(monkeypatch, 3, lambda: start("run"))
     with monkeypatch.context() as patch:
         patch.setattr(trainer, "step", lambda *arguments: float("nan"))
-        with pytest.raises(TrainingError, match="diverged in epoch 1"):
+        with pytest.raises(TrainingError, match="diverged in epoch 4"):
             start("run")
     assert start("run", lr=0.001).folder == Path("run")
 

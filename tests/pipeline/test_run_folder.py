@@ -69,6 +69,7 @@ def test_class_names_stay_text(tmp_path):
         ({"seed": 1}, "seed"),
         ({"settings": {"lr": 0.1}}, "lr"),
         ({"data": toy.dataset(edges=None)}, "data_fingerprint"),
+        ({"data": toy.dataset(class_names=np.array(["a", "b", "c"]))}, "classes"),
     ],
 )
 def test_a_different_run_is_refused_before_training(change, named, tmp_path, capsys):

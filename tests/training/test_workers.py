@@ -38,11 +38,7 @@ def test_two_workers_give_the_gradients_of_one_process(monkeypatch):
         assert not torch.isin(first.members, second.members).any()
         model, problem = objective.model, objective.problem
         if name == "vgcn":
-            losses = []
-            for batch in (first, second):
-                torch.manual_seed(batch.seed)
-                losses.append(objective.batch_loss(batch))
-            loss = sum(losses) / 2
+            loss = sum(objective.batch_loss(batch, None) for batch in (first, second)) / 2
         else:  # one graph with both batches in it, so that attention spans them
             nodes = torch.cat([first.members, second.members])
             both = dgl.batch([problem.graph.subgraph(batch.members) for batch in (first, second)])
@@ -59,9 +55,12 @@ def test_two_workers_give_the_gradients_of_one_process(monkeypatch):
 
 @pytest.mark.parametrize("model", ["difformer", "vgcn"])
 def test_a_two_worker_run_resumes_after_one_of_them_is_killed(model):
-    settings = ["epochs=60", "patience=0", "checkpoint_every=1"] + ["network=gcn"] * (
-        model == "vgcn"
-    )
+    settings = ["epochs=60", "patience=0", "checkpoint_every=1"] + [
+        "network=gcn",
+        "prior=fixed",
+        "posterior=free",
+        "refresh_every=2",
+    ] * (model == "vgcn")
     words = "-m", "dgl_gsl", "run", toy.write(), "--model", model, "--set", *settings, "--out"
     printed = torchrun(*words, "whole").communicate()[0]
     assert printed.count("test accuracy") == 1

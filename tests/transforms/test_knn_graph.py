@@ -1,3 +1,5 @@
+import sys
+
 import dgl
 import pytest
 import torch
@@ -25,3 +27,15 @@ def test_bad_input_is_refused():
     graph.ndata["feat"] = torch.tensor([[1.0], [float("nan")]])
     with pytest.raises(DataError, match="row 1"):
         KNNGraph(1)(graph)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there does a DataLoader fork")
+def test_it_works_in_a_forked_loader_after_the_parent_has_used_it():
+    graph = dgl.graph(([], []), num_nodes=20)
+    graph.ndata["feat"] = torch.randn(20, 3)
+    expected = KNNGraph(3)(graph).num_edges()
+    options = {"batch_size": None, "num_workers": 1, "timeout": 60}
+    loader = torch.utils.data.DataLoader(
+        [0], collate_fn=lambda _: KNNGraph(3)(graph).num_edges(), **options
+    )
+    assert list(loader) == [expected]

@@ -43,6 +43,8 @@ class DifformerSettings(ModelSettings):
 
     def check_size(self, size: Size) -> None:
         super().check_size(size)
+        if size.many_graphs and not self.use_graph:
+            raise SettingError("use_graph=false is for one graph. In molecules, bonds are input.")
         is_too_large = size.nodes > ADVANCED_KERNEL_MAX_NODES and not size.many_graphs
         if self.kernel == "advanced" and is_too_large:
             operations = 14 * size.nodes**2 * self.hidden * self.heads * self.layers

@@ -12,6 +12,7 @@ from dgl_gsl.pipeline.config import ModelConfig, configure
 from dgl_gsl.pipeline.models.base import Contender, ModelSettings
 from dgl_gsl.pipeline.problems import batches_of, problem_of, two_nodes
 from dgl_gsl.pipeline.progress import epoch_bar
+from dgl_gsl.pipeline.result import short_hash
 from dgl_gsl.pipeline.sizing import choose_batch_size, size_of
 from dgl_gsl.pipeline.state import State
 from dgl_gsl.training import Checkpoints, Fit, Problem, fit
@@ -56,6 +57,8 @@ class Train:
 
     def __call__(self, state: State) -> State:
         state = self.planned(state)
+        if workers.count() > 1:
+            workers.require_agreement(short_hash(state), "their settings, seed or data")
         resumed, best = 0, None
         for index, variant in enumerate(self.config.variants):
             checkpoints = Checkpoints(state.checkpoints, variant.checkpoint_every).within(index)

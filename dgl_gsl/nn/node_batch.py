@@ -1,6 +1,7 @@
-"""The nodes of a mini-batch, however a user's loader gives them."""
+"""The part of the graph that a step of VGCN sees, however a user's loader names its nodes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import dgl
@@ -9,9 +10,30 @@ from torch import Tensor
 
 from dgl_gsl.errors import DataError
 from dgl_gsl.ops.checks import check_node_ids
+from dgl_gsl.ops.propagation import Pairs
 
 # Node ids, a sampled subgraph, or a list of DGL's blocks.
 NodeBatch: TypeAlias = Tensor | dgl.DGLGraph | Sequence[Any]
+
+
+@dataclass(frozen=True)
+class GraphPart:
+    """What one step sees: the whole graph, or some `nodes`, of which the first are `targets`."""
+
+    pairs: Pairs
+    logits: Tensor
+    feat: Tensor
+    nodes: Tensor | None
+    targets: int
+
+    def among_targets(self, nodes: Tensor, labels: Tensor, num_nodes: int) -> tuple[Tensor, Tensor]:
+        """Those of `nodes` that are targets, by their places in this part, and their labels."""
+        if self.nodes is None:
+            return nodes, labels
+        place = torch.full((num_nodes,), -1)
+        place[self.nodes[: self.targets]] = torch.arange(self.targets)
+        places = place[nodes.cpu()].to(labels.device)
+        return places[places >= 0], labels[places >= 0]
 
 
 def nodes_of(batch: NodeBatch, num_nodes: int) -> tuple[Tensor, int]:

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from dgl_gsl.errors import DataError, require_known, require_setting
 from dgl_gsl.nn.arguments import check_counts, dropout_rates, layer_widths
 from dgl_gsl.nn.networks import NETWORKS
-from dgl_gsl.nn.node_batch import NodeBatch, nodes_of
+from dgl_gsl.nn.node_batch import GraphPart, NodeBatch, nodes_of
 from dgl_gsl.ops.checks import check_features, check_single_graph, check_streaming
 from dgl_gsl.ops.likelihood import (
     class_probabilities,
@@ -209,7 +209,8 @@ class VGCN(nn.Module):
         nodes, known = labelled_nodes(
             labels, train_mask, len(feat), self.out_feats, self.multilabel
         )
-        count, nodes, known = len(nodes), *part.among_targets(nodes, known, len(feat))
+        count = len(nodes)
+        nodes, known = part.among_targets(nodes, known, len(feat))
         weights = self._sample_weights(part.logits, self.num_samples)
         scores = self.network(part.pairs, weights, part.feat, self.training)
         fits = log_likelihood(scores, nodes.to(scores.device), known.to(scores.device))
@@ -221,13 +222,11 @@ class VGCN(nn.Module):
         agreeing = scores if part.targets == len(scores) else scores[: part.targets]
         penalty = strength * consistency_penalty(agreeing) if strength > 0 else 0.0
         if batch is None:
-            return Elbo(
-                fits.mean(), self.edges.kl(part.logits, self.num_samples), self.beta, count, penalty
-            )
-        kl = self.edges.estimated_kl(_PAIRS_FOR_THE_KL, self.num_samples)
-        return Elbo(
-            fits.mean() / (share or max(len(nodes), 1) / count), kl, self.beta, count, penalty
-        )
+            fit, kl = fits.mean(), self.edges.kl(part.logits, self.num_samples)
+        else:
+            fit = fits.mean() / (share or max(len(nodes), 1) / count)
+            kl = self.edges.estimated_kl(_PAIRS_FOR_THE_KL, self.num_samples)
+        return Elbo(fit, kl, self.beta, count, penalty)
 
     @torch.no_grad()
     def predict(
@@ -269,7 +268,7 @@ class VGCN(nn.Module):
         for probabilities in self._draw_probabilities(feat, num_samples, generator, batch_size):
             mean.add_(probabilities, alpha=1 / num_samples)
             within_graphs.add_(entropy(probabilities, self.multilabel), alpha=1 / num_samples)
-            del probabilities
+            del probabilities  # before the next is drawn
         total = entropy(mean, self.multilabel)
         return total, (total - within_graphs).clamp(min=0)
 
@@ -296,9 +295,11 @@ class VGCN(nn.Module):
         check_streaming(feat, batch_size)
         return StreamedPairs(support.rows, batch_size)
 
-    def _part(self, feat: Tensor, batch: NodeBatch | None) -> "_Part":
+    def _part(self, feat: Tensor, batch: NodeBatch | None) -> GraphPart:
         if batch is None:
-            return _Part(self._all_pairs(feat, None), self.edges.logits(), feat, None, len(feat))
+            return GraphPart(
+                self._all_pairs(feat, None), self.edges.logits(), feat, None, len(feat)
+            )
         support = self.edges.support
         if len(feat) != support.num_nodes:
             raise DataError(
@@ -309,7 +310,7 @@ class VGCN(nn.Module):
         logits = self.edges.logits(chosen)
         feat = feat[nodes.to(feat.device)].to(logits.device)
         check_features(feat, width=self.in_feats)
-        return _Part(PairGraph(high, low, len(nodes)), logits, feat, nodes, targets)
+        return GraphPart(PairGraph(high, low, len(nodes)), logits, feat, nodes, targets)
 
     def _draw_probabilities(
         self,
@@ -334,26 +335,6 @@ class VGCN(nn.Module):
     ) -> Tensor:
         temperature = None if self.gradient == "score" else self.edges.temperature
         return sample_edges(logits, count, temperature, generator)
-
-
-@dataclass(frozen=True)
-class _Part:
-    """What one step sees: the whole graph, or some `nodes`, of which the first are `targets`."""
-
-    pairs: Pairs
-    logits: Tensor
-    feat: Tensor
-    nodes: Tensor | None
-    targets: int
-
-    def among_targets(self, nodes: Tensor, labels: Tensor, num_nodes: int) -> tuple[Tensor, Tensor]:
-        """Those of `nodes` that are targets, by their places in this part, and their labels."""
-        if self.nodes is None:
-            return nodes, labels
-        place = torch.full((num_nodes,), -1)
-        place[self.nodes[: self.targets]] = torch.arange(self.targets)
-        places = place[nodes.cpu()].to(labels.device)
-        return places[places >= 0], labels[places >= 0]
 
 
 def stored_prior(state_dict: Mapping[str, Tensor]) -> EdgePrior:

@@ -59,9 +59,9 @@ def cpu_kernel(loop: Callable[..., None]) -> Callable[..., None]:
     A tensor that it writes to must be contiguous.
     """
     parallel = "prange" in loop.__code__.co_names
-    compiled = numba.njit(
-        parallel=parallel, fastmath={"reassoc", "contract"}, error_model="numpy", nogil=True
-    )(loop)
+    compiled = numba.njit(parallel=parallel, fastmath={"reassoc", "contract"}, error_model="numpy")(
+        loop
+    )
     with suppress(RuntimeError):  # no folder is writable, as in many containers
         compiled.enable_caching()
 

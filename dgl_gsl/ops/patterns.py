@@ -73,7 +73,7 @@ class Pattern:
 
     @cached_property
     def transposed(self) -> "Pattern":
-        """Not to be called when `mirrored`, where the pattern is its own transpose."""
+        """For a pattern that is not `mirrored`; one that is, is its own transpose."""
         return Pattern(self.columns, self.rows, (self.shape[1], self.shape[0]))
 
     @cached_property

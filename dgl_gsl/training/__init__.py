@@ -2,7 +2,8 @@
 
 from dgl_gsl.training.batches import Batch, Batches
 from dgl_gsl.training.checkpoints import Checkpoints
-from dgl_gsl.training.objectives import ElboObjective, Objective, Problem, SupervisedObjective
+from dgl_gsl.training.objectives import ElboObjective, Objective, SupervisedObjective
+from dgl_gsl.training.problem import Problem
 from dgl_gsl.training.progress import Epoch
 from dgl_gsl.training.trainer import Fit, fit
 from dgl_gsl.training.validation import Validation

@@ -21,7 +21,7 @@ _MOST_EDGES_FOR_METIS = 12_000_000
 @dataclass(frozen=True)
 class Batch:
     """`members` are nodes or graphs, `share` is the chance of each to be in it, and `seed` is for
-    its dropout and samples, so that they do not depend on which worker has it.
+    its dropout and samples, which leaves torch's own generator alike on all workers.
     """
 
     members: Tensor

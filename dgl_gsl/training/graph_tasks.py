@@ -9,7 +9,8 @@ from dgl_gsl.data.molecules import Molecules
 from dgl_gsl.ops.likelihood import log_likelihood
 from dgl_gsl.training.batches import Batch
 from dgl_gsl.training.devices import seeded
-from dgl_gsl.training.objectives import Problem, graph_on, matrices_of
+from dgl_gsl.training.objectives import matrices_of
+from dgl_gsl.training.problem import Problem, graph_on
 
 _GRAPHS_PREDICTED_AT_ONCE = 512
 

@@ -8,11 +8,11 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[benchmarks,dev]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[benchmarks,dev,tune]"
 	touch $@
 
 demo: $(INSTALLED)
-	$(BIN)/dgl-gsl compare digits --models gcn,vgcn,difformer --corrupt add:0,2 --seeds 2
+	$(BIN)/dgl-gsl compare digits --models gcn,vgcn,difformer --corrupt add:0,1,2 --seeds 2 --out runs/demo
 
 test: $(INSTALLED)
 	$(BIN)/pytest

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+import dgl
 import numpy as np
 import scipy.sparse as sp
 import torch
@@ -12,10 +13,13 @@ from torch import Tensor
 from dgl_gsl.data.memory import require_memory
 from dgl_gsl.errors import DataError
 from dgl_gsl.ops.checks import check_finite, check_node_ids, first_index
-from dgl_gsl.ops.pairs import Keys, pair_set
+from dgl_gsl.ops.pairs import Keys, graph_of, pair_set
+from dgl_gsl.ops.strengths import Strengths
 
 # A numpy array, a tensor, a scipy sparse matrix or nested lists.
 Array = Any
+
+_INT32_PAIRS = range(5_000_000, 900_000_000)
 
 
 def as_numpy(values: Array, place: str) -> np.ndarray:
@@ -61,17 +65,40 @@ def as_node_ids(values: Array, num_nodes: int, place: str) -> NDArray[np.int64]:
     return ids
 
 
-def as_pairs(edges: Array | None, num_nodes: int, place: str) -> Keys:
-    """The pair keys of an edge list of shape [E, 2], or [2, E] where E is not 2."""
+def as_pairs(
+    edges: Array | None, weights: Array | None, num_nodes: int, place: str
+) -> tuple[Keys, Strengths | None]:
+    """The pairs of an edge list of shape [E, 2], or [2, E] where E is not 2, and their weights.
+
+    A sparse matrix [N, N] gives both.
+    """
+    if sp.issparse(edges):
+        matrix = sp.coo_array(edges)
+        if matrix.shape != (num_nodes, num_nodes):
+            raise DataError(f"{place}: the matrix is {list(matrix.shape)}, for {num_nodes} nodes.")
+        edges = np.column_stack([matrix.row, matrix.col])
+        weights = None if (matrix.data == 1).all() else matrix.data
     edges = as_numbers([] if edges is None else edges, place)
     if edges.size == 0:
-        return np.empty(0, dtype=np.int64)
+        return np.empty(0, dtype=np.int64), None
     if edges.ndim != 2 or 2 not in edges.shape:
         raise DataError(
             f"{place}: the shape is {list(edges.shape)}. "
             "Give one row of two node ids for each edge: [edges, 2]."
         )
-    return pair_set(*as_node_ids(edges if edges.shape[1] == 2 else edges.T, num_nodes, place).T)
+    source, target = as_node_ids(edges if edges.shape[1] == 2 else edges.T, num_nodes, place).T
+    if weights is None:
+        return pair_set(source, target), None
+    weights = as_numbers(weights, place).ravel()
+    if len(weights) != len(source):
+        raise DataError(f"{place}: there are {len(weights)} weights for {len(source)} edges.")
+    refuse(~(np.isfinite(weights) & (weights >= 0)), weights, place, "is no weight. Use 0 or more.")
+    strengths = Strengths.of_edges(source, target, weights).tamed()
+    return strengths.keys, strengths
+
+
+def as_graph(pairs: Keys, num_nodes: int) -> dgl.DGLGraph:
+    return graph_of(pairs, num_nodes, torch.int32 if len(pairs) in _INT32_PAIRS else torch.int64)
 
 
 def as_features(features: Array | None, num_nodes: int, place: str) -> Tensor | None:

@@ -3,20 +3,20 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import dgl
 import torch
 from torch import Tensor
 
-from dgl_gsl.data.arrays import Array, as_features, as_pairs
-from dgl_gsl.data.labels import as_labels
+from dgl_gsl.data.arrays import Array, as_features, as_graph, as_pairs
+from dgl_gsl.data.labels import as_labels, suited_metric
 from dgl_gsl.data.molecules import Molecules
 from dgl_gsl.data.splits import PARTS, Split, as_splits, draw_split
 from dgl_gsl.errors import DataError, SettingError, describe_unknown
-from dgl_gsl.ops.pairs import graph_of
+from dgl_gsl.ops.strengths import Strengths
 
 METRICS = ("accuracy", "rocauc", "f1", "ap")
-_INT32_PAIRS = range(5_000_000, 900_000_000)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +34,9 @@ class Dataset:
     note: what the data says about itself, to be shown beside its scores.
     molecules: if set, labels and splits have a row for each graph, `graph` is their DGL batch, and
         `features` holds the atoms' categories. With the metric rmse, the labels are any numbers.
+    node_ids: the users' own ids, as an Arrow array of text. With None, nodes go by their numbers.
+    strengths: the pairs' weights, if there are any.
+    reading: for tables, which column became what.
     """
 
     name: str
@@ -46,6 +49,9 @@ class Dataset:
     ogb_name: str | None = None
     note: str | None = None
     molecules: Molecules | None = None
+    node_ids: Any = None
+    strengths: Strengths | None = None
+    reading: Mapping[str, Any] | None = None
 
     @classmethod
     def from_arrays(
@@ -55,6 +61,7 @@ class Dataset:
         labels: Array,
         features: Array | None = None,
         edges: Array | None = None,
+        edge_weights: Array | None = None,
         train: Array | None = None,
         val: Array | None = None,
         test: Array | None = None,
@@ -64,7 +71,8 @@ class Dataset:
     ) -> "Dataset":
         """Check and convert arrays, tensors or lists. There are as many nodes as `labels`.
 
-        `edges` is [E, 2] or [2, E]. `train`, `val` and `test` are masks, [N] or [splits, N].
+        `edges` is [E, 2] or [2, E], with optional `edge_weights` [E]; or a sparse matrix [N, N].
+        `train`, `val` and `test` are masks, [N] or [splits, N].
         `places` says, for error messages, where an argument (or "splits") was read from.
         """
         arguments = ("labels", "features", "edges", *PARTS, "metric")
@@ -74,18 +82,11 @@ class Dataset:
             raise DataError(f"{where['metric']}: {describe_unknown('metric', metric, METRICS)}")
         labels, class_names = as_labels(labels, class_names, where["labels"])
         num_nodes = len(labels)
-        pairs = as_pairs(edges, num_nodes, where["edges"])
-        return cls(
-            name=name,
-            features=as_features(features, num_nodes, where["features"]),
-            splits=as_splits({"train": train, "val": val, "test": test}, labels, where),
-            graph=graph_of(
-                pairs, num_nodes, torch.int32 if len(pairs) in _INT32_PAIRS else torch.int64
-            ),
-            labels=labels,
-            class_names=class_names,
-            metric=metric or ("rocauc" if labels.ndim == 2 else "accuracy"),
-        )
+        pairs, strengths = as_pairs(edges, edge_weights, num_nodes, where["edges"])
+        features = as_features(features, num_nodes, where["features"])
+        splits = as_splits({"train": train, "val": val, "test": test}, labels, where)
+        graph, metric = as_graph(pairs, num_nodes), metric or suited_metric(labels, splits)
+        return cls(name, graph, features, labels, class_names, splits, metric, strengths=strengths)
 
     @property
     def num_nodes(self) -> int:
@@ -108,8 +109,9 @@ class Dataset:
         """A hash of the graph, features, labels and splits. Names play no part."""
         masks = [getattr(split, part) for split in self.splits for part in PARTS]
         bonds = () if self.molecules is None else (self.molecules.bonds, self.molecules.atom_counts)
+        weights = () if self.strengths is None else (torch.from_numpy(self.strengths.values),)
         digest = hashlib.sha256()
-        for tensor in (*self.graph.edges(), self.features, self.labels, *masks, *bonds):
+        for tensor in (*self.graph.edges(), self.features, self.labels, *masks, *bonds, *weights):
             if tensor is not None:
                 digest.update(f"{tensor.dtype}{list(tensor.shape)}".encode())
                 digest.update(tensor.detach().cpu().numpy().ravel().data)

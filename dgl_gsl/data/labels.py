@@ -1,13 +1,18 @@
 """Turns labels as people store them into class indices, or into 0/1 targets for many tasks."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from dgl_gsl.data.arrays import Array, as_integers, as_numbers, as_numpy, refuse
+from dgl_gsl.data.splits import Split
 from dgl_gsl.errors import DataError
 
 _UNKNOWN_TEXTS = ("", "-1", "nan")
+_RARE = 0.3
+_FEW_CLASSES = 6
 
 
 def as_labels(labels: Array, names: Array | None, place: str) -> tuple[Tensor, tuple[str, ...]]:
@@ -37,6 +42,16 @@ def as_labels(labels: Array, names: Array | None, place: str) -> tuple[Tensor, t
             )
         encoded = np.where(encoded >= 0, values[encoded], -1)
     return torch.from_numpy(encoded), tuple(_as_text(names).tolist())
+
+
+def suited_metric(labels: Tensor, splits: Sequence[Split]) -> str:
+    """Accuracy would reward a model that never predicts a rare class."""
+    if labels.ndim == 2:
+        return "rocauc"
+    counts = labels[splits[0].train if splits else labels >= 0].bincount()
+    counts = counts[counts > 0]
+    has_rare_class = counts.min() < _RARE * counts.float().mean()
+    return "f1" if has_rare_class and len(counts) <= _FEW_CLASSES else "accuracy"
 
 
 def _encode_classes(labels: np.ndarray, place: str) -> tuple[np.ndarray, np.ndarray]:

@@ -62,7 +62,12 @@ class OgbLoader:
     def _read(self, paths: dict[str, Path], spill: Spill) -> Dataset:
         arrays = (self._read_binary if self.binary else self._read_csv)(paths, spill)
         masks, places = read_masks(paths, len(arrays["labels"]))
-        return Dataset.from_arrays(self.name, **(arrays | masks), places=places)
+        return Dataset.from_arrays(
+            self.name,
+            **(arrays | masks),
+            metric="rocauc" if self.features_on_edges else "accuracy",
+            places=places,
+        )
 
     def _read_csv(self, paths: dict[str, Path], spill: Spill) -> dict[str, Any]:
         num_nodes, num_edges = (

@@ -15,7 +15,9 @@ from dgl_gsl.data.graphs import from_dgl_dataset, from_graph
 from dgl_gsl.data.npz import read_npz
 from dgl_gsl.data.ogb import OgbLoader
 from dgl_gsl.data.ogb_molecules import MOLECULE_LOADERS
+from dgl_gsl.data.other_libraries import comes_from, from_pyg, tables_of_networkx
 from dgl_gsl.data.planetoid import load_planetoid
+from dgl_gsl.data.sheets.tables import Tables, is_table_file
 from dgl_gsl.errors import DataError, SettingError, describe_unknown
 
 _OGB_LOADERS = (
@@ -41,13 +43,19 @@ DATASETS: dict[str, Callable[[Path], Dataset]] = {
 
 
 def load(source: Any, root: str | os.PathLike[str] | None = None) -> Dataset:
-    """Load a name in `DATASETS`, an .npz file, a DGLGraph, or a DGL dataset with one graph.
+    """Load a name in `DATASETS`, an .npz file, tables, or a graph of DGL, PyG or NetworkX.
 
     `root` is where a named dataset's files are, or are downloaded to. A `Dataset` is returned
     as it is.
     """
     if isinstance(source, Dataset):
         return source
+    if (tables := as_tables(source)) is not None:
+        from dgl_gsl.data.sheets.loading import load_tables  # slow to import
+
+        return load_tables(tables)
+    if comes_from(source, "torch_geometric"):
+        return from_pyg(source)
     if isinstance(source, dgl.DGLGraph):
         return from_graph(source)
     if isinstance(source, str) and not _is_path(source):
@@ -60,9 +68,21 @@ def load(source: Any, root: str | os.PathLike[str] | None = None) -> Dataset:
     ):
         return from_dgl_dataset(source)
     raise DataError(
-        f"Cannot load a {type(source).__name__}. Give a name, an .npz file, a DGLGraph or a "
-        "DGL dataset; for arrays, call Dataset.from_arrays."
+        f"Cannot load a {type(source).__name__}. Give a name, a path, Tables, or a graph of DGL, "
+        "PyG or NetworkX; for arrays, call Dataset.from_arrays."
     )
+
+
+def as_tables(source: Any) -> Tables | None:
+    """None unless `source` is `Tables`, their folder, a table of nodes, or a NetworkX graph."""
+    if isinstance(source, os.PathLike) or (isinstance(source, str) and _is_path(source)):
+        path = Path(source).expanduser()
+        return Tables.at(path) if path.is_dir() or is_table_file(path) else None
+    if comes_from(source, "pandas"):
+        return Tables(source)
+    if comes_from(source, "networkx"):
+        return tables_of_networkx(source)
+    return source if isinstance(source, Tables) else None
 
 
 def _is_path(text: str) -> bool:
@@ -82,14 +102,12 @@ def _known_name(text: str) -> str:
             f"one node type, or to predict the properties of molecules. "
             f"Choose from: {', '.join(DATASETS)}."
         )
-    raise SettingError(f"{describe_unknown('dataset', text, DATASETS)} Or give an .npz file.")
+    raise SettingError(f"{describe_unknown('dataset', text, DATASETS)} Or give a path.")
 
 
 def _load_file(path: Path) -> Dataset:
-    if path.is_dir():
-        raise DataError(
-            f"{path} is a folder. Give an .npz file, or a dataset's name with its folder as root."
-        )
     if not path.exists():
-        raise DataError(f"{path} does not exist. Give the path of an .npz file.")
+        raise DataError(f"{path} does not exist. Give a folder of tables, or an .npz file.")
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise DataError(f"{path} is a workbook. Save each of its sheets as CSV UTF-8.")
     return read_npz(path)

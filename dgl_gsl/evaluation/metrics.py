@@ -26,13 +26,21 @@ def accuracy(probabilities: Tensor, labels: Tensor) -> float:
 
 def macro_f1(probabilities: Tensor, labels: Tensor) -> float | None:
     """The mean F1 of the classes that occur among the labels or the predictions."""
+    if labels.ndim == 1:
+        matrix = confusion(probabilities, labels).double()
+        return float((2 * matrix.diag() / (matrix.sum(dim=0) + matrix.sum(dim=1))).nanmean())
     from sklearn.metrics import f1_score
 
     decisions = _decisions(probabilities, labels)
-    if labels.ndim == 1:
-        return float(f1_score(labels, decisions, average="macro", zero_division=0))
     tasks = _one_against_rest(decisions, labels)
     return _mean([f1_score(truth, said) for said, truth in tasks if truth.any() or said.any()])
+
+
+def confusion(probabilities: Tensor, labels: Tensor) -> Tensor:
+    """Counts [C, C], with a row for each true class and a column for each predicted one."""
+    classes = probabilities.shape[1]
+    cells = labels * classes + probabilities.argmax(dim=1)
+    return cells.bincount(minlength=classes**2).view(classes, classes)
 
 
 def rocauc(probabilities: Tensor, labels: Tensor) -> float | None:
@@ -64,6 +72,12 @@ def log_loss(probabilities: Tensor, labels: Tensor) -> float:
 
 def calibration_error(probabilities: Tensor, labels: Tensor, bins: int = 15) -> float:
     """Expected calibration error: the mean gap between confidence and accuracy, in even bins."""
+    confidence, right, counts = reliability(probabilities, labels, bins).T
+    return float((confidence - right).abs() @ counts / counts.sum())
+
+
+def reliability(probabilities: Tensor, labels: Tensor, bins: int) -> Tensor:
+    """For each bin of confidence that is not empty: its mean, the share that is right, the count."""
     confidence = (
         probabilities.amax(dim=1) if labels.ndim == 1 else probabilities.maximum(1 - probabilities)
     )
@@ -72,8 +86,10 @@ def calibration_error(probabilities: Tensor, labels: Tensor, bins: int = 15) -> 
         confidence[known].double(),
         (_decisions(probabilities, labels) == labels)[known],
     )
-    gaps = (confidence * bins).long().clamp(max=bins - 1).bincount(confidence - hits.double())
-    return float(gaps.abs().sum() / len(hits))
+    bin_of = (confidence * bins).long().clamp(max=bins - 1)
+    counts = bin_of.bincount().double()
+    means = [bin_of.bincount(x) / counts for x in (confidence, hits.double())]
+    return torch.stack([*means, counts], dim=1)[counts > 0]
 
 
 METRICS: dict[str, Metric] = {

@@ -20,7 +20,13 @@ from dgl_gsl.errors import DataError, require_known, require_setting
 from dgl_gsl.nn.arguments import check_counts, dropout_rates, layer_widths
 from dgl_gsl.nn.networks import NETWORKS
 from dgl_gsl.nn.node_batch import GraphPart, NodeBatch, nodes_of
-from dgl_gsl.ops.checks import check_features, check_single_graph, check_streaming
+from dgl_gsl.ops.checks import (
+    check_features,
+    check_model_input,
+    check_single_graph,
+    check_streaming,
+)
+from dgl_gsl.ops.constant import once_per_array
 from dgl_gsl.ops.likelihood import (
     class_probabilities,
     consistency_penalty,
@@ -31,6 +37,7 @@ from dgl_gsl.ops.likelihood import (
 from dgl_gsl.ops.pairs import ends_of
 from dgl_gsl.ops.propagation import PairGraph, Pairs, steps_to_spread
 from dgl_gsl.ops.streaming import StreamedPairs
+from dgl_gsl.ops.strengths import Strengths, WeightedPairs
 from dgl_gsl.ops.subgraphs import pairs_among
 from dgl_gsl.structure import EdgeDistribution, EdgePrior
 from dgl_gsl.structure.sampling import log_probability, sample_edges
@@ -38,6 +45,8 @@ from dgl_gsl.structure.sampling import log_probability, sample_edges
 _MOST_PAGERANK_STEPS = 8
 _WARM_UP_STEPS = 50
 _PAIRS_FOR_THE_KL = 1 << 15
+
+_strengths_at = once_per_array(lambda keys, strengths: strengths.at(keys))
 
 
 @dataclass(frozen=True)
@@ -76,6 +85,8 @@ class VGCN(nn.Module):
         gradient: "reparameterised" on relaxed samples, or "score" on hard ones.
         refresh_every: training calls of `loss` between refreshes of the candidates; 0 is never.
         multilabel: whether each output is a yes-or-no task of its own.
+        edge_weight: [E], for the edges of `graph`. A pair that comes up has its edges' mean weight,
+            and a candidate the weight 1.
         prior: an `EdgePrior`, such as the one that `fit_prior` returns.
         candidates: unobserved pairs that each node adds to the support. By default 2, or 0
             if the prior lists pairs of its own.
@@ -103,6 +114,7 @@ class VGCN(nn.Module):
         gradient: str = "reparameterised",
         refresh_every: int = 50,
         multilabel: bool = False,
+        edge_weight: Tensor | None = None,
         **distribution: Any,
     ) -> None:
         super().__init__()
@@ -138,7 +150,11 @@ class VGCN(nn.Module):
         bias = network != "gcn" if bias is None else bias
         edges = EdgeDistribution(graph, feat, posterior, **distribution)
         expected_pairs = float(edges.support.fixed_logits.sigmoid().sum())
-        self.consistency = consistency
+        self.consistency, self._strengths = consistency, None
+        if edge_weight is not None:
+            check_model_input(graph, feat, edge_weight, self.in_feats)
+            listed = (x.detach().cpu() for x in (*graph.edges(), edge_weight.flatten()))
+            self._strengths = Strengths.of_edges(*listed, mean=True)
         steps = steps_to_spread(len(feat), expected_pairs, _MOST_PAGERANK_STEPS)
         self.network = NETWORKS[network](
             widths, steps, bias, *dropout_rates(dropout, input_dropout)
@@ -291,9 +307,15 @@ class VGCN(nn.Module):
         support = self.edges.support
         check_features(feat, support.num_nodes, self.in_feats)
         if batch_size is None:
-            return support.pairs
+            return self._weighted(support.pairs)
         check_streaming(feat, batch_size)
-        return StreamedPairs(support.rows, batch_size)
+        return self._weighted(StreamedPairs(support.rows, batch_size))
+
+    def _weighted(self, pairs: Pairs, chosen: Tensor | None = None) -> Pairs:
+        if self._strengths is None:
+            return pairs
+        weights = _strengths_at(self.edges.support.keys, self._strengths)
+        return WeightedPairs(pairs, weights if chosen is None else weights[chosen])
 
     def _part(self, feat: Tensor, batch: NodeBatch | None) -> GraphPart:
         if batch is None:
@@ -310,7 +332,9 @@ class VGCN(nn.Module):
         logits = self.edges.logits(chosen)
         feat = feat[nodes.to(feat.device)].to(logits.device)
         check_features(feat, width=self.in_feats)
-        return GraphPart(PairGraph(high, low, len(nodes)), logits, feat, nodes, targets)
+        return GraphPart(
+            self._weighted(PairGraph(high, low, len(nodes)), chosen), logits, feat, nodes, targets
+        )
 
     def _draw_probabilities(
         self,

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from dgl_gsl.ops.mapped import chunks_of
 from dgl_gsl.ops.propagation import adjacency_of
-from dgl_gsl.ops.scaling import sample_of, scaled, scaler, standardise
+from dgl_gsl.ops.scaling import Scaling, sample_of, scaled, standardise
 from dgl_gsl.ops.unit_rows import unit_rows
 
 _WORD_COLUMNS = 32
@@ -25,9 +25,13 @@ def input_features(features: Tensor | None, graph: dgl.DGLGraph, scaling: str = 
     """`features` scaled; or, if there are none or all nodes have the same, ones from `graph`."""
     if features is None or not tells_nodes_apart(features):
         return standardise(structural_features(graph))
-    if scaling == "auto":
-        scaling = "typical" if is_bag_of_words(features) else "standard"
-    return scaled(features, scaling)
+    return fit_scaling(features, scaling)(features)
+
+
+def fit_scaling(features: Tensor, kind: str = "auto") -> Scaling:
+    if kind == "auto":
+        kind = "typical" if is_bag_of_words(features) else "standard"
+    return Scaling.fit(features, kind)
 
 
 def tells_nodes_apart(x: Tensor) -> bool:
@@ -46,7 +50,7 @@ def similarity_features(x: Tensor) -> Tensor:
 def similarity_embedding(x: Tensor, width: int) -> Tensor:
     """Like `compress(similarity_features(x))`, but with axes from a sample, and in chunks."""
     sample = sample_of(x)
-    scale = scaler(sample, "unit" if is_bag_of_words(sample) else "standard")
+    scale = Scaling.fit(sample, "unit" if is_bag_of_words(sample) else "standard").in_memory
     rows = unit_rows(scale(sample))
     mean = rows.mean(dim=0)
     axes = torch.from_numpy(_leading_axes((rows - mean).numpy(), width)[2].T.copy())

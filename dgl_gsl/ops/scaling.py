@@ -1,6 +1,7 @@
 """Ways to scale features. Each is fitted to some rows, and then scales any rows one by one."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -9,25 +10,67 @@ from dgl_gsl.errors import require_known
 from dgl_gsl.ops.mapped import chunks_of, is_large, write_mapped
 from dgl_gsl.ops.unit_rows import unit_rows
 
-Scale = Callable[[Tensor], Tensor]
-
+_KINDS = ("none", "standard", "typical", "unit", "sum")
 _OUTSIZED = 10
 _LONGEST_ROW = 4
 _NUMBERS_SAMPLED = 1 << 25
 
 
-def scaled(x: Tensor, scaling: str) -> Tensor:
-    """A large x is scaled in chunks, as a sample of its rows suggests, into a mapped file."""
-    if scaling == "none":
-        return x
-    if x.is_cpu and x.dtype == torch.float32 and is_large(*x.shape) and not x.requires_grad:
-        return write_mapped(map(scaler(sample_of(x), scaling), chunks_of(x)))
-    return scaler(x, scaling)(x)
+@dataclass(frozen=True)
+class Scaling:
+    """standard: mean 0 and variance 1 in each column. A constant column becomes 0.
+    unit: rows of length 1, once no column peaks at over ten times the median peak. Zeros stay.
+    typical: the same, times √(the row's words / the median) up to 4: more words have more to say.
+    sum: each row over the sum of its magnitudes.
+    """
+
+    kind: str
+    statistics: Mapping[str, Tensor]
+
+    @classmethod
+    def fit(cls, x: Tensor, kind: str) -> "Scaling":
+        """To evenly spaced rows, if x is large."""
+        require_known("scaling", kind, _KINDS)
+        if kind in ("none", "sum"):
+            return cls(kind, {})
+        x = sample_of(x)
+        peaks = x.abs().amax(dim=0)
+        if kind == "standard":
+            peaks = _nonzero(peaks)  # without dividing by them, the squares could overflow
+            deviation, mean = torch.std_mean(x / peaks, dim=0, correction=0)
+            return cls(kind, {"peaks": peaks, "mean": mean, "deviation": _nonzero(deviation)})
+        peaks = peaks.clamp(min=_OUTSIZED * _typical_value(peaks))
+        return cls(kind, {"peaks": peaks, "words": _typical_value(_count_words(x))})
+
+    def __call__(self, x: Tensor) -> Tensor:
+        """A large x is scaled in chunks, into a mapped file."""
+        if self.kind == "none":
+            return x
+        if x.is_cpu and x.dtype == torch.float32 and is_large(*x.shape) and not x.requires_grad:
+            return write_mapped(map(self.in_memory, chunks_of(x)))
+        return self.in_memory(x)
+
+    def in_memory(self, x: Tensor) -> Tensor:
+        known = {name: value.to(x.device) for name, value in self.statistics.items()}
+        if self.kind == "sum":
+            return x / _nonzero(x.abs().sum(dim=1, keepdim=True))
+        if self.kind == "standard":
+            return (x / known["peaks"] - known["mean"]) / known["deviation"]
+        unit = unit_rows(x / known["peaks"])
+        if self.kind == "unit":
+            return unit
+        return unit * (_count_words(x) / known["words"]).sqrt().clamp(max=_LONGEST_ROW)
+
+    def as_tensors(self) -> dict[str, Tensor]:
+        return {"kind": torch.tensor(_KINDS.index(self.kind)), **self.statistics}
+
+    @classmethod
+    def from_tensors(cls, stored: Mapping[str, Tensor]) -> "Scaling":
+        return cls(_KINDS[int(stored["kind"])], {k: x for k, x in stored.items() if k != "kind"})
 
 
-def scaler(sample: Tensor, scaling: str) -> Scale:
-    require_known("scaling", scaling, _SCALINGS)
-    return _SCALINGS[scaling](sample)
+def scaled(x: Tensor, kind: str) -> Tensor:
+    return Scaling.fit(x, kind)(x)
 
 
 def sample_of(x: Tensor) -> Tensor:
@@ -35,39 +78,11 @@ def sample_of(x: Tensor) -> Tensor:
 
 
 def standardise(x: Tensor) -> Tensor:
-    return _standard(x)(x)
+    return Scaling.fit(x, "standard").in_memory(x)
 
 
-def _standard(sample: Tensor) -> Scale:
-    """Mean 0 and variance 1 in each column. A constant column becomes 0."""
-    peaks = _nonzero(sample.abs().amax(dim=0))  # or the squares could overflow
-    deviation, mean = torch.std_mean(sample / peaks, dim=0, correction=0)
-    return lambda x: (x / peaks - mean) / _nonzero(deviation)
-
-
-def _unit(sample: Tensor) -> Scale:
-    """Rows of length 1, once no column peaks at over ten times the median peak. Zeros stay."""
-    peaks = sample.abs().amax(dim=0)
-    limits = peaks.clamp(min=_OUTSIZED * _typical_value(peaks))
-    return lambda x: unit_rows(x / limits)
-
-
-def _typical(sample: Tensor) -> Scale:
-    """A row's length is √(its words / the median), up to 4: more words have more to say."""
-
-    def words(x: Tensor) -> Tensor:
-        return x.count_nonzero(dim=1)[:, None].to(x.dtype)
-
-    unit, usual = _unit(sample), _typical_value(words(sample))
-    return lambda x: unit(x) * (words(x) / usual).sqrt().clamp(max=_LONGEST_ROW)
-
-
-def _sum(sample: Tensor) -> Scale:
-    """Each row over the sum of its magnitudes."""
-    return lambda x: x / _nonzero(x.abs().sum(dim=1, keepdim=True))
-
-
-_SCALINGS = {"standard": _standard, "typical": _typical, "unit": _unit, "sum": _sum}
+def _count_words(x: Tensor) -> Tensor:
+    return x.count_nonzero(dim=1)[:, None].to(x.dtype)
 
 
 def _nonzero(divisor: Tensor) -> Tensor:

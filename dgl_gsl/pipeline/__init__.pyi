@@ -1,5 +1,6 @@
 from .models import MODELS as MODELS
 from .models.base import ModelSettings as ModelSettings
+from .predicting import predict as predict
 from .run_folder import read_result as read_result
 from .runs import compare as compare
 from .runs import run as run
@@ -11,3 +12,5 @@ from .steps.evaluate import Evaluate as Evaluate
 from .steps.load import Load as Load
 from .steps.save import Save as Save
 from .steps.train import Train as Train
+from .stored_tables import read_table as read_table
+from .tuning import tune as tune

@@ -6,7 +6,8 @@ import dgl
 import torch
 
 from dgl_gsl.data import Dataset, Split
-from dgl_gsl.ops.features import input_features, tells_nodes_apart
+from dgl_gsl.ops.features import fit_scaling, input_features, tells_nodes_apart
+from dgl_gsl.ops.scaling import Scaling
 from dgl_gsl.training import Batches, Checkpoints, Problem, Validation
 from dgl_gsl.training.batches import find_clusters
 from dgl_gsl.training.label_features import Fold, with_label_features
@@ -26,19 +27,26 @@ def problem_of(
     train_nodes, val_nodes = (mask.nonzero().flatten() for mask in (split.train, split.val))
     features, folds = dataset.features, tuple[Fold, ...]()
     is_derived = features is None or not tells_nodes_apart(features)
-    if features is None or dataset.molecules is None:
-        features = input_features(features, dataset.graph, scaling)
-        if is_derived:
-            given = dataset.graph, labels, train_nodes, dataset.num_classes
-            features, folds = with_label_features(features, *given)
+    fitted = Scaling("none", {})
+    if features is None or (is_derived and dataset.molecules is None):
+        given = dataset.graph, labels, train_nodes, dataset.num_classes
+        features, folds = with_label_features(input_features(None, dataset.graph), *given)
+    elif dataset.molecules is None:
+        fitted = fit_scaling(features, scaling)
+        features = fitted(features)
+    shares = None
+    if dataset.metric == "f1" and not dataset.multilabel:
+        shares = labels[train_nodes].bincount(minlength=dataset.num_classes) / len(train_nodes)
     return Problem(
         dataset.graph,
         features.to(device),
         labels.to(device),
         train_nodes.to(device),
         dataset.num_classes,
-        Validation(val_nodes, dataset.labels[val_nodes], dataset.metric),
+        Validation(val_nodes, dataset.labels[val_nodes], dataset.metric, shares),
         derived=is_derived,
+        scaling=fitted,
+        strengths=dataset.strengths,
         folds=tuple(Fold(fold.nodes.to(device), fold.features.to(device)) for fold in folds),
         batch_size=batch_size,
         molecules=dataset.molecules,

@@ -5,16 +5,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from dgl_gsl.errors import RunFolderError
 from dgl_gsl.ops.pairs import encode
 from dgl_gsl.pipeline.problems import problem_of
+from dgl_gsl.pipeline.run_folder import damage_explained
 from dgl_gsl.pipeline.state import State
 from dgl_gsl.pipeline.steps.evaluate import Evaluate
 from dgl_gsl.pipeline.steps.train import Train
+from dgl_gsl.pipeline.stored_tables import read_pairs, read_predictions
 from dgl_gsl.structure import EdgeAudit
 from dgl_gsl.training import Epoch, Fit
 from dgl_gsl.training.devices import seeded
@@ -29,16 +30,12 @@ def restored(state: State, train: Train) -> State:
     settings = settings.model_copy(update=known)
     given = dataset, state.require("split"), settings.scaling, train.device
     problem = problem_of(*given, chosen.get("batch_size"))
-    try:
+    with damage_explained(folder):
         weights = load_file(folder / "weights.safetensors")
         history = _read_history(folder, problem.validation.lower_is_better)
-        table = pd.read_csv(folder / "predictions.csv").iloc[:, -dataset.num_classes :]
-        audit = _read_audit(folder, result["audit"]) if "audit" in result else None
-    except (OSError, ValueError, SafetensorError) as error:
-        raise RunFolderError(
-            f"{folder} holds this run, but a file is missing or damaged ({error}). "
-            "Delete the folder to train again."
-        ) from error
+        table = read_predictions(folder)
+        ids, table = pa.array(table.iloc[:, 0]), table.iloc[:, -dataset.num_classes :]
+        audit = _audit_of(read_pairs(folder, ids), result["audit"]) if "audit" in result else None
     with seeded(state.seed, train.device):
         objective = settings.rebuild(problem, weights)
     objective.model.load_state_dict(weights)
@@ -49,9 +46,10 @@ def restored(state: State, train: Train) -> State:
     trained = replace(
         state,
         features=problem.features,
+        scaling=problem.scaling,
         model=objective.model,
         objective=objective,
-        fit=Fit(history, best, probabilities),
+        fit=Fit(history, best, probabilities, class_factors=chosen.get("class_factors")),
         chosen=chosen,
         audit=audit,
     )
@@ -64,11 +62,7 @@ def _read_history(folder: Path, lower_is_better: bool) -> list[Epoch]:
     return [Epoch(**row, lower_is_better=lower_is_better) for row in rows]
 
 
-def _read_audit(folder: Path, scores: dict[str, float | None]) -> EdgeAudit:
-    if (folder / "edges.parquet").exists():
-        table = pd.read_parquet(folder / "edges.parquet")
-    else:
-        table = pd.read_csv(folder / "edges.csv", engine="pyarrow")
+def _audit_of(table: pd.DataFrame, scores: dict[str, float | None]) -> EdgeAudit:
     table = table[table["real_probability"].notna()]
     keys = encode(table["source"], table["target"])
     order = np.argsort(keys)

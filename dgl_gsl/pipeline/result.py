@@ -12,6 +12,8 @@ import dgl
 import psutil
 
 from dgl_gsl import __version__
+from dgl_gsl.data import Dataset
+from dgl_gsl.ops.features import tells_nodes_apart
 from dgl_gsl.pipeline.run_folder import FORMAT_VERSION
 from dgl_gsl.pipeline.state import State
 
@@ -24,8 +26,22 @@ def identity(state: State) -> dict[str, Any]:
         "config": config,
         "seed": state.seed,
         "data_fingerprint": dataset.fingerprint(),
-        "data": {"classes": list(dataset.class_names)},
+        "data": {"classes": list(dataset.class_names), "ids": _hash_of_ids(dataset)},
     }
+
+
+def graph_fingerprint(dataset: Dataset) -> str:
+    """Of the nodes and the edges alone."""
+    digest = hashlib.sha256(f"{dataset.num_nodes} {_hash_of_ids(dataset)}".encode())
+    for ends in dataset.graph.edges():
+        digest.update(ends.contiguous().numpy().data)
+    return digest.hexdigest()[:16]
+
+
+def _hash_of_ids(dataset: Dataset) -> str | None:
+    if dataset.node_ids is None:
+        return None
+    return hashlib.sha256(json.dumps(dataset.node_ids.to_pylist()).encode()).hexdigest()[:16]
 
 
 def short_hash(state: State) -> str:
@@ -43,7 +59,13 @@ def result_record(state: State) -> dict[str, Any]:
         **state.require("scores"),
         **identity(state),
         "chosen": dict(state.chosen),
+        "source": state.source,
+        "reading": dataset.reading,
         "data": {
+            "ids": _hash_of_ids(dataset),
+            "graph_fingerprint": graph_fingerprint(dataset),
+            "features": 0 if dataset.features is None else dataset.features.shape[1],
+            "derived_features": dataset.features is None or not tells_nodes_apart(dataset.features),
             "note": dataset.note,
             "nodes": dataset.num_nodes,
             "pairs": dataset.graph.num_edges() // 2,

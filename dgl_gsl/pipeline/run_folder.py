@@ -15,7 +15,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
-from dgl_gsl.errors import DivergenceError, RunFolderError
+from dgl_gsl.errors import DivergenceError, GslError, RunFolderError
 from dgl_gsl.training.checkpoints import flush_to_disk
 
 FORMAT_VERSION = 1
@@ -30,6 +30,8 @@ _FILES = (
     "uncertainty.csv",
     "changes.csv",
     "weights.safetensors",
+    "scaling.safetensors",
+    "report.html",
 )
 
 Writer = Callable[[Path], object]
@@ -130,6 +132,19 @@ def write(
                 (aside / name).replace(folder / name)
     finally:
         shutil.rmtree(aside, ignore_errors=True)
+
+
+@contextmanager
+def damage_explained(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except GslError:
+        raise
+    except (OSError, ValueError, SafetensorError) as error:
+        raise RunFolderError(
+            f"{folder} holds a finished run, but a file is missing or damaged ({error}). "
+            "Delete the folder to train again."
+        ) from error
 
 
 def _write_record(path: Path, record: Mapping[str, Any]) -> None:

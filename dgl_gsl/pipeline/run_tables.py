@@ -1,10 +1,10 @@
 """The tables of a run folder."""
 
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,40 +12,44 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 import torch
+from torch import Tensor
 
+from dgl_gsl.data import Dataset
 from dgl_gsl.nn import VGCN
 from dgl_gsl.ops.pairs import chunks, decode
 from dgl_gsl.ops.ranking import lowest
 from dgl_gsl.pipeline.run_folder import Writer
 from dgl_gsl.pipeline.state import State
+from dgl_gsl.pipeline.stored_tables import as_text
 from dgl_gsl.structure import EdgeAudit
 from dgl_gsl.training import ElboObjective
 from dgl_gsl.transforms import EdgeChanges
 
+Namer = Callable[[np.ndarray], Any]
+
 _ALL_PAIRS_UP_TO = 5_000_000
 _TOP_PAIRS = 500_000
-_STARTS_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
-_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
 def table_writers(state: State) -> dict[str, Writer]:
     """Each table is made only when it is written, so that one at a time is in memory."""
+    dataset = state.require("dataset")
     tables: dict[str, Callable[[], pd.DataFrame]] = {
-        "predictions.csv": partial(_predictions, state),
+        "predictions.csv": partial(prediction_table, dataset, state.probabilities, True),
         "history.csv": lambda: pd.DataFrame(state.require("fit").history).drop(
             columns="lower_is_better"
         ),
     }
     whole: dict[str, Writer] = {}
     if isinstance(state.objective, ElboObjective):
-        edges = _Edges(state.objective.model, state.audit)
+        edges = _Edges(state.objective.model, state.audit, dataset)
         tables |= {
             "edges.csv": edges.ranked,
-            "uncertainty.csv": partial(_uncertainty, state.objective),
+            "uncertainty.csv": partial(_uncertainty, state.objective, _namer(dataset)),
         }
         whole = {"edges.parquet": edges.write_parquet} if edges.is_huge else {}
     if state.changes is not None:
-        tables["changes.csv"] = partial(_changes, state.changes)
+        tables["changes.csv"] = partial(_changes, state.changes, _namer(dataset))
     return {name: partial(write_csv, make) for name, make in tables.items()} | whole
 
 
@@ -58,15 +62,11 @@ def write_csv(make_table: Callable[[], pd.DataFrame], path: Path) -> None:
         pyarrow.csv.write_csv(rows, file, pyarrow.csv.WriteOptions(include_header=False))
 
 
-def as_text(value: str) -> str:
-    """Put an apostrophe before a value that a spreadsheet would run as a formula."""
-    return f"'{value}" if _STARTS_FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
-
-
-def _predictions(state: State) -> pd.DataFrame:
-    dataset, probabilities = state.require("dataset"), state.probabilities.numpy()
-    names = np.array([as_text(name) for name in dataset.class_names], dtype=object)
-    rows = {"node" if dataset.molecules is None else "graph": np.arange(len(probabilities))}
+def prediction_table(dataset: Dataset, scores: Tensor, for_spreadsheets: bool) -> pd.DataFrame:
+    probabilities, names = scores.numpy(), pa.array(dataset.class_names, pa.string())
+    names = np.array((as_text(names) if for_spreadsheets else names).to_pylist(), dtype=object)
+    ids = _namer(dataset, for_spreadsheets)(np.arange(len(probabilities)))
+    rows = {"node" if dataset.molecules is None else "graph": ids}
     by_class = pd.DataFrame(probabilities, columns=names, copy=False)
     if dataset.regression:
         return pd.concat([pd.DataFrame(rows), by_class], axis=1)
@@ -79,9 +79,17 @@ def _predictions(state: State) -> pd.DataFrame:
     return pd.concat([summary, by_class], axis=1)
 
 
+def _namer(dataset: Dataset, for_spreadsheets: bool = True) -> Namer:
+    """From nodes' numbers to the user's own ids."""
+    if dataset.node_ids is None:
+        return lambda nodes: nodes
+    ids = as_text(dataset.node_ids) if for_spreadsheets else dataset.node_ids
+    return lambda nodes: ids.take(nodes).to_pandas()
+
+
 class _Edges:
-    def __init__(self, model: VGCN, audit: EdgeAudit | None) -> None:
-        self._distribution, self._audit = model.edges, audit
+    def __init__(self, model: VGCN, audit: EdgeAudit | None, dataset: Dataset) -> None:
+        self._distribution, self._audit, self._dataset = model.edges, audit, dataset
         self._keys, self._observed = model.edges.support.keys, model.edges.support.observed
         self.is_huge = len(self._keys) > _ALL_PAIRS_UP_TO
 
@@ -96,10 +104,11 @@ class _Edges:
             scores = np.nan_to_num(sign * real, copy=False, nan=2)
             scores[~among] = np.inf
             lists.append(lowest(scores, count))
-        return self._table(np.concatenate(lists))
+        return self._table(np.concatenate(lists), _namer(self._dataset))
 
     def write_parquet(self, path: Path) -> None:
-        parts = (pa.Table.from_pandas(self._table(places)) for places in self._runs())
+        name = _namer(self._dataset, for_spreadsheets=False)
+        parts = (pa.Table.from_pandas(self._table(places, name)) for places in self._runs())
         first = next(parts)
         with pyarrow.parquet.ParquetWriter(path, first.schema, use_dictionary=False) as writer:
             for part in chain([first], parts):
@@ -109,8 +118,8 @@ class _Edges:
         total = len(self._keys)
         return (np.arange(*part.indices(total)) for part in chunks(total, 1 << 20))
 
-    def _table(self, places: np.ndarray) -> pd.DataFrame:
-        source, target = decode(self._keys[places])
+    def _table(self, places: np.ndarray, name: Namer) -> pd.DataFrame:
+        source, target = map(name, decode(self._keys[places]))
         probability, real = self._beliefs(places)
         columns = {
             "source": source,
@@ -131,14 +140,14 @@ class _Edges:
         return probability, np.where(places < len(real), real.take(places, mode="clip"), np.nan)
 
 
-def _uncertainty(objective: ElboObjective) -> pd.DataFrame:
+def _uncertainty(objective: ElboObjective, name: Namer) -> pd.DataFrame:
     total, from_graph = (x.cpu().numpy() for x in objective.uncertainty())
     return pd.DataFrame(
-        {"node": np.arange(len(total)), "entropy": total, "graph_uncertainty": from_graph}
+        {"node": name(np.arange(len(total))), "entropy": total, "graph_uncertainty": from_graph}
     )
 
 
-def _changes(changes: EdgeChanges) -> pd.DataFrame:
-    source, target = decode(np.append(changes.added, changes.removed))
+def _changes(changes: EdgeChanges, name: Namer) -> pd.DataFrame:
+    source, target = map(name, decode(np.append(changes.added, changes.removed)))
     change = np.repeat(["added", "removed"], [len(changes.added), len(changes.removed)])
     return pd.DataFrame({"source": source, "target": target, "change": change})

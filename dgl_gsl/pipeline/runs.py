@@ -84,10 +84,12 @@ def run_grid(
     trains: Sequence[Train],
     seeds: Iterable[int],
     folder_for: FolderRule | None,
+    on_start: Callable[[State], None] | None = None,
 ) -> Iterator[State]:
     """Yields each finished run. Whatever could be refused is refused before the first trains.
 
     For a run that its folder holds already, the state has the data and the `result`, but no `fit`.
+    `on_start` gets the first run's state, once nothing more can be refused.
     """
     cells = list(product(chains, dict.fromkeys(seeds)))
     if not cells:
@@ -107,6 +109,8 @@ def run_grid(
     first = plan(*cells[0])
     for cell in cells[1:]:
         plan(*cell)  # only to check it: keeping every corrupted graph would fill the memory
+    if on_start is not None:
+        on_start(first[0][0])
     for index, cell in enumerate(cells):
         plans = plan(*cell) if index else first
         if index == len(cells) - 1:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from dgl_gsl.data import Dataset, Split
 from dgl_gsl.errors import SettingError, require_setting
+from dgl_gsl.ops.scaling import Scaling
 from dgl_gsl.structure import EdgeAudit
 from dgl_gsl.training import Fit, Objective
 from dgl_gsl.transforms import EdgeChanges
@@ -31,8 +32,9 @@ class State:
     """Each step returns a new state with more of it filled in. Use `dataclasses.replace`.
 
     config: what the steps were asked to do. `result.json` stores it.
+    source: where the data was read from, unless it was in memory.
     changes: the pairs that corruption added and removed, all steps together.
-    features: the model's input, scaled or derived from the graph.
+    features: the model's input, derived from the graph or made by `scaling`.
     fit: the history, the selected epoch, and the probabilities [N, C].
     chosen: the settings that the run filled in, from the data or on validation.
     audit: suspect and missing edges, if a prior was fitted.
@@ -46,8 +48,10 @@ class State:
     config: Mapping[str, Any] = field(default_factory=dict)
     dataset: Dataset | None = None
     split: Split | None = None
+    source: Mapping[str, Any] | None = None
     changes: EdgeChanges | None = None
     features: Tensor | None = field(default=None, repr=False)
+    scaling: Scaling | None = field(default=None, repr=False)
     model: nn.Module | None = field(default=None, repr=False)
     objective: Objective | None = field(default=None, repr=False)
     fit: Fit | None = field(default=None, repr=False)

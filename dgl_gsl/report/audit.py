@@ -9,8 +9,11 @@ from dgl_gsl.structure import EdgeAudit
 _ROWS = 5
 
 
-def audit_summary(audit: EdgeAudit, scores: Mapping[str, Any]) -> str:
-    """`scores` is the `audit` entry of a result. After a corruption it has the truth."""
+def audit_summary(audit: EdgeAudit, scores: Mapping[str, Any], ids: Any = None) -> str:
+    """`scores` is the `audit` entry of a result. After a corruption it has the truth.
+
+    `ids` are the dataset's `node_ids`.
+    """
     share = "too few edges to tell" if audit.fake_share is None else f"{audit.fake_share:.1%}"
     lines = [f"Estimated share of fake edges: {share}"]
     if scores.get("fake_auroc") is not None:
@@ -25,8 +28,8 @@ def audit_summary(audit: EdgeAudit, scores: Mapping[str, Any]) -> str:
     tables = []
     for title, (pairs, values) in lists.items():
         rows = [
-            [f"{u} - {v}", f"{p:.3g}"]
-            for (u, v), p in zip(pairs.tolist(), values.tolist(), strict=True)
+            [" - ".join(str(node if ids is None else ids[node]) for node in pair), f"{p:.3g}"]
+            for pair, p in zip(pairs.tolist(), values.tolist(), strict=True)
         ]
         tables += [markdown_table([title, "real_probability"], rows)] if rows else []
     return "\n\n".join(["\n".join(lines), *tables])

@@ -27,7 +27,7 @@ def catalogue() -> str:
         _section("Corruptions", {name: _first_line(kind) for name, kind in CORRUPTIONS.items()}),
         "Data\n"
         + fill(
-            f"  {', '.join(DATASETS)}, or the path of an .npz file",
+            f"  {', '.join(DATASETS)}, an .npz file, or tables",
             100,
             subsequent_indent="  ",
             break_on_hyphens=False,

@@ -3,9 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean, stdev
-from typing import Any
+from typing import Any, NamedTuple
 
 from dgl_gsl.errors import SettingError
+
+
+class Grid(NamedTuple):
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+    cells: Mapping[str, Mapping[str, list[float | None]]]
 
 
 def score_table(results: Iterable[Mapping[str, Any]], part: str = "test") -> str:
@@ -14,6 +21,11 @@ def score_table(results: Iterable[Mapping[str, Any]], part: str = "test") -> str
     `results` are the `result.json` records of runs on one dataset. If `part` is "val", or
     there is no test score at all, the table shows the validation score, and says so.
     """
+    grid = score_grid(results, part)
+    return f"{grid.caption}\n\n{markdown_table(grid.header, grid.rows)}"
+
+
+def score_grid(results: Iterable[Mapping[str, Any]], part: str = "test") -> Grid:
     results = list(results)
     if len({(result["config"]["data"], result["metric"]) for result in results}) != 1:
         raise SettingError("A table needs one or more runs, all on one dataset with one metric.")
@@ -35,7 +47,17 @@ def score_table(results: Iterable[Mapping[str, Any]], part: str = "test") -> str
         [model, *(summary(row[level], in_percent) for level in levels)]
         for model, row in cells.items()
     ]
-    return f"{_caption(results, has_test, part)}\n\n{markdown_table(['model', *levels], rows)}"
+    return Grid(_caption(results, has_test, part), ["model", *levels], rows, cells)
+
+
+def class_table(result: Mapping[str, Any]) -> str:
+    """Precision and recall for each class, on the test nodes or else the validation ones."""
+    part = "test" if result["test"] else "val"
+    rows = [
+        [name, str(row["count"]), summary([row["precision"]]), summary([row["recall"]])]
+        for name, row in result[part].get("by_class", {}).items()
+    ]
+    return markdown_table(["class", f"{part} nodes", "precision", "recall"], rows) if rows else ""
 
 
 def summary(scores: Sequence[float | None], in_percent: bool = True) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import dgl
@@ -56,7 +57,7 @@ class SupervisedObjective:
 
     def loss(self, optimizer: torch.optim.Optimizer) -> Tensor:
         features, nodes = self.problem.for_a_step()
-        logits = self.model(self.graph, features)
+        logits = self.model(self.graph, features, *self._weights)
         return -log_likelihood(logits[:, None], nodes, self.problem.labels[nodes]).sum() / len(
             nodes
         )
@@ -65,8 +66,13 @@ class SupervisedObjective:
         problem, device = self.problem, next(self.model.parameters()).device
         features, train_nodes = problem.for_a_step()
         features, labels = (x[batch.members].to(device) for x in (features, problem.labels))
+        graph, weights = self._graph_among(batch.members, device), []
+        if graph is not None and problem.strengths is not None:
+            weights = [
+                problem.strengths.between(*(batch.members[ids.cpu()] for ids in graph.edges()))
+            ]
         with attention_across_workers(), seeded(batch.seed, device):
-            logits = self.model(self._graph_among(batch.members, device), features)
+            logits = self.model(graph, features, *(w.to(device) for w in weights))
         nodes = torch.isin(batch.members, train_nodes).nonzero().flatten().to(device)
         total = log_likelihood(logits[:, None], nodes, labels[nodes]).sum()
         return -total / (batch.share * len(train_nodes))
@@ -76,11 +82,17 @@ class SupervisedObjective:
         with _beside(model, problem.features):
             if problem.batch_size is not None and isinstance(model, DIFFormer):
                 logits = model.inference(
-                    self.graph, problem.features, batch_size=problem.batch_size
+                    self.graph, problem.features, *self._weights, batch_size=problem.batch_size
                 )
             else:
-                logits = model(self.graph, problem.features)
+                logits = model(self.graph, problem.features, *self._weights)
         return class_probabilities(logits, problem.multilabel)
+
+    @cached_property
+    def _weights(self) -> tuple[Tensor, ...]:
+        """Empty for unweighted data, so that a module need not take edge weights."""
+        weights = self.problem.weights_on(self.graph)
+        return () if weights is None else (weights,)
 
     def _graph_among(self, nodes: Tensor, device: torch.device) -> dgl.DGLGraph | None:
         if self.graph is None:

@@ -9,6 +9,8 @@ from torch import Tensor
 from dgl_gsl.data.molecules import Molecules
 from dgl_gsl.errors import SettingError
 from dgl_gsl.ops.propagation import with_self_loops
+from dgl_gsl.ops.scaling import Scaling
+from dgl_gsl.ops.strengths import Strengths
 from dgl_gsl.training.checkpoints import Checkpoints
 from dgl_gsl.training.label_features import Fold
 from dgl_gsl.training.validation import Validation
@@ -31,6 +33,8 @@ class Problem:
     num_classes: int
     validation: Validation
     derived: bool = False
+    scaling: Scaling | None = None
+    strengths: Strengths | None = None
     folds: tuple[Fold, ...] = ()
     batch_size: int | None = None
     molecules: Molecules | None = None
@@ -50,6 +54,11 @@ class Problem:
             return self.features, self.train_nodes
         fold = self.folds[int(torch.randint(len(self.folds), ()))]
         return fold.features, fold.nodes
+
+    def weights_on(self, graph: dgl.DGLGraph | None) -> Tensor | None:
+        if graph is None or self.strengths is None:
+            return None
+        return self.strengths.on(graph).to(self.features.device)
 
     def looped_graph(self) -> dgl.DGLGraph:
         return with_self_loops(self.graph_beside_features())[0]

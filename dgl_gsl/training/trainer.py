@@ -16,7 +16,7 @@ from dgl_gsl.training.batches import Batch, Batches
 from dgl_gsl.training.checkpoints import Checkpoints
 from dgl_gsl.training.objectives import Objective
 from dgl_gsl.training.progress import Epoch, Progress
-from dgl_gsl.training.validation import Validation
+from dgl_gsl.training.validation import Validation, tilted
 
 _HAS_FUSED_ADAM = torch.__version__ >= "2.4"  # torch compares these as versions
 _TRIAL_EPOCHS = 40
@@ -27,13 +27,15 @@ _TRIAL_MARGIN = 0.03
 class Fit:
     """`best` is the selected epoch, with the validation scores of the final `probabilities`.
 
-    `resumed_from` counts the epochs that were read from a checkpoint.
+    `resumed_from` counts the epochs that were read from a checkpoint. `class_factors` have
+    tilted the probabilities toward rare classes.
     """
 
     history: list[Epoch]
     best: Epoch
     probabilities: Tensor
     resumed_from: int = 0
+    class_factors: list[float] | None = None
 
 
 def fit(
@@ -80,7 +82,7 @@ def fit(
         probabilities = _predict(objective, final=False)
         if not probabilities.sum().isfinite():
             raise diverged()
-        return validation.score(probabilities)
+        return validation.score(tilted(probabilities, validation.class_factors(probabilities)))
 
     while not is_done():
         number, losses = number + 1, []
@@ -106,9 +108,11 @@ def fit(
     # A model that is far behind its rival is not worth the costly final prediction.
     can_win = rival is None or progress.best.merit[0] + _TRIAL_MARGIN >= rival.best.merit[0]
     probabilities = workers.from_first(lambda: _predict(objective, final=can_win).cpu())
+    factors = validation.class_factors(probabilities)
+    probabilities = tilted(probabilities, factors)
     score, log_loss = validation.score(probabilities)
     best = replace(progress.best, val_score=score, val_log_loss=log_loss)
-    return Fit(progress.history, best, probabilities, resumed_from)
+    return Fit(progress.history, best, probabilities, resumed_from, factors)
 
 
 def step(

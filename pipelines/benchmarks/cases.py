@@ -91,6 +91,15 @@ def all_cases(root: str | None, photo_file: str | None) -> dict[str, list[Case]]
             for name, model in (("DIFFormer", c.difformer), ("VGCN", c.vgcn))
             for size, data in (("100k nodes", small), ("1M nodes", large))
         ],
+        "Loading tables of 1M nodes and 10M edges, against pandas.read_csv alone": [
+            Case(
+                f"{kind} as ids",
+                partial(skewed, 1_000_000, 10_000_000, features=8),
+                partial(stages.reading_tables, prefix=prefix, with_pandas=False),
+                partial(stages.reading_tables, prefix=prefix, with_pandas=True),
+            )
+            for kind, prefix in (("Text", "account-"), ("Numbers", ""))
+        ],
         "Around the training, on arxiv": [
             Case("Loading from the cache", tiny, partial(stages.loading, source=arxiv)),
             Case("`add:1.0`", arxiv, partial(stages.corrupting, spec="add:1.0")),

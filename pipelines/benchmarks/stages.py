@@ -1,4 +1,4 @@
-"""The parts of a run around its training, which have no peer."""
+"""The parts of a run around its training."""
 
 import os
 import subprocess
@@ -6,7 +6,12 @@ import sys
 from collections.abc import Callable
 from tempfile import TemporaryDirectory
 
-from dgl_gsl.data import Dataset
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from dgl_gsl.data import Dataset, load
 from dgl_gsl.pipeline import Corrupt, Evaluate, Load, Save, State, Train
 from dgl_gsl.structure import fit_prior
 
@@ -15,6 +20,29 @@ Work = Callable[[], object]
 
 def loading(data: Dataset, device: str, source: Callable[[], Dataset]) -> Work:
     return source
+
+
+def reading_tables(data: Dataset, device: str, prefix: str, with_pandas: bool) -> Work:
+    """The graph as two CSV files, with ids that start with `prefix`."""
+    assert data.features is not None
+    folder, ids = TemporaryDirectory(), prefix + pd.RangeIndex(data.num_nodes).astype(str)
+    source, target = (end[: len(end) // 2].numpy() for end in data.graph.edges())
+    order = np.random.default_rng(0).permutation(len(source))
+    nodes = pd.DataFrame(data.features.numpy().round(3)).assign(
+        id=ids, label=data.labels, bio="bio " + ids
+    )
+    tables = {
+        "nodes": nodes,
+        "edges": pd.DataFrame({"source": ids[source[order]], "target": ids[target[order]]}),
+    }
+    for name, table in tables.items():
+        plain = pyarrow.csv.WriteOptions(quoting_style="none")
+        pyarrow.csv.write_csv(
+            pa.table(table.rename(columns=str)), f"{folder.name}/{name}.csv", plain
+        )
+    if with_pandas:
+        return lambda: [pd.read_csv(f"{folder.name}/{name}.csv") for name in ("nodes", "edges")]
+    return lambda: load(folder.name)
 
 
 def corrupting(data: Dataset, device: str, spec: str) -> Work:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 Rate = Annotated[float, Field(ge=0, lt=1)]
 LearningRate = Annotated[float, Field(gt=0, le=1000)]
 Share = Annotated[float, Field(gt=0, lt=1)]
+
+# A run's table of pairs, by their places in another graph, and which of its nodes the run knew.
+KnownPairs = Callable[[], tuple[Any, Any]]
 
 _FEW_LABELS = 500
 # A number, its gradient, Adam's two moments, and the copy from the best epoch.
@@ -68,6 +71,14 @@ class ModelSettings(BaseModel):
         "weight_decay": 0.0,
         "input_dropout": 0.0,
     }
+    search_space: ClassVar[dict[str, Any]] = {
+        "lr": (1e-3, 3e-2),
+        "weight_decay": (1e-6, 1e-2),
+        "dropout": (0.0, 0.8),
+        "input_dropout": (0.0, 0.8),
+        "hidden": [32, 64, 128],
+        "layers": [2, 3],
+    }
 
     epochs: PositiveInt = 300
     patience: NonNegativeInt = 100
@@ -95,6 +106,18 @@ class ModelSettings(BaseModel):
     def rebuild(self, problem: Problem, weights: Mapping[str, Tensor]) -> Objective:
         """A model that can load a run's `weights`. These settings include what that run chose."""
         return self._for_task(problem)
+
+    def carry_over(
+        self,
+        problem: Problem,
+        weights: Mapping[str, Tensor],
+        chosen: Mapping[str, Any],
+        known: KnownPairs,
+    ) -> Objective:
+        """A run's trained model, on another graph."""
+        objective = self.rebuild(problem, weights)
+        objective.model.load_state_dict(weights)
+        return objective
 
     def count_parameters(self, size: Size) -> int:
         """Roughly."""

@@ -21,6 +21,11 @@ class DifformerSettings(ModelSettings):
     few_label_decay = 0.15
     word_dropout = 0.7
     dropout_range = (0.2, 0.7)
+    search_space = ModelSettings.search_space | {
+        "weight_decay": (1e-4, 0.5),
+        "layers": [1, 2, 4, 8],
+        "tau": (0.1, 0.9),
+    }
 
     lr: LearningRate = 0.003
     layers: PositiveInt = 4

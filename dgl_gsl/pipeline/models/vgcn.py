@@ -11,6 +11,7 @@ from dgl_gsl.errors import SettingError
 from dgl_gsl.pipeline.models.base import (
     BYTES_A_PARAMETER,
     Contender,
+    KnownPairs,
     LearningRate,
     ModelSettings,
     Share,
@@ -95,6 +96,31 @@ class VgcnSettings(ModelSettings):
 
         return self.build(problem, stored_prior(weights) if self.prior == "fitted" else None)
 
+    def carry_over(
+        self,
+        problem: Problem,
+        weights: Mapping[str, Tensor],
+        chosen: Mapping[str, Any],
+        known: KnownPairs,
+    ) -> Objective:
+        """Known pairs keep their posterior. New ones are judged as the run judged its own."""
+        from dgl_gsl.structure import fit_prior
+        from dgl_gsl.structure.carrying import as_fitted, as_given, carried_prior
+        from dgl_gsl.structure.repair.rules import Rule
+
+        rule = chosen.get("graph")
+        if isinstance(rule, dict):
+            fresh = as_fitted(fit_prior(problem.graph, problem.features), Rule(**rule), _TRUSTED)
+        else:
+            fresh = as_given(problem.graph, self.prior_observed if rule is None else _TRUSTED)
+        plain = type(self).model_fields
+        reset = {name: plain[name].default for name in _ONLY_WITH}
+        settings = self.model_copy(update={**reset, "posterior": "shared", "candidates": 0})
+        objective = settings.build(problem, carried_prior(fresh, *known()))
+        network = {name: x for name, x in weights.items() if name.startswith("network.")}
+        objective.model.load_state_dict(network, strict=False)
+        return objective
+
     def automatic(self, problem: Problem) -> dict[str, Any]:
         values = {
             # A parameter for each pair would make every step on a batch cost the whole graph.
@@ -146,6 +172,7 @@ class VgcnSettings(ModelSettings):
             prior=prior or EdgePrior(self.prior_observed, self.prior_unobserved),
             num_samples=self.samples,
             multilabel=problem.multilabel,
+            edge_weight=problem.weights_on(problem.graph),
         )
         model.edges.requires_grad_(self.learn_posterior)
         return ElboObjective(model, problem, self.prediction_samples or 16)

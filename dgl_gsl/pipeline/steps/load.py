@@ -1,11 +1,13 @@
 """The step that reads the data and picks its split."""
 
+import os
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from dgl_gsl.data import Dataset, load
+from dgl_gsl.data import DATASETS, Dataset, Tables, load
+from dgl_gsl.data.sources import as_tables
 from dgl_gsl.errors import SettingError, require_known
 from dgl_gsl.evaluation import METRICS
 from dgl_gsl.pipeline.state import State
@@ -50,4 +52,23 @@ class Load:
         split = dataset.choose_split(seed, self.split)
         index = next((i for i, stored in enumerate(dataset.splits) if stored is split), "drawn")
         config = {"data": dataset.name, "split": index, "metric": dataset.metric}
-        return State(seed, {**config, "corrupt": []}, dataset, split)
+        return State(seed, {**config, "corrupt": []}, dataset, split, self._record())
+
+    def _record(self) -> dict[str, Any] | None:
+        source = self.source
+        if not isinstance(source, str | os.PathLike | Tables):
+            return None
+        if (tables := as_tables(source)) is not None:
+            files = {"nodes": tables.nodes, "edges": tables.edges}
+            if not all(isinstance(file, str | Path | None) for file in files.values()):
+                return None
+            return {role: file and _absolute(file) for role, file in files.items()}
+        is_name = str(source).lower() in map(str.lower, DATASETS)
+        return {
+            "data": str(source) if is_name else _absolute(source),
+            "root": self.root and _absolute(self.root),
+        }
+
+
+def _absolute(path: Any) -> str:
+    return str(Path(path).expanduser().resolve())

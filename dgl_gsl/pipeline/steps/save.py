@@ -45,5 +45,7 @@ class Save:
         tensors = state.require("model").state_dict()
         weights = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
         writers = table_writers(state) | {"weights.safetensors": partial(save_file, weights)}
+        if state.scaling is not None:
+            writers["scaling.safetensors"] = partial(save_file, state.scaling.as_tensors())
         run_folder.write(self.folder, writers, lambda: result_record(replace(state, result=None)))
         return run_folder.read_result(self.folder)

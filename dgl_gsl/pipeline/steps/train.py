@@ -90,10 +90,13 @@ class Train:
                     leader = replace(
                         state,
                         features=problem.features,
+                        scaling=problem.scaling,
                         model=contender.objective.model,
                         objective=contender.objective,
                         fit=result,
-                        chosen=picked | contender.chosen,
+                        chosen=picked
+                        | contender.chosen
+                        | ({"class_factors": result.class_factors} if result.class_factors else {}),
                         audit=contender.audit,
                     )
                 del contender, result, rival  # a loser is freed before the next is built

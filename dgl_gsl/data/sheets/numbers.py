@@ -1,0 +1,116 @@
+"""Reads a column of numbers, with a decimal point or a decimal comma, and never guesses which."""
+
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dgl_gsl.data.sheets.sheet import Sheet
+
+_EMPTY = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"])
+_MOSTLY = 0.7
+_ROWS_SAMPLED = 2_000
+_GAPS = r"[ '’\x{A0}\x{202F}]"
+
+
+def _pattern(decimal: str, thousands: str) -> str:
+    whole = rf"(\d+|[1-9]\d{{0,2}}(([{thousands}]|{_GAPS})\d{{3}})+)"
+    return rf"^[+\-−]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?$"
+
+
+_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_UNITS = r"^[$€£¥]\s*|\s*[$€£¥%]$"
+
+
+class Numbers:
+    """The numeric columns of one sheet, which all share one decimal mark."""
+
+    def __init__(self, sheet: Sheet, headers: list[str]) -> None:
+        self._sheet, self._headers = sheet, headers
+
+    def looks_numeric(self, header: str) -> bool:
+        """Mostly numbers, so that a stray word is reported, and does not make it a category."""
+        if self._is_typed(header):
+            return True
+        text = self._sheet.text(header)
+        filled = text if len(text) <= _ROWS_SAMPLED else text.filter(pc.not_equal(text, ""))
+        step = 1 + len(filled) // _ROWS_SAMPLED
+        cells = _cleaned(filled.take(np.arange(0, len(filled), step))).drop_null()
+        fits = pc.or_(*(pc.match_substring_regex(cells, form) for form in _PATTERNS.values()))
+        return len(cells) > 0 and pc.sum(fits).as_py() >= _MOSTLY * len(cells)
+
+    def read(self, header: str) -> np.ndarray:
+        """float64, with NaN for an empty cell."""
+        column = self._sheet.column(header)
+        values = (
+            column.cast(pa.float64(), safe=False) if self._is_typed(header) else self._parse(header)
+        )
+        numbers = values.to_numpy()
+        is_huge = np.abs(numbers) > np.finfo(np.float32).max
+        self._sheet.refuse(is_huge, header, "is too large. Correct it, or empty the cell.")
+        return numbers
+
+    def _is_typed(self, header: str) -> bool:
+        kind = self._sheet.column(header).type
+        return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+    def _parse(self, header: str) -> pa.ChunkedArray:
+        if header in self._plain and (self._mark != "," or not self._has_points(header)):
+            return self._plain[header]
+        cells = _cleaned(self._sheet.text(header))
+        fits = {mark: _matches(cells, mark) for mark in _PATTERNS}
+        self._sheet.refuse(
+            ~(fits["."] | fits[","]),
+            header,
+            "is no number, as most of this column is. Correct it, empty the cell, or name the "
+            "column under categorical.",
+        )
+        marks = [mark for mark in _PATTERNS if fits[mark].all()]
+        mark = marks[0] if len(marks) == 1 else self._mark
+        if mark is None:
+            has_comma = pc.match_substring(cells, ",").fill_null(False)
+            complaint = "may have a decimal comma or a thousands mark. Write it without the mark."
+            self._sheet.refuse(has_comma, header, complaint)
+            mark = "."
+        self._sheet.refuse(~fits[mark], header, f"lacks the decimal mark {mark!r} of the others.")
+        digits = pc.replace_substring_regex(cells, f"{_GAPS}|[{'.' if mark == ',' else ','}]", "")
+        digits = pc.replace_substring(pc.replace_substring(digits, "−", "-"), ",", ".")
+        return digits.cast(pa.float64())
+
+    def _has_points(self, header: str) -> bool:
+        return bool(pc.any(pc.match_substring(self._sheet.text(header), ".")).as_py())
+
+    @cached_property
+    def _plain(self) -> dict[str, pa.ChunkedArray]:
+        """The columns that a program would have written, which need no closer look."""
+        found = {}
+        for header in self._headers:
+            if not self._is_typed(header) and self.looks_numeric(header):
+                text = self._sheet.text(header)
+                try:
+                    found[header] = pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64())
+                except pa.ArrowInvalid:
+                    continue
+        return found
+
+    @cached_property
+    def _mark(self) -> str | None:
+        """The mark that some cell proves, as 0,5 does and 1,234 does not."""
+        others = [h for h in self._headers if h not in self._plain and not self._is_typed(h)]
+        doubtful = [header for header in others if self.looks_numeric(header)]
+        for header in [*doubtful, *self._plain] if doubtful else ():
+            cells = _cleaned(self._sheet.text(header))
+            point, comma = _matches(cells, "."), _matches(cells, ",")
+            if (point != comma).any():
+                return "," if (comma & ~point).sum() > (point & ~comma).sum() else "."
+        return None
+
+
+def _cleaned(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    is_empty = pc.is_in(pc.utf8_lower(text), _EMPTY)
+    return pc.if_else(is_empty, None, pc.replace_substring_regex(text, _UNITS, ""))
+
+
+def _matches(cells: pa.ChunkedArray, mark: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(cells, _PATTERNS[mark]).fill_null(True))

@@ -1,0 +1,217 @@
+"""One table, with its header found and its cells kept as written, that knows each row's line."""
+
+import csv
+import gzip
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import islice
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from dgl_gsl.data.memory import require_memory
+from dgl_gsl.errors import DataError, describe_unknown
+
+_SEPARATORS = ",;\t|"
+_LINES_ABOVE_HEADER = 50
+_MEMORY_A_BYTE = 4
+
+
+def plain_name(name: object) -> str:
+    """Headers match whatever their case and spacing."""
+    return " ".join(str(name).replace("_", " ").casefold().split())
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """`columns` go by their plain names, and `headers` gives those as written."""
+
+    name: str
+    columns: dict[str, pa.ChunkedArray]
+    headers: dict[str, str]
+    place_of_row: Callable[[int], str]
+
+    def has(self, header: str) -> bool:
+        return plain_name(header) in self.columns
+
+    def column(self, header: str) -> pa.ChunkedArray:
+        if not self.has(header):
+            known = list(self.headers.values())
+            raise DataError(f"{self.name}: {describe_unknown('column', header, known)}")
+        return self.columns[plain_name(header)]
+
+    def text(self, header: str) -> pa.ChunkedArray:
+        """An empty cell is ""."""
+        column = self.column(header)
+        if pa.types.is_floating(column.type):
+            column = pc.if_else(pc.is_nan(column), None, column)
+        try:
+            return column.cast(pa.string()).fill_null("")
+        except pa.ArrowException as error:
+            raise DataError(f"{self.name}: the column {header!r} holds {column.type}.") from error
+
+    def refuse(self, is_bad: Any, header: str, complaint: str) -> None:
+        """Raise for the first row that `is_bad`, if any."""
+        if len(rows := np.flatnonzero(np.asarray(is_bad))):
+            value = self.column(header)[int(rows[0])].as_py()
+            raise DataError(
+                f"{self.name}, {self.place_of_row(int(rows[0]))}, column "
+                f"{self.headers[plain_name(header)]!r}: {value!r} {complaint}"
+            )
+
+
+def read_sheet(source: Any, role: str, required: Sequence[str]) -> Sheet:
+    """`source` is a path or a pandas frame. The header is the first line with the `required` names."""
+    if not isinstance(source, str | Path):
+        return _sheet(f"The {role} frame", _from_frame(source, required), _row_number)
+    path = Path(source).expanduser()
+    if not path.is_file():
+        raise DataError(f"{path} does not exist. Give the path of the {role} table.")
+    require_memory(_MEMORY_A_BYTE * path.stat().st_size, str(path))
+    try:
+        if path.suffix.lower() == ".parquet":
+            from pyarrow.parquet import read_table  # slow to import
+
+            return _sheet(str(path), read_table(path), _row_number)
+        return _TextFile(path, required).read()
+    except (OSError, EOFError, zlib.error, csv.Error, pa.ArrowException) as error:
+        raise DataError(f"{path} cannot be read as a table ({error}). Save it again.") from error
+
+
+def _row_number(row: int) -> str:
+    return f"row {row}"
+
+
+def _from_frame(frame: Any, required: Sequence[str]) -> pa.Table:
+    if len(required) == 1 and plain_name(required[0]) not in map(plain_name, frame.columns):
+        frame = frame.rename_axis(required[0]).reset_index()  # the index holds the ids
+    columns = [
+        values.astype("string") if values.dtype.kind not in "biuf" else values
+        for _, values in frame.items()
+    ]
+    return pa.table([pa.array(c, from_pandas=True) for c in columns], [*map(str, frame.columns)])
+
+
+def _sheet(name: str, table: pa.Table, place_of_row: Callable[[int], str]) -> Sheet:
+    columns, headers = {}, {}
+    for number, (header, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
+        is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+        if not plain_name(header):
+            continue  # a row index, or what a separator at the end of each line makes
+        if plain_name(header) in columns:
+            raise DataError(
+                f"{name}: column {number + 1} repeats the header {header!r}. Rename one."
+            )
+        columns[plain_name(header)] = pc.utf8_trim_whitespace(column) if is_text else column
+        headers[plain_name(header)] = header.strip()
+
+    def is_empty(column: pa.ChunkedArray) -> pa.ChunkedArray:
+        return (
+            pc.equal(column, "").fill_null(True)
+            if pa.types.is_string(column.type)
+            else column.is_null()
+        )
+
+    if columns and pc.any(is_empty(next(iter(columns.values())))).as_py():
+        kept = np.flatnonzero(~np.asarray(reduce(pc.and_, map(is_empty, columns.values()))))
+        columns = {key: column.take(kept) for key, column in columns.items()}
+        return Sheet(name, columns, headers, lambda row: place_of_row(int(kept[row])))
+    return Sheet(name, columns, headers, place_of_row)
+
+
+class _TextFile:
+    def __init__(self, path: Path, required: Sequence[str]) -> None:
+        self.path, self.is_gzipped = path, path.suffix.lower() == ".gz"
+        self.separator, self.header, self.header_line = self._find_header(required)
+
+    def read(self) -> Sheet:
+        options = {
+            "read_options": pyarrow.csv.ReadOptions(
+                column_names=self.header, skip_rows=self.header_line, block_size=1 << 22
+            ),
+            "parse_options": pyarrow.csv.ParseOptions(
+                delimiter=self.separator,
+                newlines_in_values=True,
+                invalid_row_handler=lambda row: "skip" if self._is_blank(row.text) else "error",
+            ),
+            "convert_options": pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(self.header, pa.string())
+            ),
+        }
+        if next(self._rows(), None) is None:
+            table = pa.table([pa.array([], pa.string())] * len(self.header), self.header)
+        else:
+            try:
+                with pa.input_stream(self.path, "gzip" if self.is_gzipped else None) as stream:
+                    table = pyarrow.csv.read_csv(stream, **options)
+            except pa.ArrowInvalid:
+                sum(1 for _ in self._rows())  # a slow pass, to name the line
+                raise
+        self._refuse_swallowed_rows(table)
+        return _sheet(str(self.path), table, self._place_of_row)
+
+    def _refuse_swallowed_rows(self, table: pa.Table) -> None:
+        """A quote that is never closed takes in the rest of the file, with no other sign."""
+        if len(table) and "\n" in table.columns[-1][-1].as_py():
+            sum(1 for _ in self._rows(strict=True))
+
+    def _place_of_row(self, row: int) -> str:
+        return f"line {next(islice(self._rows(), row, None))}"
+
+    def _find_header(self, required: Sequence[str]) -> tuple[str, list[str], int]:
+        wanted, widest = set(map(plain_name, required)), list[str]()
+        for number, line in enumerate(islice(self._lines(), _LINES_ABOVE_HEADER), start=1):
+            splits = [(next(csv.reader([line], delimiter=s), []), s) for s in _SEPARATORS]
+            for cells, separator in sorted(splits, key=lambda split: -len(split[0])):
+                if wanted <= set(map(plain_name, cells)):
+                    return separator, cells, number
+                widest = max(widest, [cell.strip() for cell in cells if cell.strip()], key=len)
+        missing = [name for name in required if plain_name(name) not in map(plain_name, widest)]
+        raise DataError(
+            f"{self.path}: no header names the column {(missing or required)[0]!r}. The likeliest "
+            f"one has: {', '.join(widest[:12]) or 'nothing'}. Rename a column, or say which it is, "
+            "as in --columns id=account source=from."
+        )
+
+    def _rows(self, strict: bool = False) -> Iterator[int]:
+        """The line on which each row starts. Raises for one that does not fit the header."""
+        lines = islice(self._lines(), self.header_line, None)
+        reader, line = (
+            csv.reader(lines, delimiter=self.separator, strict=strict),
+            self.header_line + 1,
+        )
+        try:
+            for cells in reader:
+                if len(cells) == len(self.header):
+                    yield line
+                elif not self._is_blank("".join(cells)):
+                    raise DataError(
+                        f"{self.path}, line {line}: it has {len(cells)} cells, but the header has "
+                        f"{len(self.header)}. Remove a stray line, or put quotes around a cell "
+                        f"that holds {self.separator!r}."
+                    )
+                line = self.header_line + reader.line_num + 1
+        except csv.Error as error:
+            raise DataError(
+                f"{self.path}, line {line}: a quote is not closed ({error})."
+            ) from error
+
+    def _lines(self) -> Iterator[str]:
+        opener: Callable[..., TextIO] = gzip.open if self.is_gzipped else open  # type: ignore[assignment]
+        with opener(self.path, "rt", encoding="utf-8-sig", errors="replace", newline="") as file:
+            for number, line in enumerate(file, start=1):
+                if "\ufffd" in line or "\0" in line:
+                    raise DataError(
+                        f"{self.path}, line {number}: the text is not UTF-8. In a spreadsheet, "
+                        "save the table as CSV UTF-8."
+                    )
+                yield line
+
+    def _is_blank(self, text: str) -> bool:
+        return not text.replace(self.separator, "").strip()

@@ -1,0 +1,208 @@
+"""A saved run's model on the same data, or on a graph with new nodes and edges."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+from safetensors.torch import load_file
+
+from dgl_gsl.data import Dataset, Tables, load
+from dgl_gsl.data.sources import as_tables
+from dgl_gsl.errors import DataError, RunFolderError, SettingError
+from dgl_gsl.ops.scaling import Scaling
+from dgl_gsl.pipeline.config import configure
+from dgl_gsl.pipeline.models.base import ModelSettings
+from dgl_gsl.pipeline.problems import problem_of
+from dgl_gsl.pipeline.result import graph_fingerprint, identity
+from dgl_gsl.pipeline.run_folder import damage_explained, read_result
+from dgl_gsl.pipeline.run_tables import prediction_table, write_csv
+from dgl_gsl.pipeline.sizing import choose_batch_size, size_of
+from dgl_gsl.pipeline.state import Pipeline, State
+from dgl_gsl.pipeline.steps.corrupt import Corrupt
+from dgl_gsl.pipeline.steps.load import Load
+from dgl_gsl.pipeline.stored_tables import read_pairs, read_predictions
+from dgl_gsl.training import Problem, Validation
+from dgl_gsl.training.devices import seeded
+from dgl_gsl.training.validation import tilted
+
+_CPU = torch.device("cpu")
+
+
+def predict(
+    run: str | Path,
+    data: Any = None,
+    *,
+    root: str | Path | None = None,
+    out: str | Path | None = None,
+) -> pd.DataFrame:
+    """The table of `predictions.csv` for `data`, which is by default what the run trained on.
+
+    Tables are read with the run's columns and encodings, and need no labels.
+    """
+    folder = Path(run).expanduser()
+    result = read_result(folder)
+    if out is not None:
+        _check_replaceable(Path(out), folder)
+    settings = _settings_of(result)
+    with damage_explained(folder):
+        weights = load_file(folder / "weights.safetensors")
+        scaling = Scaling.from_tensors(load_file(folder / "scaling.safetensors"))
+    if data is None or result["data"]["derived_features"]:
+        state = _as_trained(result, data, root)
+        dataset, size = state.require("dataset"), result["chosen"].get("batch_size")
+        problem = problem_of(dataset, state.require("split"), settings.scaling, _CPU, size)
+    else:
+        dataset = _new_data(result, data, root)
+        problem = _unlabelled_problem(dataset, settings, scaling, result)
+    with seeded(result["seed"], _CPU):
+        if graph_fingerprint(dataset) == result["data"]["graph_fingerprint"]:
+            objective = settings.rebuild(problem, weights)
+            objective.model.load_state_dict(weights)
+        else:
+            known = lambda: _known_pairs(folder, dataset)  # noqa: E731  (only VGCN reads them)
+            objective = settings.carry_over(problem, weights, result["chosen"], known)
+        objective.model.eval()
+        with torch.no_grad():
+            probabilities = tilted(
+                objective.predict(final=True), result["chosen"].get("class_factors")
+            )
+    if out is not None:
+        _write(prediction_table(dataset, probabilities, for_spreadsheets=True), Path(out))
+    return prediction_table(dataset, probabilities, for_spreadsheets=False)
+
+
+def _settings_of(result: Mapping[str, Any]) -> ModelSettings:
+    config = result["config"]
+    if "graph_fingerprint" not in result["data"]:
+        raise RunFolderError(
+            "This run does not record how its features were scaled. Train it again."
+        )
+    fields = type(configure(config["model"]).variants[0]).model_fields
+    chosen = {name: value for name, value in result["chosen"].items() if name in fields}
+    return configure(config["model"], None, config["settings"] | chosen).variants[0]
+
+
+def _as_trained(result: Mapping[str, Any], data: Any, root: str | Path | None) -> State:
+    source, config = result["source"], result["config"]
+    if data is None and source is None:
+        raise SettingError("This run was trained on data in memory. Pass that data to predict.")
+    given = data
+    if given is None:
+        is_tables = "nodes" in source
+        given = (
+            Tables(**source).with_columns(result["reading"]["columns"])
+            if is_tables
+            else source["data"]
+        )
+        root = root or source.get("root")
+    elif result["reading"] and (tables := as_tables(given)):
+        given = _with_columns_of(result, tables)
+    split = None if config["split"] == "drawn" else config["split"]
+    steps = (
+        Load(given, root, split=split, metric=config["metric"]),
+        *map(Corrupt, config["corrupt"]),
+    )
+    state = Pipeline(*steps)(State(result["seed"]))
+    if identity(state)["data_fingerprint"] == result["data_fingerprint"]:
+        return state
+    if data is None:
+        raise DataError(
+            "The data has changed since this run. To score it as it is, give it as DATA."
+        )
+    raise DataError(
+        "This run had no features, and derived them from its own graph and labels. They mean "
+        "nothing on other data: train on the new data, or add feature columns."
+    )
+
+
+def _with_columns_of(result: Mapping[str, Any], tables: Tables) -> Tables:
+    usual = Tables(None).columns()
+    changed = {role: name for role, name in tables.columns().items() if name != usual[role]}
+    return tables.with_columns(result["reading"]["columns"] | changed)
+
+
+def _new_data(result: Mapping[str, Any], data: Any, root: str | Path | None) -> Dataset:
+    from dgl_gsl.data.sheets.loading import load_tables
+
+    tables = as_tables(data)
+    if tables is not None and result["reading"] is not None:
+        weight = result["reading"]["weight"]
+        tables = _with_columns_of(result, tables)
+        dataset = load_tables(replace(tables, weight=tables.weight or weight), result["reading"])
+        dataset = dataset if weight else replace(dataset, strengths=None)
+    else:
+        dataset = load(data, root)
+        encodings = [
+            None if r is None else r["encodings"] for r in (dataset.reading, result["reading"])
+        ]
+        if encodings[0] != encodings[1]:
+            raise DataError("Give the new data in the form of the run's: both tables, or neither.")
+    width, wanted = (
+        0 if dataset.features is None else dataset.features.shape[1],
+        result["data"]["features"],
+    )
+    if width != wanted:
+        raise DataError(
+            f"{dataset.name} has {width} features, but the run was trained on {wanted}."
+        )
+    return replace(dataset, class_names=tuple(result["data"]["classes"]))
+
+
+def _unlabelled_problem(
+    dataset: Dataset, settings: ModelSettings, scaling: Scaling, result: Mapping[str, Any]
+) -> Problem:
+    assert dataset.features is not None
+    nobody = torch.empty(0, dtype=torch.int64)
+    return Problem(
+        dataset.graph,
+        scaling(dataset.features),
+        dataset.labels,
+        nobody,
+        dataset.num_classes,
+        Validation(nobody, nobody, result["metric"]),
+        batch_size=choose_batch_size(settings, size_of(dataset, _CPU)),
+        molecules=dataset.molecules,
+        strengths=dataset.strengths,
+    )
+
+
+def _known_pairs(folder: Path, dataset: Dataset) -> tuple[pd.DataFrame, np.ndarray]:
+    """The run's pairs whose ends are still there, by their new places; and which nodes it knew."""
+    with damage_explained(folder):
+        old_ids = pa.array(read_predictions(folder).iloc[:, 0])
+        pairs = read_pairs(folder, old_ids)
+    ids = pa.array(np.arange(dataset.num_nodes)) if dataset.node_ids is None else dataset.node_ids
+    place = pc.index_in(old_ids.cast(pa.string()), ids.cast(pa.string())).fill_null(-1).to_numpy()
+    pairs = pairs.assign(source=place[pairs["source"]], target=place[pairs["target"]])
+    is_known = np.isin(np.arange(dataset.num_nodes), place)
+    return pairs[(pairs["source"] >= 0) & (pairs["target"] >= 0)], is_known
+
+
+def _check_replaceable(path: Path, folder: Path) -> None:
+    """Only an earlier table of predictions is replaced, and never the run's own."""
+    if not path.exists():
+        return
+    if path.is_file() and path.resolve() != (folder / "predictions.csv").resolve():
+        with path.open("rb") as file:
+            if file.read(16).startswith(
+                (b"node,prediction,", b"graph,prediction", b"graph,task_0")
+            ):
+                return
+    raise RunFolderError(f"{path} exists, and predict would replace it. Choose another name.")
+
+
+def _write(table: pd.DataFrame, path: Path) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=path.parent) as aside:
+            write_csv(lambda: table, Path(aside, "table"))
+            Path(aside, "table").replace(path)
+    except OSError as error:
+        raise RunFolderError(f"Cannot write {path}: {error}") from error

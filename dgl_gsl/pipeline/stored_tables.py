@@ -1,0 +1,71 @@
+"""Reads back the tables of a run folder, with ids and class names as the user wrote them."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+# A spreadsheet runs such a value as a formula. Leading apostrophes count too, so that adding one
+# can always be undone.
+_STARTS_FORMULA = r"^'*(?:[\t\r]|\s*[=+\-@])"
+_NUMBER = r"^[+-]?\d+(\.\d+)?$"
+_TEXT_COLUMNS = ("node", "graph", "source", "target", "prediction")
+
+
+def as_text(values: pa.Array) -> pa.Array:
+    """Put an apostrophe before each value that a spreadsheet would run as a formula."""
+    is_formula = pc.and_not(
+        *(pc.match_substring_regex(values, form) for form in (_STARTS_FORMULA, _NUMBER))
+    )
+    return pc.if_else(is_formula, pc.utf8_replace_slice(values, 0, 0, "'"), values)
+
+
+def as_written(values: pa.Array) -> pa.Array:
+    """The inverse of `as_text`."""
+    was_changed = pc.and_(
+        pc.starts_with(values, "'"), pc.match_substring_regex(values, _STARTS_FORMULA)
+    )
+    return pc.if_else(was_changed, pc.utf8_slice_codeunits(values, 1), values)
+
+
+def read_table(path: str | Path) -> pd.DataFrame:
+    """Any CSV file of a run folder. Ids and predictions are text."""
+    path = Path(path)
+    with path.open(encoding="utf-8") as file:
+        first = re.split("[,\n]", file.readline())[:2]
+    names = [f"f{index}" for index, name in enumerate(first) if name in _TEXT_COLUMNS]
+    parsing = pyarrow.csv.ParseOptions(newlines_in_values=True)
+    header = pyarrow.csv.open_csv(path, parse_options=parsing).schema.names
+    table = pyarrow.csv.read_csv(
+        path,
+        pyarrow.csv.ReadOptions(
+            column_names=[f"f{i}" for i in range(len(header))], skip_rows_after_names=1
+        ),
+        parsing,
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+    )
+    columns = [
+        as_written(table[name]) if name in names else table[name] for name in table.column_names
+    ]
+    frame = pa.table(columns, table.column_names).to_pandas()
+    return frame.set_axis(as_written(pa.array(header)).to_pylist(), axis=1)
+
+
+def read_predictions(folder: Path) -> pd.DataFrame:
+    return read_table(folder / "predictions.csv")
+
+
+def read_pairs(folder: Path, ids: pa.Array) -> pd.DataFrame:
+    """All of VGCN's pairs, with their ends as places in `ids`."""
+    whole = folder / "edges.parquet"
+    table = pd.read_parquet(whole) if whole.exists() else read_table(folder / "edges.csv")
+    ends = {end: pa.array(table[end]) for end in ("source", "target")}
+    if whole.exists() and pa.types.is_integer(ends["source"].type):
+        return table
+    names = ids.cast(pa.string())
+    return table.assign(
+        **{end: pc.index_in(x.cast(pa.string()), names).to_numpy() for end, x in ends.items()}
+    )

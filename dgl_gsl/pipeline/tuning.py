@@ -1,0 +1,137 @@
+"""A search for settings on validation nodes, which ends in a recipe. No test label is read."""
+
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from dgl_gsl.errors import DivergenceError, RunFolderError, SettingError, require_setting
+from dgl_gsl.pipeline.config import configure
+from dgl_gsl.pipeline.result import short_hash
+from dgl_gsl.pipeline.state import Pipeline, State
+from dgl_gsl.pipeline.steps.corrupt import Corrupt
+from dgl_gsl.pipeline.steps.load import Load
+from dgl_gsl.pipeline.steps.train import Train
+
+
+def tune(
+    data: Any,
+    model: str,
+    out: str | Path,
+    *,
+    trials: int = 30,
+    settings: Mapping[str, Any] | None = None,
+    corrupt: Sequence[str] = (),
+    seeds: Sequence[int] = (0,),
+    split: int | None = None,
+    metric: str | None = None,
+    root: str | Path | None = None,
+    device: str = "cpu",
+) -> dict[str, Any]:
+    """Write the best of `trials` settings to the recipe `out`, and return them.
+
+    The first trial is the model as it is, and `settings` stay fixed. The trials are kept beside
+    `out`, so the same call goes on where it stopped, and one with more `trials` adds to them.
+    """
+    optuna, out = _import_optuna(), Path(out).expanduser()
+    require_setting(trials >= 1, "trials", trials, "1 or more")
+    require_setting(out.suffix == ".toml", "out", str(out), "a file name that ends in .toml")
+    config = configure(model, None, settings)
+    if config.choose:
+        raise SettingError(
+            f"{model} chooses {', '.join(config.choose)} itself. Fix that with --set."
+        )
+    base = config.variants[0]
+    fixed = base.model_dump(exclude_unset=True)
+    space = {name: span for name, span in base.search_space.items() if name not in (settings or {})}
+    load = Load(data, root, split=split, metric=metric)
+    states = [Pipeline(load, *map(Corrupt, corrupt))(State(seed)) for seed in seeds]
+    if not all(state.require("split").val.any() for state in states):
+        raise SettingError("Tuning needs validation nodes, and this split has none.")
+    search = [short_hash(Train(config, device=device).planned(state)) for state in states]
+
+    def score(trial: Any) -> float:
+        drawn = (
+            {name: _draw(trial, name, span) for name, span in space.items()}
+            if trial.user_attrs.get("draws", True)
+            else {}
+        )
+        train = Train(configure(config.model, None, fixed | drawn), device=device, progress=False)
+        try:
+            value = fmean(train(state).require("fit").best.merit[0] for state in states)
+        except DivergenceError:
+            raise optuna.TrialPruned from None
+        print(
+            f"Trial {trial.number}: validation {abs(value):.4f} {drawn or 'as given'}",
+            file=sys.stderr,
+        )
+        return value
+
+    journal = out.with_suffix(".trials")
+    if out.exists() and not journal.exists():
+        raise RunFolderError(f"{out} exists, and tuning would replace it. Choose another name.")
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{journal}.busy", timeout=0):
+            study = _open_study(optuna, journal, search)
+            while (
+                len(done := [t for t in study.trials if t.state.name in ("COMPLETE", "PRUNED")])
+                < trials
+            ):
+                if not done:
+                    study.enqueue_trial({}, user_attrs={"draws": False})
+                study.sampler = optuna.samplers.TPESampler(seed=seeds[0] + len(done))
+                study.optimize(score, n_trials=1)
+            if all(trial.value is None for trial in done):
+                raise SettingError("Every trial diverged. Fix a lower lr with --set.")
+            best = fixed | study.best_params
+            about = f"Best of {len(done)} trials on {load.dataset.name}: validation {abs(study.best_value):.4f}"
+            lines = [
+                f"{name} = {json.dumps(value)}" for name, value in best.items() if value is not None
+            ]
+            head = f'model = "{config.model}"\ndescription = {json.dumps(about, ensure_ascii=False)}\n\n[settings]'
+            out.write_text("\n".join([head, *lines, ""]), encoding="utf-8")
+    except Timeout:
+        raise RunFolderError(f"Another search is writing to {journal}. Wait for it.") from None
+    except RunFolderError:
+        raise
+    except OSError as error:
+        raise RunFolderError(f"Cannot write {out} and its trials: {error}") from error
+    return best
+
+
+def _import_optuna() -> Any:
+    try:
+        import optuna
+    except ImportError:
+        raise SettingError(
+            'Tuning needs optuna. In the clone, run: pip install ".[tune]"'
+        ) from None
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    return optuna
+
+
+def _open_study(optuna: Any, journal: Path, search: list[str]) -> Any:
+    study = optuna.create_study(
+        storage=f"sqlite:///{journal}",
+        study_name="search",
+        direction="maximize",
+        load_if_exists=True,
+    )
+    if study.user_attrs.get("search", search) != search:
+        raise RunFolderError(
+            f"{journal} holds a search with other data, settings or seeds. Choose another name."
+        )
+    study.set_user_attr("search", search)
+    return study
+
+
+def _draw(trial: Any, name: str, span: tuple[float, float] | list[Any]) -> Any:
+    """A list holds choices. A range that starts above 0 is searched on a log scale."""
+    if isinstance(span, list):
+        return trial.suggest_categorical(name, span)
+    return trial.suggest_float(name, *span, log=span[0] > 0)

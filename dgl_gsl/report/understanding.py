@@ -1,0 +1,42 @@
+"""What a run understood of its data, so that a misreading shows before training does."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from dgl_gsl.data.sheets.encoding import describe
+from dgl_gsl.pipeline.state import State
+
+_MOST_NAMES = 12
+
+
+def describe_data(state: State) -> str:
+    data, split = state.require("dataset"), state.require("split")
+    lines = [f"{data.name}: {data.num_nodes:,} nodes, {data.graph.num_edges() // 2:,} links"]
+    lines += [f"{role}: {names}" for role, names in describe_columns(data.reading).items()]
+    if not data.multilabel:
+        counts = (data.labels + 1).bincount(minlength=data.num_classes + 1).tolist()
+        by_class = [f"{name} {n:,}" for name, n in zip(data.class_names, counts[1:], strict=True)]
+        lines.append(f"Classes: {_some(by_class)}; unlabelled {counts[0]:,}")
+    sizes = ", ".join(f"{part} {int(mask.sum()):,}" for part, mask in vars(split).items())
+    lines.append(f"Split, {'drawn' if state.config['split'] == 'drawn' else 'as given'}: {sizes}")
+    return "\n  ".join([*lines, f"Metric: {data.metric}"])
+
+
+def describe_columns(reading: Mapping[str, Any] | None) -> dict[str, str]:
+    if reading is None:
+        return {}
+    by_kind = defaultdict(list)
+    for encoding in reading["encodings"]:
+        by_kind[describe(encoding).capitalize()].append(encoding["header"])
+    links = "no table of edges"
+    if reading["edge_rows"] is not None:
+        weights = f"weighted by {reading['weight']}" if reading["weight"] else "unweighted"
+        unused = f"; unused: {_some(reading['unused'])}" if reading["unused"] else ""
+        links = f"from {reading['edge_rows']:,} rows, direction ignored, {weights}{unused}"
+    return {"Links": links, **{kind: _some(headers) for kind, headers in by_kind.items()}}
+
+
+def _some(names: list[str]) -> str:
+    rest = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + rest

@@ -152,7 +152,10 @@ def _data(arguments: argparse.Namespace) -> object:
     if arguments.data is None or Path(arguments.data).suffix == ".npz":
         raise SettingError("--nodes, --edges and --columns need tables as DATA.")
     tables = Tables.at(arguments.data, arguments.nodes, arguments.edges)
-    return tables.with_columns(parse_settings(arguments.columns))
+    columns = parse_settings(arguments.columns)
+    if len(columns) < len(arguments.columns):
+        raise SettingError("--columns names a role twice. List several headers as ignore=a,b.")
+    return tables.with_columns(columns)
 
 
 def _list(arguments: argparse.Namespace) -> None:

@@ -2,8 +2,7 @@
 
 python pipelines/make_example.py datasets/example
 
-People retweet within their topic, and so do half the bots; the others retweet each other. A
-fifth of the links are random.
+People retweet within their topic, and most bots each other. A fifth of the links are random.
 """
 
 import sys
@@ -25,7 +24,7 @@ nodes = pd.DataFrame(
             rng.permutation(ACCOUNTS) < LABELLED, np.where(is_bot, "bot", "person"), ""
         ),
         "followers": rng.lognormal(5 - is_bot, 1.5).astype(int),
-        "posts_per_day": rng.lognormal(0.5 + is_bot, 0.8).round(2),
+        "posts_per_day": rng.lognormal(0.5 + 1.5 * is_bot, 0.8).round(2),
         "age_days": pd.array(rng.gamma(3, 400 - 220 * is_bot).astype(int), "Int64"),
         "topic": np.take(TOPICS, stated),
     }
@@ -33,7 +32,7 @@ nodes = pd.DataFrame(
 nodes.loc[rng.random(ACCOUNTS) < 0.05, "age_days"] = None
 
 circle = np.where(
-    is_bot & (rng.random(ACCOUNTS) < 0.5),
+    is_bot & (rng.random(ACCOUNTS) < 0.8),
     len(TOPICS),
     topic * 1.0 + rng.integers(4, size=ACCOUNTS) / 4,
 )

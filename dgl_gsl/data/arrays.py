@@ -76,6 +76,8 @@ def as_pairs(
         matrix = sp.coo_array(edges)
         if matrix.shape != (num_nodes, num_nodes):
             raise DataError(f"{place}: the matrix is {list(matrix.shape)}, for {num_nodes} nodes.")
+        if weights is not None:
+            raise DataError(f"{place}: a sparse matrix holds its own weights. Give no others.")
         edges = np.column_stack([matrix.row, matrix.col])
         weights = None if (matrix.data == 1).all() else matrix.data
     edges = as_numbers([] if edges is None else edges, place)

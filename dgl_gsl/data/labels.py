@@ -12,7 +12,6 @@ from dgl_gsl.errors import DataError
 
 _UNKNOWN_TEXTS = ("", "-1", "nan")
 _RARE = 0.3
-_FEW_CLASSES = 6
 
 
 def as_labels(labels: Array, names: Array | None, place: str) -> tuple[Tensor, tuple[str, ...]]:
@@ -44,14 +43,17 @@ def as_labels(labels: Array, names: Array | None, place: str) -> tuple[Tensor, t
     return torch.from_numpy(encoded), tuple(_as_text(names).tolist())
 
 
-def suited_metric(labels: Tensor, splits: Sequence[Split]) -> str:
-    """Accuracy would reward a model that never predicts a rare class."""
+def suited_metric(labels: Tensor, splits: Sequence[Split], most_classes: float = 4) -> str:
+    """Accuracy would reward a model that never predicts a rare class.
+
+    Benchmarks with many classes often have a rare one, and are still scored by accuracy.
+    """
     if labels.ndim == 2:
         return "rocauc"
     counts = labels[splits[0].train if splits else labels >= 0].bincount()
     counts = counts[counts > 0]
     has_rare_class = counts.min() < _RARE * counts.float().mean()
-    return "f1" if has_rare_class and len(counts) <= _FEW_CLASSES else "accuracy"
+    return "f1" if has_rare_class and len(counts) <= most_classes else "accuracy"
 
 
 def _encode_classes(labels: np.ndarray, place: str) -> tuple[np.ndarray, np.ndarray]:

@@ -19,11 +19,16 @@ def tables_of_networkx(graph: Any) -> Tables:
     import pandas as pd  # slow to import
 
     def cells(attributes: dict[str, Any]) -> dict[str, Any]:
-        flat = {}
+        flat: dict[str, Any] = {}
         for name, value in attributes.items():
-            is_vector = np.ndim(value) > 0
+            is_vector = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
             flat |= (
-                {f"{name} {i}": x for i, x in enumerate(np.ravel(value))}
+                {
+                    f"{name} {i}": x
+                    for i, x in enumerate(
+                        value if isinstance(value, list | tuple) else np.ravel(value)
+                    )
+                }
                 if is_vector
                 else {name: value}
             )

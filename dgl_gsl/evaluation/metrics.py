@@ -77,7 +77,7 @@ def calibration_error(probabilities: Tensor, labels: Tensor, bins: int = 15) -> 
 
 
 def reliability(probabilities: Tensor, labels: Tensor, bins: int) -> Tensor:
-    """For each bin of confidence that is not empty: its mean, the share that is right, the count."""
+    """For each filled bin of confidence: its mean, the share that is right, the count."""
     confidence = (
         probabilities.amax(dim=1) if labels.ndim == 1 else probabilities.maximum(1 - probabilities)
     )

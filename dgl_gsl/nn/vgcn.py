@@ -153,8 +153,10 @@ class VGCN(nn.Module):
         self.consistency, self._strengths = consistency, None
         if edge_weight is not None:
             check_model_input(graph, feat, edge_weight, self.in_feats)
-            listed = (x.detach().cpu() for x in (*graph.edges(), edge_weight.flatten()))
-            self._strengths = Strengths.of_edges(*listed, mean=True)
+            source, target, weight = (
+                x.detach().cpu() for x in (*graph.edges(), edge_weight.flatten())
+            )
+            self._strengths = Strengths.of_edges(source, target, weight, mean=True)
         steps = steps_to_spread(len(feat), expected_pairs, _MOST_PAGERANK_STEPS)
         self.network = NETWORKS[network](
             widths, steps, bias, *dropout_rates(dropout, input_dropout)

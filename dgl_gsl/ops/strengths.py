@@ -18,6 +18,7 @@ class Strengths:
 
     keys: Keys
     values: np.ndarray
+    unit: float = 1.0
 
     @classmethod
     def of_edges(
@@ -33,12 +34,16 @@ class Strengths:
         return cls(keys[firsts], totals / np.diff(firsts, append=len(keys)) if mean else totals)
 
     def tamed(self) -> "Strengths":
-        """log₂(1 + w / median), without the zeros: no unit matters, and no one pair drowns the rest."""
+        """log₂(1 + w / median), without the zeros: no unit matters, and no pair dominates."""
         keys, values = self.keys[self.values > 0], self.values[self.values > 0]
-        return Strengths(
-            keys,
-            np.log2(1 + values / np.median(values)).astype(np.float32) if len(keys) else values,
-        )
+        unit = float(np.median(values)) if len(keys) else 1.0
+        return Strengths(keys, np.log2(1 + values / unit).astype(np.float32), unit)
+
+    def in_unit(self, unit: float) -> "Strengths":
+        """Tamed weights as they would be with another graph's median."""
+        if unit == self.unit:
+            return self
+        return Strengths(self.keys, np.log2(1 + (2**self.values - 1) * self.unit / unit), unit)
 
     def at(self, keys: Keys) -> Tensor:
         weights, is_listed = np.ones(len(keys), np.float32), contains(self.keys, keys)

@@ -49,7 +49,8 @@ def predict(
     folder = Path(run).expanduser()
     result = read_result(folder)
     if out is not None:
-        _check_replaceable(Path(out), folder)
+        out = Path(out).expanduser()
+        _check_replaceable(out, folder)
     settings = _settings_of(result)
     with damage_explained(folder):
         weights = load_file(folder / "weights.safetensors")
@@ -102,14 +103,11 @@ def _as_trained(result: Mapping[str, Any], data: Any, root: str | Path | None) -
             else source["data"]
         )
         root = root or source.get("root")
-    elif result["reading"] and (tables := as_tables(given)):
-        given = _with_columns_of(result, tables)
+    else:
+        given = _tables_like_the_runs(result, given) or given
     split = None if config["split"] == "drawn" else config["split"]
-    steps = (
-        Load(given, root, split=split, metric=config["metric"]),
-        *map(Corrupt, config["corrupt"]),
-    )
-    state = Pipeline(*steps)(State(result["seed"]))
+    step = Load(given, root, split=split, metric=config["metric"])
+    state = Pipeline(step, *map(Corrupt, config["corrupt"]))(State(result["seed"]))
     if identity(state)["data_fingerprint"] == result["data_fingerprint"]:
         return state
     if data is None:
@@ -122,21 +120,35 @@ def _as_trained(result: Mapping[str, Any], data: Any, root: str | Path | None) -
     )
 
 
-def _with_columns_of(result: Mapping[str, Any], tables: Tables) -> Tables:
+def _tables_like_the_runs(result: Mapping[str, Any], data: Any) -> Tables | None:
+    """With the run's file names and columns, wherever `data` names none of its own."""
+    reading, source = result["reading"], result["source"] or {}
+    if reading is None:
+        return None
+    if isinstance(data, str | Path) and (folder := Path(data).expanduser()).is_dir():
+        names = [Path(source.get(role) or "?").name for role in ("nodes", "edges")]
+        data = Tables.at(folder, *(name if (folder / name).is_file() else None for name in names))
+    tables = as_tables(data)
+    if tables is None:
+        return None
+    if tables.edges is None and reading["edge_rows"]:
+        raise DataError(
+            "The run had a table of edges, and the new data has none. Name it with --edges."
+        )
     usual = Tables(None).columns()
-    changed = {role: name for role, name in tables.columns().items() if name != usual[role]}
-    return tables.with_columns(result["reading"]["columns"] | changed)
+    own = {
+        role: name
+        for role, name in tables.columns().items()
+        if name != usual[role] or role in tables.named
+    }
+    return tables.with_columns(reading["columns"] | {"weight": reading["weight"]} | own)
 
 
 def _new_data(result: Mapping[str, Any], data: Any, root: str | Path | None) -> Dataset:
     from dgl_gsl.data.sheets.loading import load_tables
 
-    tables = as_tables(data)
-    if tables is not None and result["reading"] is not None:
-        weight = result["reading"]["weight"]
-        tables = _with_columns_of(result, tables)
-        dataset = load_tables(replace(tables, weight=tables.weight or weight), result["reading"])
-        dataset = dataset if weight else replace(dataset, strengths=None)
+    if (tables := _tables_like_the_runs(result, data)) is not None:
+        dataset = load_tables(tables, result["reading"])
     else:
         dataset = load(data, root)
         encodings = [
@@ -152,7 +164,9 @@ def _new_data(result: Mapping[str, Any], data: Any, root: str | Path | None) -> 
         raise DataError(
             f"{dataset.name} has {width} features, but the run was trained on {wanted}."
         )
-    return replace(dataset, class_names=tuple(result["data"]["classes"]))
+    unit = result["data"]["weight_unit"]
+    strengths = dataset.strengths.in_unit(unit) if unit and dataset.strengths else None
+    return replace(dataset, class_names=tuple(result["data"]["classes"]), strengths=strengths)
 
 
 def _unlabelled_problem(
@@ -186,14 +200,17 @@ def _known_pairs(folder: Path, dataset: Dataset) -> tuple[pd.DataFrame, np.ndarr
 
 
 def _check_replaceable(path: Path, folder: Path) -> None:
-    """Only an earlier table of predictions is replaced, and never the run's own."""
+    """Only an earlier table with this run's header is replaced, and never one of a run folder."""
     if not path.exists():
         return
-    if path.is_file() and path.resolve() != (folder / "predictions.csv").resolve():
-        with path.open("rb") as file:
-            if file.read(16).startswith(
-                (b"node,prediction,", b"graph,prediction", b"graph,task_0")
-            ):
+    is_a_runs = path.name == "predictions.csv" and path.with_name("result.json").exists()
+    if path.is_file() and not is_a_runs:
+        with (
+            damage_explained(folder),
+            (folder / "predictions.csv").open("rb") as own,
+            path.open("rb") as other,
+        ):
+            if own.readline() == other.readline():
                 return
     raise RunFolderError(f"{path} exists, and predict would replace it. Choose another name.")
 

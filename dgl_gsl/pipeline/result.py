@@ -66,6 +66,7 @@ def result_record(state: State) -> dict[str, Any]:
             "graph_fingerprint": graph_fingerprint(dataset),
             "features": 0 if dataset.features is None else dataset.features.shape[1],
             "derived_features": dataset.features is None or not tells_nodes_apart(dataset.features),
+            "weight_unit": dataset.strengths and dataset.strengths.unit,
             "note": dataset.note,
             "nodes": dataset.num_nodes,
             "pairs": dataset.graph.num_edges() // 2,

@@ -78,6 +78,8 @@ def tune(
         out.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{journal}.busy", timeout=0):
             study = _open_study(optuna, journal, search)
+            if out.exists() and out.read_text(encoding="utf-8") != study.user_attrs.get("recipe"):
+                raise RunFolderError(f"{out} was edited, and tuning would replace it. Move it.")
             while (
                 len(done := [t for t in study.trials if t.state.name in ("COMPLETE", "PRUNED")])
                 < trials
@@ -89,12 +91,11 @@ def tune(
             if all(trial.value is None for trial in done):
                 raise SettingError("Every trial diverged. Fix a lower lr with --set.")
             best = fixed | study.best_params
-            about = f"Best of {len(done)} trials on {load.dataset.name}: validation {abs(study.best_value):.4f}"
-            lines = [
-                f"{name} = {json.dumps(value)}" for name, value in best.items() if value is not None
-            ]
-            head = f'model = "{config.model}"\ndescription = {json.dumps(about, ensure_ascii=False)}\n\n[settings]'
-            out.write_text("\n".join([head, *lines, ""]), encoding="utf-8")
+            about = f"Best of {len(done)} trials on {load.dataset.name}"
+            about += f": validation {abs(study.best_value):.4f}"
+            recipe = _as_recipe(config.model, about, best)
+            out.write_text(recipe, encoding="utf-8")
+            study.set_user_attr("recipe", recipe)
     except Timeout:
         raise RunFolderError(f"Another search is writing to {journal}. Wait for it.") from None
     except RunFolderError:
@@ -102,6 +103,15 @@ def tune(
     except OSError as error:
         raise RunFolderError(f"Cannot write {out} and its trials: {error}") from error
     return best
+
+
+def _as_recipe(model: str, description: str, settings: Mapping[str, Any]) -> str:
+    def lines(table: Mapping[str, Any]) -> list[str]:
+        given = {name: value for name, value in table.items() if value is not None}
+        return [f"{name} = {json.dumps(x, ensure_ascii=False)}" for name, x in given.items()]
+
+    head = lines({"model": model, "description": description})
+    return "\n".join([*head, "", "[settings]", *lines(settings), ""])
 
 
 def _import_optuna() -> Any:

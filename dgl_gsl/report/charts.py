@@ -17,8 +17,8 @@ class Series:
     """`style` is "line", "dots" (a line with markers), "guide" or "bars"; `spread` adds a band."""
 
     name: str
-    x: Sequence[float]
-    y: Sequence[float]
+    x: Sequence[float] | np.ndarray
+    y: Sequence[float] | np.ndarray
     style: str = "line"
     spread: Sequence[float] = field(default_factory=list)
 

@@ -42,7 +42,7 @@ def most_changed(
                     "y": round(-_RADIUS * math.cos(angle), 1),
                     "kind": link.kind,
                     "colour": colour_of.get(class_of[other], _GREY),
-                    "title": f"{other} ({class_of[other]}), real with probability {link.real_probability:.2f}",
+                    "title": f"{other} ({class_of[other]}), {link.real_probability:.0%} real",
                 }
             )
         drawings.append(

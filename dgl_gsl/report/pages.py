@@ -1,4 +1,4 @@
-"""Fills the templates, with all users' text escaped, and writes pages without replacing others' files."""
+"""Fills the templates, escaping users' text, and never replaces a user's file."""
 
 from collections.abc import Mapping
 from pathlib import Path

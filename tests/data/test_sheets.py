@@ -65,6 +65,9 @@ VARIANTS = {
     "title": lambda text: "sep=,\nAccounts, as of May,,\n\n" + text,
     "trailing separator": lambda text: text.replace("\n", ",\n"),
     "no last newline": str.rstrip,
+    "quotes after spaces": lambda text: text.replace(",red", ', "red"'),
+    "wrapped header": lambda text: text.replace("colour", '"colour\nof it"'),
+    "saved index": lambda text: "Unnamed: 0," + text.strip().replace("\n", "\n5,"),
     "n/a": lambda text: text.replace("NA,,,", "NA,,N/A,"),
 }
 
@@ -120,7 +123,7 @@ def test_other_containers_and_names():
         (
             'id,label,n\n007,a,"1,234"\n7,b,5\nNA,,\nx,,\n',
             EDGES,
-            r"line 2, .*decimal comma or a thousands",
+            r"line 2, .*decimal mark or a thousands",
         ),
         (NODES.replace("冬", "hiver").encode("cp1252"), EDGES, r"line 2: the text is not UTF-8"),
         (
@@ -132,6 +135,11 @@ def test_other_containers_and_names():
         (NODES.replace("colour", "Size"), EDGES, r"column 4 repeats the header"),
         (NODES.replace("colour", "split"), EDGES, r"line 2, column 'split': 'red' is no part"),
         (NODES, EDGES + "7,x,-1\n", r"line 7, column 'weight': '-1' is negative"),
+        (NODES + "Total,,1204.75,\n", EDGES, r"line 6, .*a row of totals"),
+        ("id;label;n\n007;a;950\n7;b;1.200\nNA;;\nx;;\n", EDGES, r"line 3, .*or a thousands"),
+        (NODES.replace("red", '"red'), EDGES, r"line 2: a quote is not closed"),
+        (NODES + "y,#N/A,1,red\n", EDGES, r"line 6, .*a spreadsheet's error"),
+        (NODES + "id,label,,\n", EDGES, r"line 6, .*repeats the header"),
         ("id,label\n", EDGES, "a header and no rows"),
         ("id,label\n1,a\n2,b\n", "source,target\n1,02\n", r"'02' is not in"),
         ("id,label\n1,a\n2,b\n", "source,target\n1,2\n1,99\n", r"line 3, .*'99' is not in"),
@@ -144,7 +152,7 @@ def test_faults_are_named_with_their_line(nodes, edges, message):
 
 def test_a_table_of_edges_under_another_name_is_not_overlooked():
     Path(folder(), "edges.csv").rename("data/My links.csv")
-    with pytest.raises(GslError, match="My links.*--edges"):
+    with pytest.raises(GslError, match=r"My links.*--edges"):
         load("data")
 
 

@@ -68,6 +68,16 @@ def test_new_nodes_are_scored_with_the_runs_preprocessing(model, settings):
     assert np.abs(same["bot"].to_numpy() - state.probabilities[:, 0].numpy()).mean() < 0.01
 
 
+def test_a_separate_group_of_heavy_new_links_leaves_the_old_nodes_alone():
+    nodes, edges = frames()
+    state = run(Tables(nodes, edges), "gcn", settings={"epochs": 5}, out="run")
+    ends = {end: "new " + edges[end] for end in ("source", "target")}
+    more = nodes.assign(id="new " + nodes.id), edges.assign(**ends, weight=100)
+    grown = Tables(*map(pd.concat, zip((nodes, edges), more, strict=True)))
+    scores = predict("run", grown)[: len(nodes)].iloc[:, 3:]
+    np.testing.assert_allclose(scores, state.probabilities, atol=1e-5)
+
+
 def test_what_cannot_be_predicted_is_explained():
     shutil.copytree(EXAMPLE, "data")
     run("data", "mlp", settings={"epochs": 2}, out="run")
@@ -77,6 +87,8 @@ def test_what_cannot_be_predicted_is_explained():
     for arguments, message in [
         (("run",), "changed since this run"),
         (("run", "data"), "Unknown column 'topic'"),
+        (("run", "data/nodes.csv"), "has none"),
+        (("run", Tables(frames()[0].assign(topic="new"), frames()[1])), "0% of its cells hold"),
         (("run", toy.write()), "both tables, or neither"),
         (("bare",), "in memory"),
         (("bare", toy.dataset(features=None, edges=[[0, 1]])), "had no features"),
@@ -142,7 +154,20 @@ def test_ids_and_class_names_stay_text_and_come_back_as_written():
     pd.DataFrame(np.take(ids, arrays["edges"]), columns=["source", "target"]).to_csv(
         "data/edges.csv", index=False
     )
-    main("run data --model vgcn --corrupt add:1 --set epochs=3 --out run".split())
+    main(
+        [
+            "run",
+            "data",
+            "--model",
+            "vgcn",
+            "--corrupt",
+            "add:1",
+            "--set",
+            "epochs=3",
+            "--out",
+            "run",
+        ]
+    )
 
     stored = pd.read_csv("run/predictions.csv", dtype=str, keep_default_na=False)
     assert stored.node[:6].tolist() == ["'=1+1", odd[1], "''=x", "-5", "'@a", "'plain"]

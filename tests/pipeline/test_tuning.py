@@ -18,10 +18,9 @@ def search(out, trials, data=None, model="mlp"):
 
 @pytest.mark.parametrize("model", ["vgcn", "difformer", "gat"])
 def test_the_recipe_gives_the_score_that_the_search_found(model):
-    main(
-        f"tune {toy.write()} --model {model} --trials 3 --set epochs=3 hidden=8 --out best.toml".split()
-    )
-    main("run toy.npz --recipe best.toml --out run".split())
+    fixed = ["--set", "epochs=3", "hidden=8"]
+    main(f"tune {toy.write()} --model {model} --trials 3 --out best.toml".split() + fixed)
+    main(["run", "toy.npz", "--recipe", "best.toml", "--out", "run"])
     recipe = tomllib.loads(Path("best.toml").read_text())
     assert recipe["settings"]["hidden"] == 8
     assert f"validation {read_result('run')['val_score']:.4f}" in recipe["description"]
@@ -45,5 +44,8 @@ def test_nothing_else_is_overwritten_or_continued():
     search("first.toml", 1)
     with pytest.raises(GslError, match="other data, settings or seeds"):
         search("first.toml", 2, model="gcn")
+    Path("first.toml").write_text("# mine")
+    with pytest.raises(GslError, match="was edited"):
+        search("first.toml", 2)
     with pytest.raises(GslError, match="validation nodes"):
         search("none.toml", 1, toy.dataset(val=None))

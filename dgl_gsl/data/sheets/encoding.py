@@ -1,4 +1,4 @@
-"""From the columns of a table to features. An encoding is plain data, so that a run can store it."""
+"""From the columns of a table to features. An encoding is plain data, which a run stores."""
 
 from collections.abc import Collection
 from typing import Any
@@ -10,12 +10,14 @@ import pyarrow.compute as pc
 from dgl_gsl.data.memory import require_memory
 from dgl_gsl.data.sheets.numbers import Numbers
 from dgl_gsl.data.sheets.sheet import Sheet, plain_name
+from dgl_gsl.errors import DataError
 
 # For one column: its "header", its "kind" (number, category or unused), and what that kind needs.
 Encoding = dict[str, Any]
 
 _MOST_CATEGORIES = 32
 _LEAST_COVERED = 0.2
+_MOST_UNFAMILIAR = 0.5
 _LONG_TAIL = 20
 _ROWS_SAMPLED = 100_000
 
@@ -44,11 +46,13 @@ def encode(sheet: Sheet, numbers: Numbers, encodings: list[Encoding]) -> np.ndar
         if encoding["kind"] == "number":
             values = numbers.read(encoding["header"])
             is_empty = np.isnan(values)
+            _check_familiar(sheet, encoding, 1 - is_empty.mean(), "are filled")
             values = np.where(is_empty, encoding["fill"], values)
             part[0] = np.arcsinh(values / encoding["unit"]) if encoding["unit"] else values
             part[1:] = is_empty
         elif encoding["kind"] == "category":
             codes = pc.index_in(_folded(sheet, encoding["header"]), pa.array(encoding["values"]))
+            _check_familiar(sheet, encoding, 1 - codes.null_count / rows, "hold a known value")
             every = np.arange(width + 1)[:, None]  # the last is for all other values
             table = OneHotEncoder(sparse_output=False).fit_transform(every)[:, :-1]
             part[:] = table.T.astype(np.float32)[:, codes.fill_null(width).to_numpy()]
@@ -70,6 +74,15 @@ def describe(encoding: Encoding) -> str:
     return "categories" if encoding["kind"] == "category" else f"unused, {encoding['why']}"
 
 
+def _check_familiar(sheet: Sheet, encoding: Encoding, known: float, being_known: str) -> None:
+    """A model given a column in a form that it never saw would answer wrongly, and in silence."""
+    if known < encoding["known"] - _MOST_UNFAMILIAR:
+        raise DataError(
+            f"{sheet.name}, column {encoding['header']!r}: {known:.0%} of its cells {being_known}, "
+            f"against {encoding['known']:.0%} in training. Write it as it was, or train again."
+        )
+
+
 def _fit_number(values: np.ndarray) -> Encoding:
     from sklearn.impute import SimpleImputer  # slow to import
 
@@ -83,7 +96,13 @@ def _fit_number(values: np.ndarray) -> Encoding:
     gaps = np.abs(sample - fill)
     usual = float(np.median(gaps[gaps > 0])) if gaps.any() else 0.0
     unit = usual if gaps.max() > _LONG_TAIL * usual else None
-    return {"kind": "number", "fill": fill, "unit": unit, "marks_empty": bool(is_empty.any())}
+    return {
+        "kind": "number",
+        "fill": fill,
+        "unit": unit,
+        "marks_empty": bool(is_empty.any()),
+        "known": len(known) / len(values),
+    }
 
 
 def _fit_category(cells: pa.ChunkedArray) -> Encoding:
@@ -92,10 +111,14 @@ def _fit_category(cells: pa.ChunkedArray) -> Encoding:
     top = repeated.sort_by([("counts", "descending"), ("values", "ascending")])[:_MOST_CATEGORIES]
     if len(counts) <= 1:
         return {"kind": "unused", "why": "as it never varies"}
-    if sum(top["counts"].to_pylist()) < _LEAST_COVERED * len(cells):
+    known = sum(top["counts"].to_pylist()) / len(cells)
+    if known < _LEAST_COVERED:
         return {"kind": "unused", "why": "as its text seldom repeats"}
-    return {"kind": "category", "values": sorted(top["values"].to_pylist())}
+    return {"kind": "category", "values": sorted(top["values"].to_pylist()), "known": known}
 
 
 def _folded(sheet: Sheet, header: str) -> pa.ChunkedArray:
-    return pc.utf8_lower(sheet.text(header))
+    cells = pc.utf8_lower(sheet.text(header))
+    for word, digit in (("true", "1"), ("false", "0")):
+        cells = pc.if_else(pc.equal(cells, word), digit, cells)
+    return cells

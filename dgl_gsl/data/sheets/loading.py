@@ -1,9 +1,11 @@
 """From tables to a dataset."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -28,15 +30,20 @@ _PARTS = {
     "val": ("val", "valid", "validation", "dev"),
     "test": ("test", "testing"),
 }
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|(REF|VALUE|DIV/0|NUM|NULL)!|NAME\?)")
+_TOTALS = ("total", "totals", "grand total", "sum")
 _MOST_CLASSES = 1_000
 
 
 def load_tables(tables: Tables, earlier: Mapping[str, Any] | None = None) -> Dataset:
-    """Given an `earlier` dataset's `reading`, features are encoded as there, and no label is read."""
+    """Given an `earlier` dataset's `reading`, its encodings are used, and no label is read."""
     sheet = read_sheet(tables.nodes, "nodes", [tables.id])
     if len(sheet.column(tables.id)) == 0:
         raise DataError(f"{sheet.name} has a header and no rows.")
     ids, split = NodeIds(sheet, tables.id), _optional(sheet, tables.split, "split")
+    if ids.text[-1].as_py().casefold().rstrip(":") in _TOTALS and _ends_unlabelled(sheet, tables):
+        is_last = np.arange(len(ids.text)) == len(ids.text) - 1
+        sheet.refuse(is_last, tables.id, "looks like a row of totals. Remove it, or move it up.")
     if earlier is None:
         for header in (*tables.columns()["ignore"], *tables.columns()["categorical"]):
             sheet.column(header)
@@ -53,9 +60,13 @@ def load_tables(tables: Tables, earlier: Mapping[str, Any] | None = None) -> Dat
             (),
             (),
         )
-        numbers = Numbers(sheet, [e["header"] for e in encodings if e["kind"] == "number"])
+        numbers = Numbers(
+            sheet,
+            [e["header"] for e in encodings if e["kind"] == "number"],
+            earlier["decimal_mark"],
+        )
     features = encode(sheet, numbers, encodings)
-    pairs, strengths, about_edges = _read_edges(tables, ids)
+    pairs, strengths, about_edges = _read_edges(tables, ids, numbers.mark)
     is_file = isinstance(tables.nodes, str | Path)
     dataset = Dataset(
         _name_of(Path(tables.nodes)) if is_file else "tables",
@@ -66,9 +77,22 @@ def load_tables(tables: Tables, earlier: Mapping[str, Any] | None = None) -> Dat
         splits,
         node_ids=ids.text,
         strengths=strengths,
-        reading={"columns": tables.columns(), "encodings": encodings, **about_edges},
+        reading={
+            "columns": tables.columns(),
+            "encodings": encodings,
+            "decimal_mark": numbers.mark,
+            **about_edges,
+        },
     )
-    return dataset if earlier else replace(dataset, metric=suited_metric(labels, splits))
+    return (
+        dataset
+        if earlier
+        else replace(dataset, metric=suited_metric(labels, splits, _MOST_CLASSES))
+    )
+
+
+def _ends_unlabelled(sheet: Sheet, tables: Tables) -> bool:
+    return not sheet.has(tables.label) or not sheet.text(tables.label)[-1].as_py()
 
 
 def _optional(sheet: Sheet, header: str | None, usual: str) -> str | None:
@@ -89,11 +113,20 @@ def _read_labels(sheet: Sheet, header: str) -> tuple[torch.Tensor, tuple[str, ..
             f"must be 2 to {_MOST_CLASSES:,}. Is it the right column?"
         )
     labels = pc.index_in(text, pa.array(names)).fill_null(-1).to_numpy().astype(np.int64)
+    for index, name in enumerate(names):
+        if _SPREADSHEET_ERROR.fullmatch(name):
+            sheet.refuse(labels == index, header, "is a spreadsheet's error. Empty the cell.")
+        if name == sheet.headers[plain_name(header)] and (labels == index).sum() < 3 < len(labels):
+            sheet.refuse(labels == index, header, "repeats the header. Remove that row.")
     spellings: dict[str, int] = {}
     for index in np.argsort(-np.bincount(labels[labels >= 0]), kind="stable"):
-        usual = spellings.setdefault(names[index].casefold(), index)
+        usual = spellings.setdefault(
+            normalize("NFKC", names[index]).casefold().removesuffix(".0").rstrip("."), index
+        )
         if usual != index:
-            complaint = f"differs from {names[usual]!r} only in case. Spell a class one way."
+            complaint = (
+                f"differs from {names[usual]!r} only in case or form. Spell a class one way."
+            )
             sheet.refuse(labels == index, header, complaint)
     return torch.from_numpy(labels), tuple(names)
 
@@ -108,7 +141,9 @@ def _read_split(sheet: Sheet, header: str, labels: torch.Tensor) -> tuple[Split,
     return as_splits(masks, labels, places) if is_named.any() else ()
 
 
-def _read_edges(tables: Tables, ids: NodeIds) -> tuple[Keys, Strengths | None, dict[str, Any]]:
+def _read_edges(
+    tables: Tables, ids: NodeIds, mark: str | None
+) -> tuple[Keys, Strengths | None, dict[str, Any]]:
     if tables.edges is None:
         return np.empty(0, np.int64), None, {"edge_rows": None, "weight": None, "unused": []}
     sheet = read_sheet(tables.edges, "edges", [tables.source, tables.target])
@@ -121,9 +156,9 @@ def _read_edges(tables: Tables, ids: NodeIds) -> tuple[Keys, Strengths | None, d
     about = {"edge_rows": len(ends[0]), "weight": weight, "unused": unused}
     if weight is None:
         return pair_set(*ends), None, about
-    weights = Numbers(sheet, [weight]).read(weight)
+    weights = Numbers(sheet, [weight], mark).read(weight)
     sheet.refuse(weights < 0, weight, "is negative. Use 0 for no link.")
     is_empty = np.isnan(weights)
-    usual = 1.0 if is_empty.all() else np.median(weights[~is_empty][:: 1 + len(weights) // 100_000])
-    strengths = Strengths.of_edges(*ends, np.where(is_empty, usual, weights)).tamed()
+    usual = np.median(weights[weights > 0]) if is_empty.any() and (weights > 0).any() else 1.0
+    strengths = Strengths.of_edges(ends[0], ends[1], np.where(is_empty, usual, weights)).tamed()
     return strengths.keys, strengths, about

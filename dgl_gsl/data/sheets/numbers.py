@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from dgl_gsl.data.sheets.sheet import Sheet
 
 _EMPTY = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"])
-_MOSTLY = 0.7
+_MOSTLY = 0.5
 _ROWS_SAMPLED = 2_000
 _GAPS = r"[ '’\x{A0}\x{202F}]"
 
@@ -24,10 +24,15 @@ _UNITS = r"^[$€£¥]\s*|\s*[$€£¥%]$"
 
 
 class Numbers:
-    """The numeric columns of one sheet, which all share one decimal mark."""
+    """The numeric columns of one sheet, which all share one decimal mark.
 
-    def __init__(self, sheet: Sheet, headers: list[str]) -> None:
-        self._sheet, self._headers = sheet, headers
+    `usual_mark` is that of a related table, for when no cell of this one proves its own.
+    """
+
+    def __init__(self, sheet: Sheet, headers: list[str], usual_mark: str | None = None) -> None:
+        self._sheet, self._headers, self._usual_mark = sheet, headers, usual_mark
+        # Semicolons come with decimal commas, and there 1.200 may be twelve hundred.
+        self._doubts_points = sheet.separator == ";" or usual_mark == ","
 
     def looks_numeric(self, header: str) -> bool:
         """Mostly numbers, so that a stray word is reported, and does not make it a category."""
@@ -56,7 +61,8 @@ class Numbers:
         return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
 
     def _parse(self, header: str) -> pa.ChunkedArray:
-        if header in self._plain and (self._mark != "," or not self._has_points(header)):
+        trusts_points = self.mark == "." or (self.mark is None and not self._doubts_points)
+        if header in self._plain and (trusts_points or not self._has_points(header)):
             return self._plain[header]
         cells = _cleaned(self._sheet.text(header))
         fits = {mark: _matches(cells, mark) for mark in _PATTERNS}
@@ -67,11 +73,11 @@ class Numbers:
             "column under categorical.",
         )
         marks = [mark for mark in _PATTERNS if fits[mark].all()]
-        mark = marks[0] if len(marks) == 1 else self._mark
+        mark = marks[0] if len(marks) == 1 else self.mark
         if mark is None:
-            has_comma = pc.match_substring(cells, ",").fill_null(False)
-            complaint = "may have a decimal comma or a thousands mark. Write it without the mark."
-            self._sheet.refuse(has_comma, header, complaint)
+            has_mark = pc.match_substring_regex(cells, "[.,]" if self._doubts_points else ",")
+            complaint = "may have a decimal mark or a thousands mark. Write it as 1234 or 1.2340."
+            self._sheet.refuse(has_mark.fill_null(False), header, complaint)
             mark = "."
         self._sheet.refuse(~fits[mark], header, f"lacks the decimal mark {mark!r} of the others.")
         digits = pc.replace_substring_regex(cells, f"{_GAPS}|[{'.' if mark == ',' else ','}]", "")
@@ -95,16 +101,16 @@ class Numbers:
         return found
 
     @cached_property
-    def _mark(self) -> str | None:
+    def mark(self) -> str | None:
         """The mark that some cell proves, as 0,5 does and 1,234 does not."""
         others = [h for h in self._headers if h not in self._plain and not self._is_typed(h)]
         doubtful = [header for header in others if self.looks_numeric(header)]
-        for header in [*doubtful, *self._plain] if doubtful else ():
+        for header in [*doubtful, *self._plain] if doubtful or self._doubts_points else ():
             cells = _cleaned(self._sheet.text(header))
             point, comma = _matches(cells, "."), _matches(cells, ",")
             if (point != comma).any():
                 return "," if (comma & ~point).sum() > (point & ~comma).sum() else "."
-        return None
+        return self._usual_mark
 
 
 def _cleaned(text: pa.ChunkedArray) -> pa.ChunkedArray:

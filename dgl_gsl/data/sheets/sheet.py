@@ -2,9 +2,11 @@
 
 import csv
 import gzip
+import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import islice
 from pathlib import Path
@@ -21,11 +23,14 @@ from dgl_gsl.errors import DataError, describe_unknown
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
 _MEMORY_A_BYTE = 4
+# The headers of a saved row index, and of what a separator at the end of each line makes.
+_NO_NAME = re.compile(r"|unnamed: \d+|index level \d+")
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
 
 def plain_name(name: object) -> str:
     """Headers match whatever their case and spacing."""
-    return " ".join(str(name).replace("_", " ").casefold().split())
+    return " ".join(str(name).replace("_", " ").replace('"', "").casefold().split())
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class Sheet:
     columns: dict[str, pa.ChunkedArray]
     headers: dict[str, str]
     place_of_row: Callable[[int], str]
+    separator: str = ""
 
     def has(self, header: str) -> bool:
         return plain_name(header) in self.columns
@@ -51,6 +57,8 @@ class Sheet:
         column = self.column(header)
         if pa.types.is_floating(column.type):
             column = pc.if_else(pc.is_nan(column), None, column)
+            with suppress(pa.ArrowInvalid):  # one empty cell makes a frame's whole numbers floats
+                column = column.cast(pa.int64())
         try:
             return column.cast(pa.string()).fill_null("")
         except pa.ArrowException as error:
@@ -67,9 +75,9 @@ class Sheet:
 
 
 def read_sheet(source: Any, role: str, required: Sequence[str]) -> Sheet:
-    """`source` is a path or a pandas frame. The header is the first line with the `required` names."""
+    """`source` is a path or a pandas frame. The first line with `required` is the header."""
     if not isinstance(source, str | Path):
-        return _sheet(f"The {role} frame", _from_frame(source, required), _row_number)
+        return _sheet(f"The {role} frame", _from_frame(source, role, required), _row_number)
     path = Path(source).expanduser()
     if not path.is_file():
         raise DataError(f"{path} does not exist. Give the path of the {role} table.")
@@ -88,28 +96,49 @@ def _row_number(row: int) -> str:
     return f"row {row}"
 
 
-def _from_frame(frame: Any, required: Sequence[str]) -> pa.Table:
-    if len(required) == 1 and plain_name(required[0]) not in map(plain_name, frame.columns):
-        frame = frame.rename_axis(required[0]).reset_index()  # the index holds the ids
+def _from_frame(frame: Any, role: str, required: Sequence[str]) -> pa.Table:
+    if not hasattr(frame, "columns"):
+        raise DataError(f"The {role} must be a path or a pandas frame, not {type(frame).__name__}.")
+    if frame.index.nlevels > 1 or frame.index.name not in (None, *frame.columns):
+        frame = frame.reset_index()
+    if list(required) == ["id"] and "id" not in map(plain_name, frame.columns):
+        frame = frame.assign(id=frame.index)
     columns = [
-        values.astype("string") if values.dtype.kind not in "biuf" else values
+        values.sparse.to_dense() if hasattr(values, "sparse") else values
         for _, values in frame.items()
     ]
+    columns = [
+        values if values.dtype.kind in "biuf" else values.astype("string") for values in columns
+    ]
     return pa.table([pa.array(c, from_pandas=True) for c in columns], [*map(str, frame.columns)])
+
+
+def _holds(column: pa.ChunkedArray, letter: str) -> bool:
+    """Scanning the bytes of a column is many times faster than matching each of its cells."""
+    texts = (chunk.buffers()[2] for chunk in column.chunks)
+    return any(text is not None and letter.encode() in text.to_pybytes() for text in texts)
+
+
+def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+        return column
+    if _holds(column, '"'):  # after a space, a quote is not taken for one
+        column = pc.replace_substring_regex(column, r'^ +"(.*)" *$', r"\1")
+    return pc.utf8_trim_whitespace(column)
 
 
 def _sheet(name: str, table: pa.Table, place_of_row: Callable[[int], str]) -> Sheet:
     columns, headers = {}, {}
     for number, (header, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
-        is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
-        if not plain_name(header):
-            continue  # a row index, or what a separator at the end of each line makes
-        if plain_name(header) in columns:
+        key = plain_name(header)
+        if key in columns:
             raise DataError(
                 f"{name}: column {number + 1} repeats the header {header!r}. Rename one."
             )
-        columns[plain_name(header)] = pc.utf8_trim_whitespace(column) if is_text else column
-        headers[plain_name(header)] = header.strip()
+        if not _NO_NAME.fullmatch(key):
+            columns[key], headers[key] = _trimmed(column), header.strip(' "')
 
     def is_empty(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return (
@@ -154,11 +183,11 @@ class _TextFile:
                 sum(1 for _ in self._rows())  # a slow pass, to name the line
                 raise
         self._refuse_swallowed_rows(table)
-        return _sheet(str(self.path), table, self._place_of_row)
+        return replace(_sheet(str(self.path), table, self._place_of_row), separator=self.separator)
 
     def _refuse_swallowed_rows(self, table: pa.Table) -> None:
-        """A quote that is never closed takes in the rest of the file, with no other sign."""
-        if len(table) and "\n" in table.columns[-1][-1].as_py():
+        """A stray quote takes in the rows that follow it, with no other sign."""
+        if any(_holds(column, "\n") for column in table.columns):
             sum(1 for _ in self._rows(strict=True))
 
     def _place_of_row(self, row: int) -> str:
@@ -166,11 +195,13 @@ class _TextFile:
 
     def _find_header(self, required: Sequence[str]) -> tuple[str, list[str], int]:
         wanted, widest = set(map(plain_name, required)), list[str]()
-        for number, line in enumerate(islice(self._lines(), _LINES_ABOVE_HEADER), start=1):
-            splits = [(next(csv.reader([line], delimiter=s), []), s) for s in _SEPARATORS]
+        lines = list(islice(self._lines(), _LINES_ABOVE_HEADER))
+        for above in range(len(lines)):
+            readers = {s: csv.reader(lines[above:], delimiter=s) for s in _SEPARATORS}
+            splits = [(next(reader, []), s) for s, reader in readers.items()]
             for cells, separator in sorted(splits, key=lambda split: -len(split[0])):
                 if wanted <= set(map(plain_name, cells)):
-                    return separator, cells, number
+                    return separator, cells, above + readers[separator].line_num
                 widest = max(widest, [cell.strip() for cell in cells if cell.strip()], key=len)
         missing = [name for name in required if plain_name(name) not in map(plain_name, widest)]
         raise DataError(
@@ -199,14 +230,16 @@ class _TextFile:
                 line = self.header_line + reader.line_num + 1
         except csv.Error as error:
             raise DataError(
-                f"{self.path}, line {line}: a quote is not closed ({error})."
+                f"{self.path}, line {line}: a quote is not closed, or a cell is huge ({error})."
             ) from error
 
     def _lines(self) -> Iterator[str]:
-        opener: Callable[..., TextIO] = gzip.open if self.is_gzipped else open  # type: ignore[assignment]
-        with opener(self.path, "rt", encoding="utf-8-sig", errors="replace", newline="") as file:
+        opener: Callable[..., TextIO] = gzip.open if self.is_gzipped else open
+        with opener(
+            self.path, "rt", encoding="utf-8-sig", errors="surrogateescape", newline=""
+        ) as file:
             for number, line in enumerate(file, start=1):
-                if "\ufffd" in line or "\0" in line:
+                if _NOT_TEXT.search(line):
                     raise DataError(
                         f"{self.path}, line {number}: the text is not UTF-8. In a spreadsheet, "
                         "save the table as CSV UTF-8."

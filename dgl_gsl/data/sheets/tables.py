@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ class Tables:
     weight: str | None = None
     ignore: Sequence[str] = ()
     categorical: Sequence[str] = ()
+    named: frozenset[str] = field(default=frozenset(), repr=False)  # the roles set by with_columns
 
     @classmethod
     def at(cls, path: str | Path, nodes: str | None = None, edges: str | None = None) -> "Tables":
@@ -54,10 +55,10 @@ class Tables:
         lists = {
             role: columns[role].split(",") for role in _LISTS if isinstance(columns.get(role), str)
         }
-        return replace(self, **(columns | lists))
+        return replace(self, **(columns | lists), named=self.named.union(columns))
 
     def columns(self) -> dict[str, Any]:
-        named = {field.name: getattr(self, field.name) for field in fields(self)[2:]}
+        named = {role.name: getattr(self, role.name) for role in fields(self)[2:-1]}
         return named | {
             role: [named[role]] if isinstance(named[role], str) else list(named[role])
             for role in _LISTS

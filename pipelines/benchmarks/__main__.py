@@ -50,13 +50,18 @@ def row_of(case: Case, device: str) -> list[str]:
     contenders = [case.ours] if case.peer is None else [case.ours, case.peer]
     found = side_by_side(contenders, case.data, device, case.rounds)
     ratio = [f"{found[1].seconds / found[0].seconds:.3g}"] if len(found) == 2 else []
-    row = [case.name, *map(duration, found), *ratio, *(f"{m.megabytes:,.0f} MB" for m in found)]
+    row = [case.name, *map(duration, found), *ratio, *map(memory, found)]
     print(" | ".join(row), file=sys.stderr)
     return row
 
 
 def duration(found: Measurement) -> str:
     return f"{found.seconds:.3g} s" if found.seconds >= 0.9995 else f"{1000 * found.seconds:.3g} ms"
+
+
+def memory(found: Measurement) -> str:
+    """Work in a process of its own leaves no trace in the worker's."""
+    return f"{found.megabytes:,.0f} MB" if found.megabytes >= 0.5 else ""
 
 
 def conditions(device: str) -> str:

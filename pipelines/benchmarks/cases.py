@@ -28,7 +28,8 @@ class Case:
 def all_cases(root: str | None, photo_file: str | None) -> dict[str, list[Case]]:
     arxiv, cora = partial(load, "ogbn-arxiv", root), partial(load, "cora", root)
     photo = [partial(load, photo_file)] if photo_file else []
-    small, large = partial(skewed, 100_000, 700_000), partial(skewed, 1_000_000, 7_000_000)
+    sizes = {"10k nodes": 10_000, "100k nodes": 100_000, "1M nodes": 1_000_000}
+    by_size = {name: partial(skewed, nodes, 7 * nodes) for name, nodes in sizes.items()}
     tiny = partial(skewed, 100, 100)
 
     def transformers(name: str, data: Source, **options: Any) -> Case:
@@ -71,7 +72,7 @@ def all_cases(root: str | None, photo_file: str | None) -> dict[str, list[Case]]
             *(against_gcn("Photo", data) for data in photo),
             against_gcn("Cora", cora),
         ],
-        "VGCN against the dense VGCN": [Case("Cora", cora, c.vgcn, c.dense_vgcn)],
+        "VGCN against the dense VGCN": [Case("Cora", cora, c.vgcn, c.dense_vgcn, rounds=9)],
         "Whole runs on Cora": [
             Case(
                 "default VGCN; 200 epochs of DGL's GCN",
@@ -89,7 +90,7 @@ def all_cases(root: str | None, photo_file: str | None) -> dict[str, list[Case]]
         "Ten times the nodes and edges": [
             Case(f"{name}, {size}", data, model)
             for name, model in (("DIFFormer", c.difformer), ("VGCN", c.vgcn))
-            for size, data in (("100k nodes", small), ("1M nodes", large))
+            for size, data in by_size.items()
         ],
         "Loading tables of 1M nodes and 10M edges, against pandas.read_csv alone": [
             Case(

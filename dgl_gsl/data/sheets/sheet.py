@@ -113,16 +113,23 @@ def _from_frame(frame: Any, role: str, required: Sequence[str]) -> pa.Table:
     return pa.table([pa.array(c, from_pandas=True) for c in columns], [*map(str, frame.columns)])
 
 
-def _holds(column: pa.ChunkedArray, letter: str) -> bool:
-    """Scanning the bytes of a column is many times faster than matching each of its cells."""
+def _is_plain(column: pa.ChunkedArray) -> bool:
+    """No spaces, quotes or line ends, by a scan of the bytes that is far faster than matching."""
     texts = (chunk.buffers()[2] for chunk in column.chunks)
+    # Signed, so that the bytes of other scripts, and of their spaces, are below the quote too.
+    return all(np.frombuffer(text or b"", np.int8).min(initial=127) > ord('"') for text in texts)
+
+
+def _holds(column: pa.ChunkedArray, letter: str) -> bool:
+    texts = (chunk.buffers()[2] for chunk in ([] if _is_plain(column) else column.chunks))
     return any(text is not None and letter.encode() in text.to_pybytes() for text in texts)
 
 
 def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
-    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+    is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+    if not is_text or _is_plain(column):
         return column
     if _holds(column, '"'):  # after a space, a quote is not taken for one
         column = pc.replace_substring_regex(column, r'^ +"(.*)" *$', r"\1")

@@ -55,6 +55,7 @@ def _run(arguments: argparse.Namespace) -> None:
     from dgl_gsl.pipeline.result import result_record
     from dgl_gsl.pipeline.runs import default_folder, run_grid
     from dgl_gsl.report import audit_summary, score_table, write_report
+    from dgl_gsl.report.pages import PAGE
     from dgl_gsl.report.tables import class_table
     from dgl_gsl.report.understanding import describe_data
 
@@ -81,7 +82,7 @@ def _run(arguments: argparse.Namespace) -> None:
         )
         results.append(result_record(state))
         if _is_first_worker():
-            page = state.require("folder") / "report.html"
+            page = state.require("folder") / PAGE
             print(
                 f"The page is {page if page.exists() else write_report(page.parent)}",
                 file=sys.stderr,

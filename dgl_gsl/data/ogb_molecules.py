@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from dgl_gsl.data.arrays import as_integers, as_numbers, refuse
+from dgl_gsl.data.arrays import as_integers, refuse
 from dgl_gsl.data.dataset import Dataset
 from dgl_gsl.data.labels import encode_tasks
 from dgl_gsl.data.molecules import Molecules
@@ -77,9 +77,7 @@ MOLECULE_LOADERS = (
 def _read_molecules(paths: dict[str, Path]) -> Molecules:
     def read(table: str, rows: int | None, columns: int, limits: object) -> np.ndarray:
         place = str(paths[table])
-        values = as_integers(
-            as_numbers(read_table(paths[table], rows=rows, columns=columns), place), place
-        )
+        values = as_integers(read_table(paths[table], rows=rows, columns=columns), place)
         is_outside = (values < 0) | (values >= np.asarray(limits))
         refuse(is_outside, values, place, "is out of range. Fetch the file again.")
         return values

@@ -21,17 +21,12 @@ def tables_of_networkx(graph: Any) -> Tables:
     def cells(attributes: dict[str, Any]) -> dict[str, Any]:
         flat: dict[str, Any] = {}
         for name, value in attributes.items():
-            is_vector = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
-            flat |= (
-                {
-                    f"{name} {i}": x
-                    for i, x in enumerate(
-                        value if isinstance(value, list | tuple) else np.ravel(value)
-                    )
-                }
-                if is_vector
-                else {name: value}
-            )
+            if getattr(value, "ndim", 0) > 0:
+                value = list(np.ravel(value))
+            if isinstance(value, list | tuple):
+                flat |= {f"{name} {i}": x for i, x in enumerate(value)}
+            else:
+                flat[name] = value
         return flat
 
     nodes = pd.DataFrame([cells(data) | {"id": str(node)} for node, data in graph.nodes(data=True)])

@@ -64,8 +64,7 @@ def predict(
         problem = _unlabelled_problem(dataset, settings, scaling, result)
     with seeded(result["seed"], _CPU):
         if graph_fingerprint(dataset) == result["data"]["graph_fingerprint"]:
-            objective = settings.rebuild(problem, weights)
-            objective.model.load_state_dict(weights)
+            objective = settings.restore(problem, weights)
         else:
             known = lambda: _known_pairs(folder, dataset)  # noqa: E731  (only VGCN reads them)
             objective = settings.carry_over(problem, weights, result["chosen"], known)
@@ -75,7 +74,7 @@ def predict(
                 objective.predict(final=True), result["chosen"].get("class_factors")
             )
     if out is not None:
-        _write(prediction_table(dataset, probabilities, for_spreadsheets=True), Path(out))
+        _write(prediction_table(dataset, probabilities, for_spreadsheets=True), out)
     return prediction_table(dataset, probabilities, for_spreadsheets=False)
 
 
@@ -85,9 +84,8 @@ def _settings_of(result: Mapping[str, Any]) -> ModelSettings:
         raise RunFolderError(
             "This run does not record how its features were scaled. Train it again."
         )
-    fields = type(configure(config["model"]).variants[0]).model_fields
-    chosen = {name: value for name, value in result["chosen"].items() if name in fields}
-    return configure(config["model"], None, config["settings"] | chosen).variants[0]
+    asked = configure(config["model"], None, config["settings"]).variants[0]
+    return asked.with_chosen(result["chosen"])
 
 
 def _as_trained(result: Mapping[str, Any], data: Any, root: str | Path | None) -> State:

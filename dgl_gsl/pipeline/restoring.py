@@ -25,9 +25,7 @@ def restored(state: State, train: Train) -> State:
     """`state` has the data, and the `folder` and `result` of the run that `train` made from it."""
     folder, result = state.require("folder"), state.require("result")
     dataset, chosen = state.require("dataset"), result["chosen"]
-    settings = train.config.variants[0]
-    known = {name: value for name, value in chosen.items() if name in type(settings).model_fields}
-    settings = settings.model_copy(update=known)
+    settings = train.config.variants[0].with_chosen(chosen)
     given = dataset, state.require("split"), settings.scaling, train.device
     problem = problem_of(*given, chosen.get("batch_size"))
     with damage_explained(folder):
@@ -37,8 +35,7 @@ def restored(state: State, train: Train) -> State:
         ids, table = pa.array(table.iloc[:, 0]), table.iloc[:, -dataset.num_classes :]
         audit = _audit_of(read_pairs(folder, ids), result["audit"]) if "audit" in result else None
     with seeded(state.seed, train.device):
-        objective = settings.rebuild(problem, weights)
-    objective.model.load_state_dict(weights)
+        objective = settings.restore(problem, weights)
     objective.model.to(train.device).eval()
     probabilities = torch.from_numpy(np.array(table, dtype=np.float32, order="C"))
     score, log_loss = problem.validation.score(probabilities)

@@ -53,16 +53,17 @@ def result_record(state: State) -> dict[str, Any]:
         return dict(state.result)
     dataset, split, fit = (state.require(name) for name in ("dataset", "split", "fit"))
     changes, rows = state.changes, "nodes" if dataset.molecules is None else "graphs"
+    named = identity(state)
     libraries = {name: version(name) for name in ("torch", "numpy", "numba", "ogb")}
     return {
         "format_version": FORMAT_VERSION,
         **state.require("scores"),
-        **identity(state),
+        **named,
         "chosen": dict(state.chosen),
         "source": state.source,
         "reading": dataset.reading,
         "data": {
-            "ids": _hash_of_ids(dataset),
+            **named["data"],
             "graph_fingerprint": graph_fingerprint(dataset),
             "features": 0 if dataset.features is None else dataset.features.shape[1],
             "derived_features": dataset.features is None or not tells_nodes_apart(dataset.features),
@@ -72,7 +73,6 @@ def result_record(state: State) -> dict[str, Any]:
             "pairs": dataset.graph.num_edges() // 2,
             "pairs_added": 0 if changes is None else len(changes.added),
             "pairs_removed": 0 if changes is None else len(changes.removed),
-            "classes": list(dataset.class_names),
             **{f"{part}_{rows}": int(mask.sum()) for part, mask in vars(split).items()},
         },
         "best_epoch": fit.best.epoch,

@@ -95,9 +95,7 @@ class _Edges:
 
     def ranked(self) -> pd.DataFrame:
         """The observed pairs, the least real first; then the candidates, the likeliest first."""
-        real = np.concatenate(
-            [self._beliefs(places)[1] for places in self._runs()] or [np.empty(0)]
-        )
+        real = np.concatenate([self._real(places) for places in self._runs()] or [np.empty(0)])
         lists = []
         for among, sign in ((self._observed, 1), (~self._observed, -1)):
             count = min(int(np.count_nonzero(among)), _TOP_PAIRS if self.is_huge else len(among))
@@ -120,24 +118,25 @@ class _Edges:
 
     def _table(self, places: np.ndarray, name: Namer) -> pd.DataFrame:
         source, target = map(name, decode(self._keys[places]))
-        probability, real = self._beliefs(places)
         columns = {
             "source": source,
             "target": target,
             "observed": self._observed[places].astype(np.int8),
-            "probability": probability,
-            "real_probability": real,
+            "probability": self._posterior(places),
+            "real_probability": self._real(places),
         }
         return pd.DataFrame(columns)
 
     @torch.no_grad()
-    def _beliefs(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        probability = self._distribution.logits(torch.from_numpy(places)).sigmoid().cpu().numpy()
+    def _posterior(self, places: np.ndarray) -> np.ndarray:
+        return self._distribution.logits(torch.from_numpy(places)).sigmoid().cpu().numpy()
+
+    def _real(self, places: np.ndarray) -> np.ndarray:
         if self._audit is None:
-            return probability, probability.astype(np.float64)
+            return self._posterior(places).astype(np.float64)
         # The audit's pairs are the support's first ones, which it holds for good.
         real = self._audit.real_probability.numpy()
-        return probability, np.where(places < len(real), real.take(places, mode="clip"), np.nan)
+        return np.where(places < len(real), real.take(places, mode="clip"), np.nan)
 
 
 def _uncertainty(objective: ElboObjective, name: Namer) -> pd.DataFrame:

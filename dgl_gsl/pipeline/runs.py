@@ -131,12 +131,9 @@ def _carry_out(state: State, train: Train, save: Save | None) -> State:
 
 
 def _with_stored_result(state: State, save: Save | None) -> State:
-    result = None if save is None else save.finished(state)
-    return (
-        state
-        if result is None or save is None
-        else replace(state, folder=save.folder, result=result)
-    )
+    if save is None or (result := save.finished(state)) is None:
+        return state
+    return replace(state, folder=save.folder, result=result)
 
 
 def default_folder(state: State) -> Path:

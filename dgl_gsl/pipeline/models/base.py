@@ -103,6 +103,17 @@ class ModelSettings(BaseModel):
         settings = self.model_copy(update=chosen)
         yield Contender(settings, settings._for_task(problem), chosen)
 
+    def with_chosen(self, chosen: Mapping[str, Any]) -> ModelSettings:
+        """These settings, filled in by a run's `chosen`, which also holds other things."""
+        fields = type(self).model_fields
+        return self.model_copy(update={name: x for name, x in chosen.items() if name in fields})
+
+    def restore(self, problem: Problem, weights: Mapping[str, Tensor]) -> Objective:
+        """A run's trained model, on its own graph."""
+        objective = self.rebuild(problem, weights)
+        objective.model.load_state_dict(weights)
+        return objective
+
     def rebuild(self, problem: Problem, weights: Mapping[str, Tensor]) -> Objective:
         """A model that can load a run's `weights`. These settings include what that run chose."""
         return self._for_task(problem)
@@ -115,9 +126,7 @@ class ModelSettings(BaseModel):
         known: KnownPairs,
     ) -> Objective:
         """A run's trained model, on another graph."""
-        objective = self.rebuild(problem, weights)
-        objective.model.load_state_dict(weights)
-        return objective
+        return self.restore(problem, weights)
 
     def count_parameters(self, size: Size) -> int:
         """Roughly."""

@@ -2,7 +2,7 @@
 
 With RELEASE a checkout of that release, run this from the root of today's checkout:
 
-    PYTHONPATH=RELEASE:. python -P -m tests.released.record
+    OMP_NUM_THREADS=1 PYTHONPATH=RELEASE:. python -P -m tests.released.record
 
 Never record with later code to make a test pass: users' folders do not change either.
 """

@@ -4,7 +4,7 @@ import pytest
 import torch
 from hypothesis import settings
 
-from dgl_gsl.ops import compiled  # first, since on Python 3.12 DGL imports only after dgl_gsl
+from dgl_gsl._cpu import jit  # first, since on Python 3.12 DGL imports only after dgl_gsl
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -21,10 +21,10 @@ def shared_data():
 @pytest.fixture(params=["compiled", "plain"])
 def either_path(request, monkeypatch):
     """The CPU's loops, in blocks of a few rows; then the plain twins that a GPU runs."""
-    monkeypatch.setattr(compiled, "_BLOCK_ENTRIES", 1)
-    monkeypatch.setattr(compiled, "_FEWEST_BLOCK_ROWS", 5)
+    monkeypatch.setattr(jit, "_BLOCK_ENTRIES", 1)
+    monkeypatch.setattr(jit, "_FEWEST_BLOCK_ROWS", 5)
     if request.param == "plain":
-        monkeypatch.setattr(compiled, "COMPILED_DEVICES", ())
+        monkeypatch.setattr(jit, "COMPILED_DEVICES", ())
 
 
 @pytest.fixture(autouse=True)

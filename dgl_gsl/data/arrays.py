@@ -10,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from dgl_gsl._runtime.checks import check_finite, check_node_ids, first_index
 from dgl_gsl.data.memory import require_memory
 from dgl_gsl.errors import DataError
-from dgl_gsl.ops.checks import check_finite, check_node_ids, first_index
 from dgl_gsl.ops.pairs import Keys, graph_of, pair_set
 from dgl_gsl.ops.strengths import Strengths
 
@@ -95,7 +95,7 @@ def as_pairs(
     if len(weights) != len(source):
         raise DataError(f"{place}: there are {len(weights)} weights for {len(source)} edges.")
     refuse(~(np.isfinite(weights) & (weights >= 0)), weights, place, "is no weight. Use 0 or more.")
-    strengths = Strengths.of_edges(source, target, weights).tamed()
+    strengths = Strengths.of_edges(source, target, weights).log_scaled()
     return strengths.keys, strengths
 
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from filelock import FileLock
 from torch import Tensor
 
-from dgl_gsl._home import home
+from dgl_gsl._runtime.home import home
+from dgl_gsl._runtime.mapped import read_mapped, write_mapped
 from dgl_gsl.data.dataset import Dataset
 from dgl_gsl.data.npz import read_npz, write_npz
 from dgl_gsl.data.numeric_csv import require_count
 from dgl_gsl.errors import DataError
-from dgl_gsl.ops.mapped import read_mapped, write_mapped
 
 Spill = Callable[[Iterable[Tensor]], Tensor]
 

@@ -6,13 +6,13 @@ from typing import Any
 import dgl
 import torch
 
+from dgl_gsl._runtime.checks import check_graph, check_single_graph
 from dgl_gsl.data.dataset import Dataset
 from dgl_gsl.data.keys import find_keys
 from dgl_gsl.data.ogb import mean_over_edges
 from dgl_gsl.data.ogb_folders import SPLIT_NAMES
 from dgl_gsl.data.splits import PARTS, mask_of
 from dgl_gsl.errors import DataError
-from dgl_gsl.ops.checks import check_graph, check_single_graph
 
 
 def from_graph(graph: dgl.DGLGraph, name: str = "graph", **given: Any) -> Dataset:

@@ -12,13 +12,13 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
+from dgl_gsl._runtime.mapped import rows_per_chunk
 from dgl_gsl.data.arrays import as_csr
 from dgl_gsl.data.dataset import Dataset
 from dgl_gsl.data.keys import find_keys
 from dgl_gsl.data.memory import require_memory
 from dgl_gsl.data.splits import PARTS
 from dgl_gsl.errors import DataError, GslError
-from dgl_gsl.ops.mapped import rows_per_chunk
 
 _CSR_PARTS = ("data", "indices", "indptr", "shape")
 _CSR_PREFIXES = {

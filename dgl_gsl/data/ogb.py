@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dgl_gsl._runtime.mapped import is_large
 from dgl_gsl.data.arrays import Array, as_integers, as_node_ids, as_numbers, refuse
 from dgl_gsl.data.cache import Spill, cached
 from dgl_gsl.data.dataset import Dataset
@@ -19,7 +20,6 @@ from dgl_gsl.data.memory import require_memory_for_graph
 from dgl_gsl.data.npz import open_npz
 from dgl_gsl.data.numeric_csv import read_chunks, read_matrix, require_count
 from dgl_gsl.data.ogb_folders import find_files, read_masks, read_note, split_files
-from dgl_gsl.ops.mapped import is_large
 
 
 @dataclass(frozen=True)

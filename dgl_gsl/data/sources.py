@@ -8,7 +8,7 @@ from typing import Any
 
 import dgl
 
-from dgl_gsl._home import home
+from dgl_gsl._runtime.home import home
 from dgl_gsl.data.dataset import Dataset
 from dgl_gsl.data.digits import load_digits
 from dgl_gsl.data.graphs import from_dgl_dataset, from_graph

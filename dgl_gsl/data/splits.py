@@ -11,7 +11,7 @@ from torch import Tensor
 
 from dgl_gsl.data.arrays import Array, as_node_ids, as_numbers
 from dgl_gsl.errors import DataError, require_setting
-from dgl_gsl.ops.likelihood import is_labelled
+from dgl_gsl.tasks import is_labelled
 
 PARTS = ("train", "val", "test")
 

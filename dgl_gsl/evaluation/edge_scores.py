@@ -4,7 +4,7 @@ import numpy as np
 
 from dgl_gsl.ops.pairs import Keys, contains
 from dgl_gsl.ops.ranking import area_under_roc
-from dgl_gsl.structure import EdgeAudit
+from dgl_gsl.repair import EdgeAudit
 from dgl_gsl.transforms import EdgeChanges
 
 _TOP = 100

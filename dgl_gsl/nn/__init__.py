@@ -1,17 +1,18 @@
 """Torch modules for your own DGL training loop."""
 
+from dgl_gsl._runtime.workers import attention_across_workers
+from dgl_gsl.features.inputs import input_features
+from dgl_gsl.features.positions import node_positions
+from dgl_gsl.features.profiles import node_profiles
 from dgl_gsl.nn.baselines import GAT, GCN, MLP, GraphSAGE
+from dgl_gsl.nn.consistency import consistency_penalty
 from dgl_gsl.nn.difformer import DIFFormer
 from dgl_gsl.nn.difformer_conv import DIFFormerConv
 from dgl_gsl.nn.diffusion import diffusion_step, energy
 from dgl_gsl.nn.graph_predictor import GraphPredictor
 from dgl_gsl.nn.vgcn import VGCN, Elbo, stored_prior
-from dgl_gsl.ops.features import input_features
-from dgl_gsl.ops.likelihood import consistency_penalty
-from dgl_gsl.ops.positions import node_positions
-from dgl_gsl.ops.profiles import node_profiles
-from dgl_gsl.ops.workers import attention_across_workers
-from dgl_gsl.structure import EdgePrior, fit_prior
+from dgl_gsl.repair import fit_prior
+from dgl_gsl.structure import EdgePrior
 
 __all__ = [
     "GAT",

@@ -15,9 +15,9 @@ import torch.nn.functional as F
 from dgl.nn import GATConv, GraphConv, SAGEConv
 from torch import Tensor, nn
 
+from dgl_gsl._runtime.checks import check_model_input
 from dgl_gsl.errors import require_setting
 from dgl_gsl.nn.arguments import check_counts, dropout_rates, layer_widths
-from dgl_gsl.ops.checks import check_model_input
 from dgl_gsl.ops.dropout import dropout
 from dgl_gsl.ops.propagation import adjacency_of, with_self_loops
 

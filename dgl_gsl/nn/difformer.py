@@ -13,14 +13,14 @@ import dgl
 import torch
 from torch import Tensor, nn
 
+from dgl_gsl._cpu.layer_norm import layer_norm
+from dgl_gsl._runtime.checks import check_block_input, check_model_input, check_streaming
 from dgl_gsl.errors import DataError, SettingError, require_setting
 from dgl_gsl.nn.arguments import check_counts, dropout_rates
 from dgl_gsl.nn.difformer_conv import DIFFormerConv, checked_positions, graph_sizes
 from dgl_gsl.nn.profile_term import ProfileTerm
 from dgl_gsl.ops.attention import Positions
-from dgl_gsl.ops.checks import check_block_input, check_model_input, check_streaming
 from dgl_gsl.ops.dropout import dropout, dropout_linear, dropout_rows, encode_features
-from dgl_gsl.ops.layer_norm import layer_norm
 from dgl_gsl.ops.propagation import adjacency_of
 from dgl_gsl.ops.streaming import streamed_adjacency_of
 

@@ -10,7 +10,7 @@
 Ω is the kernel between queries and keys (`ops.kernels`), and D holds its row sums. Ã and Â are
 the graph with self-loops, and its normalised form (`ops.propagation`).
 
-Queries and keys are learned maps of Z, or else the nodes' given positions (`ops.positions`). With
+Queries and keys are learned maps of Z, or else the nodes' given positions. With
 positions, attention takes the values (V − their mean) / (slope · λ), where λ is the positions'
 largest variance. It then keeps the smoothest signal at full size, as Â does.
 """
@@ -22,19 +22,24 @@ import dgl
 import torch
 from torch import Tensor, nn
 
+from dgl_gsl._cpu.key_sums import key_sums
+from dgl_gsl._cpu.layer_norm import layer_norm
+from dgl_gsl._cpu.linear_attention import apply_linear_attention
+from dgl_gsl._cpu.row_mix import row_mix
+from dgl_gsl._runtime.checks import (
+    check_block_input,
+    check_model_input,
+    check_node_ids,
+    check_positions,
+)
+from dgl_gsl._runtime.precision import at_least_float32
+from dgl_gsl._runtime.workers import require_own_nodes_only
 from dgl_gsl.errors import SettingError, require_known, require_setting
 from dgl_gsl.nn.arguments import check_counts
 from dgl_gsl.ops.attention import Positions, attention_rows, attention_sums, divide_by_row_sums
 from dgl_gsl.ops.blocks import block_matrix
-from dgl_gsl.ops.checks import check_block_input, check_model_input, check_node_ids, check_positions
-from dgl_gsl.ops.compiled import at_least_float32
 from dgl_gsl.ops.kernels import Kernel, SimpleKernel, make_kernel
-from dgl_gsl.ops.key_sums import key_sums
-from dgl_gsl.ops.layer_norm import layer_norm
 from dgl_gsl.ops.propagation import Adjacency, adjacency_of
-from dgl_gsl.ops.read_out import read_out
-from dgl_gsl.ops.row_mix import row_mix
-from dgl_gsl.ops.workers import require_own_nodes_only
 
 # The global mean grows with each layer and drowns the graph term unless it starts small.
 _GATE_AT_START = 0.12
@@ -210,7 +215,7 @@ class DIFFormerConv(nn.Module):
             weighted, total = key_sums(z, key, slope).split([z.shape[1], 1], dim=2)
             mix = torch.cat([weighted @ maps, total], dim=2)
             own = z if around is None or len(around) == len(z) else z[: len(around)]
-            return read_out(own, query, mix, around, around_map, 1 - tau)
+            return apply_linear_attention(own, query, mix, around, around_map, 1 - tau)
 
     def _shares(self) -> tuple[Tensor, Tensor]:
         """The weights of attention and of the graph in M."""

@@ -9,11 +9,11 @@ Z is (N, F). `ops.kernels` gives Ω and δ, and their costs.
 import torch
 from torch import Tensor
 
+from dgl_gsl._runtime.checks import check_features
 from dgl_gsl.errors import DataError, require_setting
 from dgl_gsl.ops.attention import attention_sums, divide_by_row_sums
-from dgl_gsl.ops.checks import check_features
 from dgl_gsl.ops.kernels import make_kernel
-from dgl_gsl.ops.unit_rows import unit_rows
+from dgl_gsl.ops.normalize import l2_normalize
 
 
 def diffusion_step(
@@ -39,7 +39,7 @@ def energy(
     if anchor is not None and anchor.shape != z.shape:
         raise DataError(f"anchor has shape {list(anchor.shape)}, but z has {list(z.shape)}.")
     # Distances do not change under centring, and close rows then keep their digits.
-    unit = unit_rows(z)
+    unit = l2_normalize(z)
     centred = unit - unit.mean(dim=0)
     squares = centred.square().sum(dim=1, keepdim=True)
     ones = torch.ones_like(squares)

@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from dgl_gsl._runtime.checks import first_index
 from dgl_gsl.errors import DataError
 from dgl_gsl.nn.arguments import check_counts
-from dgl_gsl.ops.checks import first_index
 
 
 class CategoryEncoder(nn.Module):

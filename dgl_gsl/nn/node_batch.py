@@ -8,8 +8,8 @@ import dgl
 import torch
 from torch import Tensor
 
+from dgl_gsl._runtime.checks import check_node_ids
 from dgl_gsl.errors import DataError
-from dgl_gsl.ops.checks import check_node_ids
 from dgl_gsl.ops.propagation import Pairs
 
 # Node ids, a sampled subgraph, or a list of DGL's blocks.

@@ -1,10 +1,10 @@
-"""A linear term in the logits for a few numbers about each node (`ops.profiles`)."""
+"""A linear term in the logits for a few numbers about each node (`features.profiles`)."""
 
 import torch
 from torch import Tensor, nn
 
+from dgl_gsl._runtime.checks import check_finite
 from dgl_gsl.errors import DataError
-from dgl_gsl.ops.checks import check_finite
 
 _STEP = 2.0  # the term should settle before the rest of the model has learned the labels by heart
 

@@ -16,25 +16,18 @@ import dgl
 import torch
 from torch import Tensor, nn
 
-from dgl_gsl.errors import DataError, require_known, require_setting
-from dgl_gsl.nn.arguments import check_counts, dropout_rates, layer_widths
-from dgl_gsl.nn.networks import NETWORKS
-from dgl_gsl.nn.node_batch import GraphPart, NodeBatch, nodes_of
-from dgl_gsl.ops.checks import (
+from dgl_gsl._runtime.checks import (
     check_features,
     check_model_input,
     check_single_graph,
     check_streaming,
 )
-from dgl_gsl.ops.constant import once_per_array
-from dgl_gsl.ops.likelihood import (
-    class_probabilities,
-    consistency_penalty,
-    consistency_strength,
-    entropy,
-    labelled_nodes,
-    log_likelihood,
-)
+from dgl_gsl._runtime.memo import once_per_array
+from dgl_gsl.errors import DataError, require_known, require_setting
+from dgl_gsl.nn.arguments import check_counts, dropout_rates, layer_widths
+from dgl_gsl.nn.consistency import consistency_penalty, consistency_strength
+from dgl_gsl.nn.networks import NETWORKS
+from dgl_gsl.nn.node_batch import GraphPart, NodeBatch, nodes_of
 from dgl_gsl.ops.pairs import ends_of
 from dgl_gsl.ops.propagation import PairGraph, Pairs, steps_to_spread
 from dgl_gsl.ops.streaming import StreamedPairs
@@ -42,6 +35,7 @@ from dgl_gsl.ops.strengths import Strengths, WeightedPairs
 from dgl_gsl.ops.subgraphs import pairs_among
 from dgl_gsl.structure import EdgeDistribution, EdgePrior
 from dgl_gsl.structure.sampling import log_probability, sample_edges
+from dgl_gsl.tasks import class_probabilities, entropy, labelled_nodes, log_likelihood
 
 _MOST_PAGERANK_STEPS = 8
 _PAIRS_FOR_THE_KL = 1 << 15

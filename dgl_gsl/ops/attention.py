@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgl_gsl.ops.compiled import at_least_float32
+from dgl_gsl._cpu.formats import COO
+from dgl_gsl._runtime.precision import at_least_float32
 from dgl_gsl.ops.kernels import Kernel
-from dgl_gsl.ops.patterns import Pattern
+from dgl_gsl.ops.normalize import l2_normalize
 from dgl_gsl.ops.sparse import SparseMatrix, entry_dots
-from dgl_gsl.ops.unit_rows import unit_rows
 
 _MOST_PAIRS_A_NODE = 96
 _LEAST_VARIANCE = 1e-3
@@ -28,7 +28,7 @@ def attention_sums(
     # Sums over all nodes overflow or lose their terms in half precision.
     with torch.autocast(value.device.type, enabled=False):
         q, k, v = (at_least_float32(x) for x in (query, key, value))
-        inputs = (unit_rows(q), unit_rows(k), v, v.new_ones(*v.shape[:2], 1))
+        inputs = (l2_normalize(q), l2_normalize(k), v, v.new_ones(*v.shape[:2], 1))
         if graph_sizes is not None and len(graph_sizes) > 1:
             sizes = graph_sizes.tolist()
             if sum(size * size for size in sizes) <= _MOST_PAIRS_A_NODE * len(v):
@@ -50,7 +50,7 @@ class Positions(NamedTuple):
     @classmethod
     def of(cls, positions: Tensor) -> "Positions":
         with torch.autocast(positions.device.type, enabled=False):
-            unit = unit_rows(at_least_float32(positions))
+            unit = l2_normalize(at_least_float32(positions))
             centred = unit - unit.mean(dim=0)
             variance = torch.linalg.eigvalsh(centred.T @ centred / max(len(unit), 1))[-1]
         return cls(unit[:, None], variance.clamp(min=_LEAST_VARIANCE))
@@ -70,16 +70,16 @@ def attention_rows(
     kernel: Kernel, query: Tensor, key: Tensor, nodes: Tensor, graph_sizes: Tensor | None = None
 ) -> Tensor:
     """The rows of D⁻¹ Ω for `nodes`, of shape (len(nodes), H, N)."""
-    omega = kernel.weights(torch.einsum("ihf,jhf->ihj", unit_rows(query[nodes]), unit_rows(key)))
+    omega = kernel.weights(
+        torch.einsum("ihf,jhf->ihj", l2_normalize(query[nodes]), l2_normalize(key))
+    )
     if graph_sizes is not None:
         graph_of_node = torch.repeat_interleave(graph_sizes.to(omega.device))
         omega = omega * (graph_of_node[nodes, None, None] == graph_of_node)
     return divide_by_row_sums(omega, omega.sum(dim=-1, keepdim=True))
 
 
-def _sums_by_pair(
-    kernel: Kernel, inputs: tuple[Tensor, ...], pairs: Pattern
-) -> tuple[Tensor, Tensor]:
+def _sums_by_pair(kernel: Kernel, inputs: tuple[Tensor, ...], pairs: COO) -> tuple[Tensor, Tensor]:
     """In small graphs Ω itself is smaller than the sums that would stand for it."""
     q, k, v, ones = inputs
     omega = SparseMatrix(pairs, kernel.weights(entry_dots(pairs, k, q)))
@@ -87,13 +87,13 @@ def _sums_by_pair(
 
 
 @lru_cache(maxsize=1)  # for the next layer
-def _pairs_within(sizes: tuple[int, ...], device: torch.device) -> Pattern:
+def _pairs_within(sizes: tuple[int, ...], device: torch.device) -> COO:
     counts = np.array(sizes)
     lengths, firsts = counts.repeat(counts), (counts.cumsum() - counts).repeat(counts)
     rows = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
     columns = np.arange(len(rows)) - (lengths.cumsum() - lengths - firsts).repeat(lengths)
     shape = len(lengths), len(lengths)
-    return Pattern(torch.from_numpy(rows).to(device), torch.from_numpy(columns).to(device), shape)
+    return COO(torch.from_numpy(rows).to(device), torch.from_numpy(columns).to(device), shape)
 
 
 def _sums_by_graph(

@@ -13,9 +13,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dgl_gsl.ops.buffers import buffer_like
-from dgl_gsl.ops.compiled import row_blocks
-from dgl_gsl.ops.fused import Fused
+from dgl_gsl._cpu.buffers import buffer_like
+from dgl_gsl._cpu.fused import Fused
+from dgl_gsl._cpu.jit import row_blocks
 
 
 def plain_relax(logits: Tensor, noise: Tensor, temperature: float) -> Tensor:

@@ -10,7 +10,7 @@ import dgl
 import torch
 from torch import Tensor
 
-from dgl_gsl.ops.patterns import Pattern
+from dgl_gsl._cpu.formats import COO
 from dgl_gsl.ops.sparse import SparseMatrix
 
 
@@ -29,5 +29,5 @@ def block_matrix(block: dgl.DGLGraph, like: Tensor) -> SparseMatrix:
         share = (sampled + 1).reciprocal()
         values = [share[target], share]
     shape = count, block.num_src_nodes()
-    pattern = Pattern(torch.cat([target, own]), torch.cat([source, own]), shape)
+    pattern = COO(torch.cat([target, own]), torch.cat([source, own]), shape)
     return SparseMatrix(pattern, torch.cat(values)[:, None])

@@ -14,11 +14,11 @@ import torch.nn.functional as F
 from numba import prange
 from torch import Tensor
 
-from dgl_gsl.ops.buffers import buffer_like, output_buffer
-from dgl_gsl.ops.compiled import cpu_kernel, is_compilable, row_blocks
-from dgl_gsl.ops.constant import remembered
-from dgl_gsl.ops.fused import Fused
-from dgl_gsl.ops.nonzeros import as_sparse
+from dgl_gsl._cpu.buffers import buffer_like, output_buffer
+from dgl_gsl._cpu.fused import Fused
+from dgl_gsl._cpu.jit import cpu_kernel, is_compilable, row_blocks
+from dgl_gsl._cpu.nonzeros import as_sparse
+from dgl_gsl._runtime.memo import remembered
 from dgl_gsl.ops.sparse import SparseMatrix
 
 

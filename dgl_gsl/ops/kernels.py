@@ -15,8 +15,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from dgl_gsl._cpu.sigmoid_product import sigmoid_product
 from dgl_gsl.errors import require_known, require_setting
-from dgl_gsl.ops.sigmoid_product import sigmoid_product
 
 _PENALTY_ROWS = 128
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dgl_gsl.ops.normalize import l2_normalize
 from dgl_gsl.ops.pairs import Keys, pair_set
-from dgl_gsl.ops.unit_rows import unit_rows
 
 EXACT_UP_TO_ROWS = 20_000
 _BLOCK_ROWS = 256
@@ -20,7 +20,7 @@ def neighbour_pairs(x: Tensor, k: int) -> Keys:
     All-zero rows have no direction, so they join nothing. The search is exact up to
     `EXACT_UP_TO_ROWS` rows and approximate beyond; the same input gives the same pairs.
     """
-    unit = unit_rows(x.detach().cpu().float())
+    unit = l2_normalize(x.detach().cpu().float())
     nodes = unit.any(dim=1).nonzero().flatten().numpy()
     k = min(k, len(nodes) - 1)
     if k < 1:

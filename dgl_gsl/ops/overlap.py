@@ -12,7 +12,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from dgl_gsl.ops.compiled import cpu_kernel
+from dgl_gsl._cpu.jit import cpu_kernel
 from dgl_gsl.ops.pairs import Keys, decode
 
 HUB_DEGREE = 128

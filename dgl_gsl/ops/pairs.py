@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from dgl_gsl.ops.checks import check_graph
+from dgl_gsl._runtime.checks import check_graph
 
 Keys = NDArray[np.int64]
 

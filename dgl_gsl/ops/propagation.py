@@ -16,11 +16,11 @@ import dgl
 import torch
 from torch import Tensor
 
-from dgl_gsl.ops.compiled import at_least_float32
-from dgl_gsl.ops.constant import once_per_graph
-from dgl_gsl.ops.live_pairs import live_pairs, rows_then, with_loops
+from dgl_gsl._cpu.formats import COO
+from dgl_gsl._cpu.live_pairs import live_pairs, rows_then, with_loops
+from dgl_gsl._runtime.memo import once_per_graph
+from dgl_gsl._runtime.precision import at_least_float32
 from dgl_gsl.ops.pairs import Keys
-from dgl_gsl.ops.patterns import Pattern
 from dgl_gsl.ops.sparse import SparseMatrix, entry_dots
 
 _LOG_REACH = 14
@@ -93,9 +93,9 @@ def _unweighted(graph: dgl.DGLGraph, device: torch.device, dtype: torch.dtype) -
 
 
 @once_per_graph
-def _looped_pattern(graph: dgl.DGLGraph, device: torch.device) -> Pattern:
+def _looped_pattern(graph: dgl.DGLGraph, device: torch.device) -> COO:
     source, target = _looped_edges(graph)
-    return Pattern(target.to(device), source.to(device), (graph.num_nodes(), graph.num_nodes()))
+    return COO(target.to(device), source.to(device), (graph.num_nodes(), graph.num_nodes()))
 
 
 @once_per_graph
@@ -144,7 +144,7 @@ class PairGraph:
 
     @classmethod
     def of(cls, keys: Keys, num_nodes: int) -> "PairGraph":
-        pairs = Pattern.of_pairs(keys, num_nodes)
+        pairs = COO.of_pairs(keys, num_nodes)
         return cls(pairs.rows, pairs.columns, num_nodes)
 
     def adjacency(self, pair_weights: Tensor) -> Adjacency:
@@ -160,8 +160,8 @@ class PairGraph:
             pattern = self._mirrored(*ends)
         return Adjacency(SparseMatrix(pattern, with_loops(weights, live, self.num_nodes)))
 
-    def _mirrored(self, rows: Tensor, columns: Tensor) -> Pattern:
-        return Pattern(rows, columns, (self.num_nodes, self.num_nodes), mirrored=True)
+    def _mirrored(self, rows: Tensor, columns: Tensor) -> COO:
+        return COO(rows, columns, (self.num_nodes, self.num_nodes), mirrored=True)
 
 
 def steps_to_spread(num_nodes: int, num_pairs: float, most: int) -> int:

@@ -15,11 +15,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dgl_gsl.ops import sparse_loops
-from dgl_gsl.ops.buffers import buffer_like, output_buffer
-from dgl_gsl.ops.compiled import at_least_float32, has_compiled_loops
+from dgl_gsl._cpu import sparse_loops
+from dgl_gsl._cpu.buffers import buffer_like, output_buffer
+from dgl_gsl._cpu.formats import COO, CSR
+from dgl_gsl._cpu.jit import has_compiled_loops
+from dgl_gsl._runtime.precision import at_least_float32
 from dgl_gsl.ops.pairs import Keys
-from dgl_gsl.ops.patterns import Pattern, Rows
 
 _GATHERED_AT_ONCE = 1 << 25
 
@@ -27,7 +28,7 @@ _GATHERED_AT_ONCE = 1 << 25
 class SparseMatrix:
     """Keeps its values in the order of the rows and of the columns, so reuse is cheap."""
 
-    def __init__(self, pattern: Pattern, values: Tensor) -> None:
+    def __init__(self, pattern: COO, values: Tensor) -> None:
         self.pattern, self.values = pattern, at_least_float32(values)
 
     def times(self, x: Tensor, initial: Tensor | None = None) -> Tensor:
@@ -50,7 +51,7 @@ class SparseMatrix:
         return self.pattern.by_row.take(self.values.detach())
 
 
-def entry_dots(pattern: Pattern, x: Tensor, y: Tensor) -> Tensor:
+def entry_dots(pattern: COO, x: Tensor, y: Tensor) -> Tensor:
     """In a mirrored pattern, an entry has the sum of both its directions."""
     wide = at_least_float32(x)
     return _Dots.apply(pattern, wide, y.to(wide.dtype)).to(x.dtype)
@@ -58,7 +59,7 @@ def entry_dots(pattern: Pattern, x: Tensor, y: Tensor) -> Tensor:
 
 def pair_dots(x: Tensor, keys: Keys) -> Tensor:
     """x[u] · x[v] for each pair; x is (N, F)."""
-    return entry_dots(Pattern.of_pairs(keys, len(x), x.device), x[:, None], x[:, None])[:, 0]
+    return entry_dots(COO.of_pairs(keys, len(x), x.device), x[:, None], x[:, None])[:, 0]
 
 
 def plain_product(matrix: SparseMatrix, x: Tensor, initial: Tensor | None, samples: int) -> Tensor:
@@ -74,7 +75,7 @@ def plain_product(matrix: SparseMatrix, x: Tensor, initial: Tensor | None, sampl
     return out if initial is None else out + initial
 
 
-def plain_dots(pattern: Pattern, x: Tensor, y: Tensor) -> Tensor:
+def plain_dots(pattern: COO, x: Tensor, y: Tensor) -> Tensor:
     def dots(rows: Tensor, columns: Tensor) -> Tensor:
         return (x.index_select(0, columns) * y.index_select(0, rows)).sum(dim=-1)
 
@@ -96,7 +97,7 @@ def compiled_product(
     return out
 
 
-def sum_rows(rows: Rows, values: Tensor, x: Tensor, initial: Tensor | None, samples: int) -> Tensor:
+def sum_rows(rows: CSR, values: Tensor, x: Tensor, initial: Tensor | None, samples: int) -> Tensor:
     """The product on the CPU, for `values` in the order of the rows."""
     out = output_buffer((len(rows.starts) - 1, samples, x.shape[2]), x.dtype)
     initial, threads = x[:0] if initial is None else initial, torch.get_num_threads()
@@ -104,7 +105,7 @@ def sum_rows(rows: Rows, values: Tensor, x: Tensor, initial: Tensor | None, samp
     return out
 
 
-def compiled_dots(pattern: Pattern, x: Tensor, y: Tensor) -> Tensor:
+def compiled_dots(pattern: COO, x: Tensor, y: Tensor) -> Tensor:
     out = output_buffer((len(pattern), max(x.shape[1], y.shape[1])), x.dtype)
     sparse_loops.dot_entries(pattern.rows, pattern.columns, pattern.mirrored, x, y, out)
     return out
@@ -171,7 +172,7 @@ class _Product(torch.autograd.Function):
 
 class _Dots(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, pattern: Pattern, x: Tensor, y: Tensor) -> Tensor:
+    def forward(ctx: Any, pattern: COO, x: Tensor, y: Tensor) -> Tensor:
         ctx.pattern = pattern
         ctx.save_for_backward(x, y)
         return _passes(x)[1](pattern, x, y)

@@ -11,9 +11,9 @@ import dgl
 import torch
 from torch import Tensor
 
-from dgl_gsl.ops.buffers import buffer_like, output_buffer
-from dgl_gsl.ops.constant import once_per_graph
-from dgl_gsl.ops.patterns import Rows
+from dgl_gsl._cpu.buffers import buffer_like, output_buffer
+from dgl_gsl._cpu.formats import CSR
+from dgl_gsl._runtime.memo import once_per_graph
 from dgl_gsl.ops.propagation import Adjacency, lacks_self_loop
 from dgl_gsl.ops.sparse import sum_rows
 
@@ -21,7 +21,7 @@ from dgl_gsl.ops.sparse import sum_rows
 class StreamedAdjacency(Adjacency):
     """A has the entries of `rows`, with `weights` (E, S) or ones. `loops` (N,) is Ã's part of I."""
 
-    def __init__(self, rows: Rows, weights: Tensor | None, loops: Tensor, batch_size: int) -> None:
+    def __init__(self, rows: CSR, weights: Tensor | None, loops: Tensor, batch_size: int) -> None:
         self._rows, self._weights, self._batch_size = rows, weights, batch_size
         self._loops = loops[:, None, None]
 
@@ -71,7 +71,7 @@ class StreamedAdjacency(Adjacency):
                 out[batch].add_(plus[batch], alpha=share)
         return out.to(dtype)
 
-    def _values(self, part: Rows, right: Tensor | None) -> Tensor:
+    def _values(self, part: CSR, right: Tensor | None) -> Tensor:
         weights = None if self._weights is None else part.take(self._weights)
         if right is None:
             return self._loops.new_ones(len(part.columns), 1) if weights is None else weights
@@ -82,7 +82,7 @@ class StreamedAdjacency(Adjacency):
 class StreamedPairs:
     """Stands in for a `PairGraph`. `rows` lists each pair from both its ends."""
 
-    def __init__(self, rows: Rows, batch_size: int) -> None:
+    def __init__(self, rows: CSR, batch_size: int) -> None:
         self._rows, self._batch_size = rows, batch_size
 
     def adjacency(self, pair_weights: Tensor) -> Adjacency:
@@ -100,9 +100,9 @@ def streamed_adjacency_of(
 
 
 @once_per_graph
-def rows_of(graph: dgl.DGLGraph) -> Rows:
+def rows_of(graph: dgl.DGLGraph) -> CSR:
     """Each node's incoming edges, in DGL's own compressed form."""
     starts, columns, entries = (x.cpu() for x in graph.adj_tensors("csc"))
     # No ids is DGL's way to say that the edges are in order already.
     entries = entries if len(entries) else torch.arange(len(columns), dtype=columns.dtype)
-    return Rows(starts.long(), columns, entries)
+    return CSR(starts.long(), columns, entries)

@@ -33,14 +33,14 @@ class Strengths:
         totals = np.add.reduceat(ordered, firsts) if len(keys) else ordered
         return cls(keys[firsts], totals / np.diff(firsts, append=len(keys)) if mean else totals)
 
-    def tamed(self) -> "Strengths":
+    def log_scaled(self) -> "Strengths":
         """log₂(1 + w / median), without the zeros: no unit matters, and no pair dominates."""
         keys, values = self.keys[self.values > 0], self.values[self.values > 0]
         unit = float(np.median(values)) if len(keys) else 1.0
         return Strengths(keys, np.log2(1 + values / unit).astype(np.float32), unit)
 
     def in_unit(self, unit: float) -> "Strengths":
-        """Tamed weights as they would be with another graph's median."""
+        """Log-scaled weights as they would be with another graph's median."""
         if unit == self.unit:
             return self
         return Strengths(self.keys, np.log2(1 + (2**self.values - 1) * self.unit / unit), unit)

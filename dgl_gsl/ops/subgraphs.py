@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgl_gsl.ops.compiled import cpu_kernel
-from dgl_gsl.ops.patterns import Rows
+from dgl_gsl._cpu.formats import CSR
+from dgl_gsl._cpu.jit import cpu_kernel
 
 
-def pairs_among(rows: Rows, nodes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def pairs_among(rows: CSR, nodes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Each pair once: its higher and its lower end as places in `nodes`, and its entry in `rows`.
 
     `nodes` are distinct int64 ids on the CPU.

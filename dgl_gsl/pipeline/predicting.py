@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 import torch
 from safetensors.torch import load_file
 
-from dgl_gsl._files import replacing
+from dgl_gsl._runtime.files import replacing
 from dgl_gsl.data import Dataset
 from dgl_gsl.errors import RunFolderError
-from dgl_gsl.ops.scaling import Scaling
+from dgl_gsl.features.scaling import Scaling
 from dgl_gsl.pipeline.config import configure
 from dgl_gsl.pipeline.fingerprints import Fingerprints
 from dgl_gsl.pipeline.models.base import ModelSettings

@@ -6,12 +6,12 @@ import dgl
 import torch
 
 from dgl_gsl.data import Dataset, Split
-from dgl_gsl.ops.features import fit_scaling, input_features, tells_nodes_apart
-from dgl_gsl.ops.likelihood import class_shares
-from dgl_gsl.ops.scaling import Scaling
+from dgl_gsl.features.inputs import fit_scaling, input_features, tells_nodes_apart
+from dgl_gsl.features.labels import Fold, with_label_features
+from dgl_gsl.features.scaling import Scaling
+from dgl_gsl.tasks import class_shares
 from dgl_gsl.training import Batches, Checkpoints, Problem, Validation
 from dgl_gsl.training.batches import find_clusters
-from dgl_gsl.training.label_features import Fold, with_label_features
 
 
 def problem_of(

@@ -16,7 +16,7 @@ from dgl_gsl.pipeline.state import State
 from dgl_gsl.pipeline.steps.evaluate import Evaluate
 from dgl_gsl.pipeline.steps.train import Train
 from dgl_gsl.pipeline.table_readers import read_pairs, read_predictions
-from dgl_gsl.structure import EdgeAudit
+from dgl_gsl.repair import EdgeAudit
 from dgl_gsl.training import Epoch, Fit
 from dgl_gsl.training.devices import seeded
 

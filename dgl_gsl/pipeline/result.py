@@ -12,7 +12,7 @@ import dgl
 import psutil
 
 from dgl_gsl import __version__
-from dgl_gsl.ops.features import tells_nodes_apart
+from dgl_gsl.features.inputs import tells_nodes_apart
 from dgl_gsl.pipeline.fingerprints import Fingerprints
 from dgl_gsl.pipeline.run_folder import FORMAT_VERSION
 from dgl_gsl.pipeline.state import State

@@ -15,7 +15,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
-from dgl_gsl._files import flush_to_disk
+from dgl_gsl._runtime.files import flush_to_disk
 from dgl_gsl.errors import DivergenceError, GslError, RunFolderError
 
 FORMAT_VERSION = 1

@@ -6,8 +6,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from dgl_gsl._runtime import workers
 from dgl_gsl.errors import SettingError
-from dgl_gsl.ops import workers
 from dgl_gsl.pipeline.config import configure, configure_each
 from dgl_gsl.pipeline.restoring import restored
 from dgl_gsl.pipeline.result import result_record, short_hash, with_fingerprints

@@ -5,9 +5,9 @@ import math
 import psutil
 import torch
 
+from dgl_gsl._runtime import workers
 from dgl_gsl.data import Dataset
-from dgl_gsl.ops import workers
-from dgl_gsl.ops.features import STRUCTURAL_WIDTH
+from dgl_gsl.features.inputs import STRUCTURAL_WIDTH
 from dgl_gsl.pipeline.models.base import ModelSettings, Size
 
 _SHARE_FOR_A_STEP = 0.35  # the rest is for the data, the evaluation and other programs

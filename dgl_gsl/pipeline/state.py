@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from dgl_gsl.data import Dataset, Split
 from dgl_gsl.errors import SettingError, require_setting
-from dgl_gsl.ops.scaling import Scaling
+from dgl_gsl.features.scaling import Scaling
 from dgl_gsl.pipeline.fingerprints import Fingerprints
-from dgl_gsl.structure import EdgeAudit
+from dgl_gsl.repair import EdgeAudit
 from dgl_gsl.training import Fit, Objective
 from dgl_gsl.transforms import EdgeChanges
 

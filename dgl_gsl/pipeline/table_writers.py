@@ -20,7 +20,7 @@ from dgl_gsl.ops.pairs import chunks, decode
 from dgl_gsl.pipeline.run_folder import Writer
 from dgl_gsl.pipeline.spreadsheet_text import as_text
 from dgl_gsl.pipeline.state import State
-from dgl_gsl.structure.repair.audit import EdgeAudit, top_places
+from dgl_gsl.repair.audit import EdgeAudit, top_places
 from dgl_gsl.training import ElboObjective
 from dgl_gsl.transforms import EdgeChanges
 

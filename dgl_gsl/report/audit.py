@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from dgl_gsl.repair import EdgeAudit
 from dgl_gsl.report.tables import markdown_table
-from dgl_gsl.structure import EdgeAudit
 
 _ROWS = 5
 

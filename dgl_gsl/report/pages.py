@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from dgl_gsl._files import replacing
+from dgl_gsl._runtime.files import replacing
 from dgl_gsl.errors import RunFolderError
 
 PAGE = "report.html"

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dgl_gsl._cpu.formats import CSR
 from dgl_gsl.ops.pairs import (
     Keys,
     count_pairs,
@@ -11,7 +12,6 @@ from dgl_gsl.ops.pairs import (
     pair_set,
     sample_free_pairs,
 )
-from dgl_gsl.ops.patterns import Rows
 
 
 def uniform_pairs(num_nodes: int, taken: Keys, count: int, rng: np.random.Generator) -> Keys:
@@ -20,12 +20,12 @@ def uniform_pairs(num_nodes: int, taken: Keys, count: int, rng: np.random.Genera
     return sample_free_pairs(num_nodes, taken, count, rng)
 
 
-def neighbour_lists(keys: Keys, num_nodes: int) -> Rows:
+def neighbour_lists(keys: Keys, num_nodes: int) -> CSR:
     starts, neighbours, _ = graph_of(keys, num_nodes).adj_tensors("csr")
-    return Rows(starts, neighbours, None)
+    return CSR(starts, neighbours, None)
 
 
-def two_hop_pairs(graph: Rows, walks_per_node: int, rng: np.random.Generator) -> Keys:
+def two_hop_pairs(graph: CSR, walks_per_node: int, rng: np.random.Generator) -> Keys:
     """The ends of random two-step walks on a symmetric graph. A hub costs no more than a leaf."""
     starts, neighbours = graph.starts.numpy(), graph.columns.numpy()
     degrees = np.diff(starts)

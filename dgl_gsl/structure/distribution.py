@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from dgl_gsl.errors import require_known, require_setting
 from dgl_gsl.ops.bernoulli import discrete_kl
 from dgl_gsl.ops.neighbours import neighbour_pairs
+from dgl_gsl.ops.normalize import l2_normalize
 from dgl_gsl.ops.pairs import Keys, contains, distinct, graph_of
 from dgl_gsl.ops.sparse import pair_dots
-from dgl_gsl.ops.unit_rows import unit_rows
 from dgl_gsl.structure.candidates import (
     best_per_node,
     neighbour_lists,
@@ -72,7 +72,7 @@ class EdgeDistribution(nn.Module):
                 self.support, rank, start, prior.probabilities is not None
             )
         if candidates:
-            self._unit_features = unit_rows(feat.detach().cpu().float())
+            self._unit_features = l2_normalize(feat.detach().cpu().float())
             self._feature_neighbours = neighbour_pairs(self._unit_features, 2 * candidates)
             observed = self.support.keys[self.support.observed]
             self._observed_graph = neighbour_lists(observed, graph.num_nodes())

@@ -7,8 +7,8 @@ import torch
 from scipy.special import logit
 from torch import Tensor
 
+from dgl_gsl._runtime.checks import check_node_ids, first_index
 from dgl_gsl.errors import DataError, require_setting
-from dgl_gsl.ops.checks import check_node_ids, first_index
 from dgl_gsl.ops.pairs import Keys, contains, distinct, encode
 
 

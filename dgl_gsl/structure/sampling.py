@@ -11,8 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from dgl_gsl._cpu.buffers import empty_beside
 from dgl_gsl.ops.bernoulli import relax
-from dgl_gsl.ops.buffers import empty_beside
 
 
 def sample_edges(

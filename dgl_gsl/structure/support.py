@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dgl_gsl._cpu.formats import COO, CSR
+from dgl_gsl._runtime.memo import once_per_array
 from dgl_gsl.errors import DataError
-from dgl_gsl.ops.constant import once_per_array
 from dgl_gsl.ops.pairs import Keys, contains, count_pairs, pairs_of
-from dgl_gsl.ops.patterns import Pattern, Rows
 from dgl_gsl.ops.propagation import PairGraph
 from dgl_gsl.structure.prior import EdgePrior
 
@@ -23,7 +23,7 @@ _VACANT = -1
 
 # Models on one prior share their keys, and so these.
 _pair_graph = once_per_array(PairGraph.of)
-_rows = once_per_array(lambda keys, nodes: Pattern.of_pairs(keys, nodes, mirrored=True).by_row)
+_rows = once_per_array(lambda keys, nodes: COO.of_pairs(keys, nodes, mirrored=True).by_row)
 
 
 class Support(nn.Module):
@@ -62,7 +62,7 @@ class Support(nn.Module):
         return _pair_graph(self.keys, self.num_nodes)
 
     @property
-    def rows(self) -> Rows:
+    def rows(self) -> CSR:
         """Each node's pairs, which is all that batches need."""
         return _rows(self.keys, self.num_nodes)
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgl_gsl.ops import workers
+from dgl_gsl._runtime import workers
 from dgl_gsl.ops.pairs import chunks
 
 _CLUSTERS_PER_BATCH = 4

@@ -9,9 +9,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from dgl_gsl._files import replacing
+from dgl_gsl._runtime import workers
+from dgl_gsl._runtime.files import replacing
 from dgl_gsl.errors import RunFolderError
-from dgl_gsl.ops import workers
 
 Tensors = dict[str, Tensor]
 

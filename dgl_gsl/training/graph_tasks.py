@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from dgl_gsl.data.molecules import Molecules
-from dgl_gsl.ops.likelihood import log_likelihood
+from dgl_gsl.tasks import log_likelihood
 from dgl_gsl.training.batches import Batch
 from dgl_gsl.training.devices import seeded
 from dgl_gsl.training.objectives import matrices_of

@@ -10,17 +10,13 @@ import dgl
 import torch
 from torch import Tensor, nn
 
+from dgl_gsl._runtime.workers import attention_across_workers
 from dgl_gsl.nn import VGCN
-from dgl_gsl.ops.likelihood import (
-    class_probabilities,
-    consistency_penalty,
-    consistency_strength,
-    log_likelihood,
-)
+from dgl_gsl.nn.consistency import consistency_penalty, consistency_strength
 from dgl_gsl.ops.propagation import lacks_self_loop, with_self_loops
 from dgl_gsl.ops.streaming import rows_of
 from dgl_gsl.ops.subgraphs import pairs_among
-from dgl_gsl.ops.workers import attention_across_workers
+from dgl_gsl.tasks import class_probabilities, log_likelihood
 from dgl_gsl.training.batches import Batch
 from dgl_gsl.training.devices import seeded
 from dgl_gsl.training.problem import Problem, graph_on

@@ -8,12 +8,12 @@ from torch import Tensor
 
 from dgl_gsl.data.molecules import Molecules
 from dgl_gsl.errors import SettingError
-from dgl_gsl.ops.likelihood import class_shares
+from dgl_gsl.features.labels import Fold
+from dgl_gsl.features.scaling import Scaling
 from dgl_gsl.ops.propagation import with_self_loops
-from dgl_gsl.ops.scaling import Scaling
 from dgl_gsl.ops.strengths import Strengths
+from dgl_gsl.tasks import class_shares
 from dgl_gsl.training.checkpoints import Checkpoints
-from dgl_gsl.training.label_features import Fold
 from dgl_gsl.training.validation import Validation
 
 

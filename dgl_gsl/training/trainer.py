@@ -10,8 +10,8 @@ import dgl
 import torch
 from torch import Tensor
 
+from dgl_gsl._runtime import workers
 from dgl_gsl.errors import DivergenceError, TrainingError, require_known
-from dgl_gsl.ops import workers
 from dgl_gsl.training.batches import Batch, Batches
 from dgl_gsl.training.checkpoints import Checkpoints
 from dgl_gsl.training.objectives import Objective

@@ -9,8 +9,8 @@ import dgl
 import numpy as np
 from torch import Tensor
 
+from dgl_gsl._runtime.checks import check_single_graph
 from dgl_gsl.errors import SettingError, require_setting
-from dgl_gsl.ops.checks import check_single_graph
 from dgl_gsl.ops.pairs import Keys, contains, distinct, pairs_of
 from dgl_gsl.transforms.changes import EdgeChanges
 from dgl_gsl.transforms.relink import copy_edata, relink

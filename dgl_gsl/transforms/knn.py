@@ -4,8 +4,8 @@ from numbers import Integral
 
 import dgl
 
+from dgl_gsl._runtime.checks import check_features, check_single_graph
 from dgl_gsl.errors import DataError, require_setting
-from dgl_gsl.ops.checks import check_features, check_single_graph
 from dgl_gsl.ops.neighbours import neighbour_pairs
 from dgl_gsl.transforms.relink import relink
 

@@ -4,9 +4,9 @@ import dgl
 import numpy as np
 import torch
 
+from dgl_gsl._runtime.checks import check_single_graph
 from dgl_gsl.errors import DataError, require_setting
-from dgl_gsl.ops.checks import check_single_graph
-from dgl_gsl.structure import fit_prior
+from dgl_gsl.repair import fit_prior
 from dgl_gsl.transforms.relink import relink
 
 

@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from dgl_gsl.data import Dataset, load
 from dgl_gsl.pipeline import Corrupt, Evaluate, Load, Save, State, Train
-from dgl_gsl.structure import fit_prior
+from dgl_gsl.repair import fit_prior
 
 Work = Callable[[], object]
 

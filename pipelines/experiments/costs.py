@@ -11,10 +11,10 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 
 from dgl_gsl.errors import TrainingError
-from dgl_gsl.ops.features import input_features
+from dgl_gsl.features.inputs import input_features
 from dgl_gsl.pipeline import State, read_result
 from dgl_gsl.pipeline.result import peak_memory_mb
-from dgl_gsl.structure import fit_prior
+from dgl_gsl.repair import fit_prior
 from pipelines.experiments.runs import Folders, Run
 from pipelines.experiments.store import Row
 

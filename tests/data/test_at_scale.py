@@ -10,7 +10,7 @@ import torch
 
 from dgl_gsl.data import load
 from dgl_gsl.errors import DataError
-from dgl_gsl.ops.features import input_features
+from dgl_gsl.features.inputs import input_features
 from dgl_gsl.pipeline import run
 
 GENERATOR = runpy.run_path(str(Path(__file__).parents[2] / "pipelines/generate_ogb.py"))
@@ -23,11 +23,11 @@ def generate(name):
 
 
 def lower_the_limits(monkeypatch):
-    monkeypatch.setattr("dgl_gsl.ops.mapped.MAPPED_FROM_BYTES", 1000)
-    monkeypatch.setattr("dgl_gsl.ops.mapped._CHUNK_NUMBERS", 50_000)
+    monkeypatch.setattr("dgl_gsl._runtime.mapped.MAPPED_FROM_BYTES", 1000)
+    monkeypatch.setattr("dgl_gsl._runtime.mapped._CHUNK_NUMBERS", 50_000)
     monkeypatch.setattr("dgl_gsl.data.numeric_csv._CHUNK_ROWS", 999)
     monkeypatch.setattr("dgl_gsl.data.arrays._INT32_PAIRS", range(10**6))
-    monkeypatch.setattr("dgl_gsl.structure.repair.fitting.HUGE_GRAPH_PAIRS", 100)
+    monkeypatch.setattr("dgl_gsl.repair.fitting.HUGE_GRAPH_PAIRS", 100)
     monkeypatch.setattr("dgl_gsl.pipeline.table_writers._ALL_PAIRS_UP_TO", 100)
     monkeypatch.setattr("dgl_gsl.pipeline.table_writers._TOP_PAIRS", 50)
 

@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 
 from dgl_gsl.errors import DataError, SettingError
+from dgl_gsl.features.inputs import similarity_features
 from dgl_gsl.nn import DIFFormer, DIFFormerConv, consistency_penalty, node_positions, node_profiles
-from dgl_gsl.ops.features import similarity_features
 from tests import dense
 
 

@@ -26,7 +26,7 @@ def check_against_dense(kernel, slope, sizes, width=3):
 @pytest.mark.parametrize(("kernel", "slope"), KERNELS)
 @pytest.mark.parametrize("sizes", [[1], [1100], [600, 3, 520]], ids=str)
 def test_sums_match_the_dense_formula_across_tiles(kernel, slope, sizes, monkeypatch):
-    monkeypatch.setattr("dgl_gsl.ops.sigmoid_product._PLAIN_TILE", 512)
+    monkeypatch.setattr("dgl_gsl._cpu.sigmoid_product._PLAIN_TILE", 512)
     check_against_dense(kernel, slope, sizes)
 
 

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from dgl_gsl.ops import buffers
-from dgl_gsl.ops.buffers import output_buffer
+from dgl_gsl._cpu import buffers
+from dgl_gsl._cpu.buffers import output_buffer
 from dgl_gsl.ops.dropout import dropout_linear
 
 MILLION = 1 << 20

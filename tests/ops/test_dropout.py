@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from dgl_gsl.ops.constant import constant
+from dgl_gsl._runtime.memo import constant
 from dgl_gsl.ops.dropout import dropout, dropout_linear, encode_features
 from tests import dense
 

@@ -9,16 +9,16 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dgl_gsl._cpu.formats import COO
 from dgl_gsl.ops.overlap import adamic_adar
 from dgl_gsl.ops.pairs import count_pairs, decode, graph_of
-from dgl_gsl.ops.patterns import Pattern
 from dgl_gsl.ops.propagation import adjacency_of, with_self_loops
 from dgl_gsl.ops.sparse import SparseMatrix, entry_dots
 from tests import dense
 
 
 def awkward_pattern(mirrored):
-    return Pattern(dense.TARGET, dense.SOURCE, (dense.NODES, dense.NODES), mirrored)
+    return COO(dense.TARGET, dense.SOURCE, (dense.NODES, dense.NODES), mirrored)
 
 
 @pytest.mark.usefixtures("either_path")

@@ -1,6 +1,6 @@
 """Each worker takes one step on its first batch, and saves its gradients."""
 
-from dgl_gsl.ops import workers
+from dgl_gsl._runtime import workers
 from dgl_gsl.pipeline.config import configure
 from dgl_gsl.pipeline.problems import batches_of, problem_of
 from dgl_gsl.training.trainer import step

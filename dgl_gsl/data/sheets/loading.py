@@ -156,5 +156,7 @@ def _read_edges(
     sheet.refuse(weights < 0, weight, "is negative. Use 0 for no link.")
     is_empty = np.isnan(weights)
     usual = np.median(weights[weights > 0]) if is_empty.any() and (weights > 0).any() else 1.0
-    strengths = Strengths.of_edges(ends[0], ends[1], np.where(is_empty, usual, weights)).tamed()
+    strengths = Strengths.of_edges(
+        ends[0], ends[1], np.where(is_empty, usual, weights)
+    ).log_scaled()
     return strengths.keys, strengths, about

@@ -21,7 +21,7 @@ from dgl_gsl.errors import SettingError
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from dgl_gsl.structure import EdgeAudit
+    from dgl_gsl.repair import EdgeAudit
     from dgl_gsl.training import Objective, Problem
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
@@ -174,7 +174,7 @@ class ModelSettings(BaseModel):
 
     def automatic(self, problem: Problem) -> dict[str, Any]:
         """Values for the settings that were left to the data."""
-        from dgl_gsl.ops.features import is_bag_of_words
+        from dgl_gsl.features.inputs import is_bag_of_words
 
         scarcity = min(1, _FEW_LABELS / len(problem.train_nodes))
         least, most = self.dropout_range

@@ -47,7 +47,7 @@ class DifformerSettings(ModelSettings):
 
     def automatic(self, problem: Problem) -> dict[str, Any]:
         """With few labels, the unlabelled nodes teach. With many, the nodes' profiles can."""
-        from dgl_gsl.ops.features import is_bag_of_words
+        from dgl_gsl.features.inputs import is_bag_of_words
 
         nodes, labels = len(problem.features), len(problem.train_nodes)
         has_graph, is_mostly_unlabelled = self._graph(problem) is not None, 4 * labels < nodes

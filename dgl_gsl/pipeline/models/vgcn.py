@@ -21,7 +21,8 @@ from dgl_gsl.pipeline.models.base import (
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from dgl_gsl.structure import EdgePrior, FittedPrior
+    from dgl_gsl.repair import FittedPrior
+    from dgl_gsl.structure import EdgePrior
     from dgl_gsl.training import Objective, Problem
 
 _TRUSTED = 0.995
@@ -104,9 +105,9 @@ class VgcnSettings(ModelSettings):
         known: KnownPairs,
     ) -> Objective:
         """Known pairs keep their posterior. New ones are judged as the run judged its own."""
-        from dgl_gsl.structure import fit_prior
-        from dgl_gsl.structure.carrying import as_fitted, as_given, carried_prior
-        from dgl_gsl.structure.repair.rules import Rule
+        from dgl_gsl.repair import fit_prior
+        from dgl_gsl.repair.carrying import as_fitted, as_given, carried_prior
+        from dgl_gsl.repair.rules import Rule
 
         rule = chosen.get("graph")
         if isinstance(rule, dict):
@@ -179,7 +180,7 @@ class VgcnSettings(ModelSettings):
     def _fit_prior(self, problem: Problem, seed: int) -> FittedPrior:
         from dataclasses import replace
 
-        from dgl_gsl.structure import FittedPrior, fit_prior
+        from dgl_gsl.repair import FittedPrior, fit_prior
 
         validation, labels = problem.validation, problem.labels.cpu().clone()
         labels[validation.nodes] = validation.labels

@@ -9,7 +9,7 @@ from typing import Any
 
 from safetensors.torch import save_file
 
-from dgl_gsl.ops import workers
+from dgl_gsl._runtime import workers
 from dgl_gsl.pipeline import run_folder
 from dgl_gsl.pipeline.result import identity, result_record, with_fingerprints
 from dgl_gsl.pipeline.state import State

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from dgl_gsl.ops import workers
-from dgl_gsl.ops.constant import constant
+from dgl_gsl._runtime import workers
+from dgl_gsl._runtime.memo import constant
 from dgl_gsl.pipeline.config import ModelConfig, configure
 from dgl_gsl.pipeline.models.base import Contender, ModelSettings
 from dgl_gsl.pipeline.problems import batches_of, problem_of, two_nodes

@@ -1,0 +1,1 @@
+"""The accelerator: all numba code and hand-written gradients."""

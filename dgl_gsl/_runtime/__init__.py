@@ -1,0 +1,1 @@
+"""What every part needs and no model defines: checks, workers, memos and files."""

@@ -1,0 +1,42 @@
+"""Consistency regularisation."""
+
+from torch import Tensor
+
+from dgl_gsl._runtime.precision import at_least_float32
+from dgl_gsl.errors import DataError
+
+_WARM_UP_STEPS = 50
+_LEAST_SHARE = 1e-6
+
+
+def consistency_penalty(
+    logits: Tensor, teacher: Tensor | None = None, shares: Tensor | None = None
+) -> Tensor:
+    """Mean cross-entropy of logits (N, C) or (N, S, C) against a prediction, cubed and rescaled.
+
+    That prediction is the softmax of the `teacher`'s logits (N, C), or else the mean over S. Given
+    the `shares` (C,) that the classes should have, it is first multiplied by √(those / its own).
+    Without that or a good graph, a few classes swallow the others.
+    """
+    for name, x, shape in (
+        ("teacher", teacher, (len(logits), logits.shape[-1])),
+        ("shares", shares, logits.shape[-1:]),
+    ):
+        if x is not None and x.shape != shape:
+            raise DataError(f"{name} has shape {list(x.shape)}, but must have {list(shape)}.")
+    logits = at_least_float32(logits if logits.ndim == 3 else logits[:, None])
+    log_probabilities = logits.log_softmax(dim=-1)
+    if teacher is None:
+        target = log_probabilities.detach().exp().mean(dim=1, keepdim=True)
+    else:
+        target = teacher.detach().to(logits).softmax(dim=-1)[:, None]
+    if shares is not None:
+        target = target * (shares.clamp(min=_LEAST_SHARE) / (target.mean(0) + _LEAST_SHARE)).sqrt()
+    sharpened = target**3
+    target = sharpened / sharpened.sum(dim=-1, keepdim=True)
+    return -(target * log_probabilities).sum() / log_probabilities.shape[:2].numel()
+
+
+def consistency_strength(weight: float, steps: int, labelled_share: float) -> float:
+    """Early predictions are not worth agreeing with, and labelled nodes need no such help."""
+    return weight * min(steps / _WARM_UP_STEPS, 1) * (1 - labelled_share)

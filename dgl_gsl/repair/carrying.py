@@ -1,0 +1,53 @@
+"""Carries a trained posterior over to a graph with new nodes and edges."""
+
+from typing import Any, NamedTuple
+
+import dgl
+import numpy as np
+import torch
+
+from dgl_gsl.ops.pairs import Keys, contains, decode, encode, ends_of, pairs_of
+from dgl_gsl.repair.fitted_prior import FittedPrior
+from dgl_gsl.repair.rules import Rule
+from dgl_gsl.structure.prior import EdgePrior
+
+_MARGIN = 1e-7
+
+
+class Judged(NamedTuple):
+    """Sorted pairs of the new graph, and what they would weigh if nothing were known of them."""
+
+    keys: Keys
+    observed: np.ndarray
+    probabilities: np.ndarray
+
+
+def as_given(graph: dgl.DGLGraph, probability: float) -> Judged:
+    keys = pairs_of(graph)
+    return Judged(keys, np.ones(len(keys), bool), np.full(len(keys), probability))
+
+
+def as_fitted(fitted: FittedPrior, rule: Rule, trusted: float) -> Judged:
+    """`fitted` is to the new graph, and `rule` says whether the run cut edges and added any."""
+    observed, probabilities = fitted.audit.observed.numpy(), np.asarray(fitted.probabilities)
+    if rule.cut is None:
+        probabilities = np.where(observed, trusted, probabilities)
+    kept = observed | (rule.level is not None)
+    return Judged(fitted.audit.keys[kept], observed[kept], probabilities[kept])
+
+
+def carried_prior(fresh: Judged, old: Any, is_known: np.ndarray) -> EdgePrior:
+    """`old` has the columns of edges.csv. A pair that is observed as before keeps its posterior."""
+    keys = encode(old["source"], old["target"])
+    stands = contains(fresh.keys[fresh.observed], keys) == (old["observed"] == 1).to_numpy()
+    keys, low, high = keys[stands], *decode(fresh.keys)
+    is_new = ~contains(np.sort(keys), fresh.keys) & (
+        fresh.observed | ~(is_known[low] & is_known[high])
+    )
+    probabilities = np.append(
+        old["probability"].to_numpy(float)[stands], fresh.probabilities[is_new]
+    )
+    return EdgePrior(
+        pairs=torch.from_numpy(ends_of(np.append(keys, fresh.keys[is_new]))),
+        probabilities=torch.from_numpy(probabilities.clip(_MARGIN, 1 - _MARGIN)),
+    )

@@ -1,0 +1,196 @@
+"""What the descriptions say about each pair, learned by setting edges against random pairs.
+
+The observed edges are a mixture of fakes and real links. Against uniform pairs, their density is
+
+    π exp(v · suspicion) + (1 − π) exp(w · likeness + b).
+
+So fakes look like random pairs, except that they may gather at some nodes, as spam does. The
+evidence for a pair is the log ratio of the real term to the fake one, without π.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy.optimize import brentq
+from torch import Tensor
+
+from dgl_gsl.features.scaling import standardise
+from dgl_gsl.ops.pairs import Keys, decode
+from dgl_gsl.repair.descriptions import COLUMNS, LIKENESS, LIKENESS_AND_DEGREES, SUSPICION
+from dgl_gsl.repair.rules import Rule
+
+Score = Callable[[Tensor], Tensor]
+
+_COSINE = COLUMNS.index("feature cosine")
+_MOST_ROWS = 50_000
+_UNLIKE_QUANTILE = 0.25
+_WELL_CONNECTED_QUANTILE = 0.8
+_LEAST_SHARE = 1e-3
+_LEAST_CLEAR_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`observed` holds log ratios, with 0 for no evidence. `candidates` only ranks them."""
+
+    observed: Tensor
+    candidates: Tensor
+    fake_share: float
+    tells_links_apart: bool
+
+    def real_probability(self) -> Tensor:
+        """For the observed pairs, in float64."""
+        return (self.observed.double() + self.shift()).sigmoid()
+
+    def fakes_a_node(self, rule: Rule, num_nodes: float) -> float:
+        """The expected weight of fake edges that `rule` leaves at a node."""
+        kept = rule.logits(self.observed, self.observed[:0]).sigmoid()
+        return 2 * float(kept.double() @ (1 - self.real_probability())) / num_nodes
+
+    def shift(self) -> float:
+        """The prior log odds at which the mean belief in a fake equals `fake_share`."""
+        if len(self.observed) == 0:
+            return 0.0
+        evidence = self.observed.double()
+        real_share = 1 - min(max(self.fake_share, _LEAST_SHARE), 1 - _LEAST_SHARE)
+        reach = float(evidence.abs().max()) + 10
+        return brentq(lambda c: float((evidence + c).sigmoid().mean()) - real_share, -reach, reach)
+
+
+def weigh_evidence(observed: Tensor, random: Tensor, candidates: Tensor, is_last: bool) -> Evidence:
+    """The tensors hold standardised descriptions.
+
+    Degrees count only in the last round, and never toward the share. Fed back, they would let a
+    hub of fakes vouch for itself.
+    """
+    likeness = fit_likeness(_thinned(observed), random, LIKENESS)
+    of_observed, of_random = likeness(observed), likeness(random)
+    bound, share, is_clear = estimate_fakes(of_observed, of_random)
+    fakes, unlike_random = observed[of_observed <= bound], random[of_random <= bound]
+    gathering = _fit_gathering(_thinned(fakes), unlike_random)
+    refined = (
+        fit_likeness(_thinned(observed), random, LIKENESS_AND_DEGREES) if is_last else likeness
+    )
+    # A candidate that the graph already implies adds little; one between like features adds more.
+    scores = _standard(likeness(candidates)) + 2 * _standard(candidates[:, _COSINE])
+    return Evidence(refined(observed) - gathering(observed), _standard(scores), share, is_clear)
+
+
+def estimate_fakes(of_observed: Tensor, of_random: Tensor) -> tuple[Tensor, float, bool]:
+    """The likeness below which a pair is surely fake, the share of fakes, and whether any links
+    stand clearly apart from random pairs.
+
+    Real links hardly ever look as unlike as the lowest random pairs, and fakes do as often.
+    """
+    bound = of_random.quantile(_UNLIKE_QUANTILE)
+    below = [int((scores <= bound).sum()) / len(scores) for scores in (of_observed, of_random)]
+    is_clear = (of_observed > of_random.quantile(0.99)).float().mean() > _LEAST_CLEAR_SHARE
+    return bound, min(below[0] / below[1], 1.0), bool(is_clear)
+
+
+def presume_evidence(num_observed: int, keys: Keys, candidates: Tensor) -> Evidence:
+    """With too few edges to learn from: keep those, and score candidates by a fixed rule."""
+    cosine = candidates[:, _COSINE]
+    agreement = candidates[:, COLUMNS.index("agreement of class beliefs")]
+    # A node that resembles everything should not become a hub.
+    ends = torch.from_numpy(np.stack(decode(keys)))
+    usual = ends.flatten().bincount(cosine.repeat(2)) / ends.flatten().bincount().clamp(min=1)
+    scores = cosine - usual[ends].mean(dim=0) + 0.3 * agreement
+    return Evidence(cosine.new_full((num_observed,), 9.0), _standard(scores.float()), 0.0, False)
+
+
+def fit_likeness(observed: Tensor, random: Tensor, columns: slice) -> Score:
+    """w · likeness + b, by a balanced logistic fit of the mixture against random pairs."""
+
+    def real_term(rows: Tensor, theta: Tensor) -> Tensor:
+        return rows[:, columns] @ theta[:-2] + theta[-2]
+
+    def log_ratio(rows: Tensor, theta: Tensor) -> Tensor:
+        share_logit = theta[-1] - 2
+        real = F.logsigmoid(-share_logit) + real_term(rows, theta)
+        return torch.logaddexp(F.logsigmoid(share_logit), real)
+
+    def loss(theta: Tensor) -> Tensor:
+        misses = F.softplus(-log_ratio(observed, theta)), F.softplus(log_ratio(random, theta))
+        return misses[0].mean() + misses[1].mean() + 1e-3 * theta[:-2].square().sum()
+
+    theta = _minimise(loss, observed[:, columns].shape[1] + 2)
+    return lambda rows: real_term(rows, theta)
+
+
+def _fit_gathering(fakes: Tensor, random: Tensor) -> Score:
+    """The log density ratio of near-certain fakes to random pairs, linear in the suspicion."""
+
+    def log_ratio(rows: Tensor, v: Tensor) -> Tensor:
+        normaliser = (random[:, SUSPICION] @ v).logsumexp(dim=0) - math.log(len(random))
+        return rows[:, SUSPICION] @ v - normaliser
+
+    def loss(v: Tensor) -> Tensor:
+        return (10 * v.square().sum() - log_ratio(fakes, v).sum()) / max(len(fakes), 1)
+
+    v = _minimise(loss, random[:, SUSPICION].shape[1])
+    return lambda rows: log_ratio(rows, v)
+
+
+def link_probability(
+    observed: Tensor,
+    degrees: Tensor,
+    num_observed: int,
+    candidates: Tensor,
+    others: Tensor,
+    num_others: int,
+) -> Tensor:
+    """For each candidate, the share of pairs described like it that are linked, in float64.
+
+    This fit weighs pairs at their true rarity, so it attends to the best candidates. `others` is a
+    uniform sample of the `num_others` pairs that are neither observed nor candidates.
+    `observed`, with the summed `degrees` of its ends, is a sample of the `num_observed` links.
+    """
+    # Only the best-connected links teach. Leaving out a leaf's edge strands the leaf, which would
+    # teach that stranded nodes are linked; and it is busy nodes that lose links unnoticed.
+    observed = observed[degrees >= _thinned(degrees).quantile(_WELL_CONNECTED_QUANTILE)]
+    count = len(observed) * num_observed / len(degrees)
+    groups = [
+        (-1, observed, count),
+        (1, candidates, len(candidates)),
+        (1, others, num_others),
+    ]
+    groups = [(sign, _thinned(rows), n) for sign, rows, n in groups if len(rows)]
+    base = math.log(count / max(len(candidates) + num_others, 1))
+
+    def logits(rows: Tensor, theta: Tensor) -> Tensor:
+        return rows @ theta[:-1] + theta[-1] + base
+
+    def loss(theta: Tensor) -> Tensor:
+        total = sum(n * F.softplus(sign * logits(rows, theta)).mean() for sign, rows, n in groups)
+        return total / count + 1e-3 * theta[:-1].square().sum()
+
+    return logits(candidates, _minimise(loss, observed.shape[1] + 1)).double().sigmoid()
+
+
+def _standard(scores: Tensor) -> Tensor:
+    return standardise(scores[:, None])[:, 0] if len(scores) else scores
+
+
+def _thinned(rows: Tensor) -> Tensor:
+    return rows[:: 1 + len(rows) // _MOST_ROWS].contiguous()
+
+
+@torch.inference_mode(False)
+@torch.enable_grad()
+def _minimise(loss: Callable[[Tensor], Tensor], size: int) -> Tensor:
+    theta = torch.zeros(size, dtype=torch.float32, requires_grad=True)
+    optimizer = torch.optim.LBFGS([theta], max_iter=60, line_search_fn="strong_wolfe")
+
+    def closure() -> Tensor:
+        optimizer.zero_grad()
+        value = loss(theta)
+        value.backward()
+        return value.detach()
+
+    optimizer.step(closure)
+    return theta.detach()

@@ -1,0 +1,62 @@
+"""Fits a prior for each pair: empirical Bayes by negative sampling.
+
+This file checks the input and picks the fit: `rounds`, or `sampled` for a huge graph. Both work in
+float32. But for the neighbour search and sorting, time and memory are linear in nodes plus edges.
+"""
+
+import dgl
+import numpy as np
+import torch
+from torch import Tensor
+
+from dgl_gsl._runtime.checks import check_features, check_finite, check_single_graph
+from dgl_gsl.errors import DataError, require_setting
+from dgl_gsl.features.inputs import structural_features, tells_nodes_apart
+from dgl_gsl.ops.pairs import pairs_of
+from dgl_gsl.repair.fitted_prior import FittedPrior
+from dgl_gsl.repair.proxy import KnownLabels
+from dgl_gsl.repair.rounds import FitInRounds
+from dgl_gsl.repair.sampled import HUGE_GRAPH_PAIRS, fit_on_a_sample
+
+
+@torch.inference_mode(False)
+@torch.no_grad()
+@torch.autocast("cpu", enabled=False)
+def fit_prior(
+    graph: dgl.DGLGraph | None,
+    feat: Tensor | None,
+    labels: Tensor | None = None,
+    train_mask: Tensor | None = None,
+    val_mask: Tensor | None = None,
+    *,
+    seed: int = 0,
+) -> FittedPrior:
+    """A prior for `VGCN`, with its `audit` of suspect and missing edges.
+
+    Either `graph` or `feat` may be None. Only labels under the two masks are read. With no labels,
+    nothing is chosen: the cut falls where `real_probability` is ½, and candidates weigh little.
+    """
+    require_setting(seed >= 0, "seed", seed, "0 or more")
+    if graph is None and feat is None:
+        raise DataError("fit_prior needs a graph, features or both.")
+    if graph is not None:
+        check_single_graph(graph)
+    observed = np.empty(0, np.int64) if graph is None else pairs_of(graph)
+    if feat is not None:
+        check_features(feat, None if graph is None else graph.num_nodes())
+    num_nodes = len(feat) if graph is None else graph.num_nodes()  # type: ignore[arg-type]
+    if num_nodes == 0:
+        raise DataError("The graph has no nodes.")
+    if feat is not None:
+        feat = feat.detach().cpu().float()
+        check_finite(feat, "feat, as float32")
+        feat = feat if tells_nodes_apart(feat) else None
+    if (labels is None) != (train_mask is None):
+        raise DataError("Give labels and train_mask together, so that no test label is read.")
+    known = None
+    if labels is not None and train_mask is not None:
+        known = KnownLabels.pick(labels, train_mask, val_mask, num_nodes)
+    if len(observed) > HUGE_GRAPH_PAIRS and graph is not None:
+        given = structural_features(graph) if feat is None else feat
+        return fit_on_a_sample(observed, given, feat is None, known, seed)
+    return FitInRounds(observed, num_nodes, feat, known, seed).run()

@@ -1,0 +1,83 @@
+"""A cheap classifier that stands in for the network: ridge regression on smoothed embeddings.
+
+It serves twice. Its validation error ranks candidate priors, and its class beliefs describe pairs.
+"""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from dgl_gsl.errors import DataError
+from dgl_gsl.tasks import labelled_nodes
+
+_RIDGE = 3.0
+_SHARPNESSES = 2 ** torch.arange(0, 6, 0.25, dtype=torch.float32)
+_MOST_VALIDATION_NODES = 5_000
+
+
+@dataclass(frozen=True)
+class KnownLabels:
+    """The only labels that the fit sees, as rows of 0 and 1."""
+
+    train_nodes: Tensor
+    train_targets: Tensor
+    val_nodes: Tensor
+    val_targets: Tensor
+    multilabel: bool
+
+    @classmethod
+    def pick(
+        cls, labels: Tensor, train_mask: Tensor, val_mask: Tensor | None, num_nodes: int
+    ) -> "KnownLabels":
+        """With no `val_mask`, a third of the training nodes serve as one."""
+        labels = torch.as_tensor(labels).cpu()
+        multilabel = labels.ndim == 2 and labels.shape[1] > 1
+        shape = num_nodes, labels.shape[1] if multilabel else None, multilabel
+        train, known = labelled_nodes(labels, train_mask, *shape)
+        if val_mask is None or (
+            not torch.as_tensor(val_mask).any() and len(val_mask) in (0, num_nodes)
+        ):
+            order = torch.randperm(len(train), generator=torch.Generator().manual_seed(0))
+            nodes, known, count = train[order], known[order], len(train) - len(train) // 3
+        else:
+            val, held_out = labelled_nodes(labels, val_mask, *shape, "val_mask")
+            if torch.isin(val, train).any():
+                raise DataError("train_mask and val_mask overlap. Put each node in one at most.")
+            nodes, known, count = torch.cat([train, val]), torch.cat([known, held_out]), len(train)
+        rows = known.nan_to_num() if multilabel else F.one_hot(known.unique(return_inverse=True)[1])
+        val_part = slice(count, None, 1 + (len(nodes) - count) // _MOST_VALIDATION_NODES)
+        rows = rows.float()
+        return cls(nodes[:count], rows[:count], nodes[val_part], rows[val_part], multilabel)
+
+
+class Proxy:
+    """Fitted to the training rows of `smoothed`. `error` is its Brier score on validation."""
+
+    def __init__(self, smoothed: Tensor, labels: KnownLabels) -> None:
+        self._labels = labels
+        x, y = smoothed[labels.train_nodes], labels.train_targets
+        centred = x - x.mean(dim=0)
+        gram = centred.T @ centred + _RIDGE * torch.eye(x.shape[1], dtype=x.dtype)
+        self._weight = torch.linalg.solve(gram, centred.T @ y)
+        self._bias = y.mean(dim=0) - x.mean(dim=0) @ self._weight
+        held_out = smoothed[labels.val_nodes]
+        errors = [
+            float((self._probabilities(held_out, sharpness) - labels.val_targets).square().sum())
+            for sharpness in _SHARPNESSES
+        ]
+        self.error = min(errors)
+        self._sharpness = _SHARPNESSES[errors.index(self.error)]
+
+    def beliefs(self, smoothed: Tensor) -> Tensor:
+        """A distribution over the classes for each node. Training nodes keep their labels."""
+        beliefs = self._probabilities(smoothed, self._sharpness)
+        beliefs[self._labels.train_nodes] = self._labels.train_targets
+        return F.normalize(beliefs, p=1)
+
+    def _probabilities(self, smoothed: Tensor, sharpness: Tensor) -> Tensor:
+        scores = torch.addmm(self._bias, smoothed, self._weight)
+        if self._labels.multilabel:
+            return (sharpness * (scores - 0.5)).sigmoid()
+        return (sharpness * scores).softmax(dim=1)

@@ -1,1 +1,0 @@
-"""Fits the prior to the data, and audits the edges on the way. `fitting` is the entry."""

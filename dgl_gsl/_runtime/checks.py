@@ -1,5 +1,6 @@
 """Checks on graphs and tensors, for input that DGL or a kernel would misread in silence."""
 
+import copy
 from collections.abc import Sequence
 
 import dgl
@@ -52,11 +53,16 @@ def _check_structure(graph: dgl.DGLGraph) -> None:
         check_node_ids(ids, graph.num_nodes(), f"The graph's edge {end}")
 
 
+def graph_sizes(graph: dgl.DGLGraph, ntype: str | None = None) -> Tensor:
+    """`batch_num_nodes`, asked of a copy: DGL caches its answer, and then `remove_nodes` fails."""
+    return copy.copy(graph).batch_num_nodes(ntype)
+
+
 def check_single_graph(graph: dgl.DGLGraph, name: str = "graph") -> None:
     check_graph(graph)
-    if graph.batch_size > 1:
+    if (count := len(graph_sizes(graph))) > 1:
         raise DataError(
-            f"{name} is a batch of {graph.batch_size} graphs, and new edges would link them. "
+            f"{name} is a batch of {count} graphs, and new edges would link them. "
             "Give one graph at a time, before dgl.batch."
         )
 
@@ -148,8 +154,8 @@ def check_model_input(
 
 
 def check_positions(positions: Tensor, graph: object, feat: Tensor) -> None:
-    is_whole = isinstance(graph, dgl.DGLGraph) and not graph.is_block and graph.batch_size == 1
-    if graph is not None and not is_whole:
+    is_whole = isinstance(graph, dgl.DGLGraph) and not graph.is_block
+    if graph is not None and not (is_whole and len(graph_sizes(graph)) == 1):
         raise DataError("positions are for one graph or subgraph, not for blocks or a batch.")
     is_matrix = isinstance(positions, Tensor) and positions.ndim == 2 and positions.shape[1] > 0
     if not is_matrix or not positions.is_floating_point() or len(positions) != len(feat):

@@ -15,9 +15,9 @@ from dgl_gsl.data.molecules import Molecules
 from dgl_gsl.data.splits import PARTS, Split, as_splits, draw_split
 from dgl_gsl.errors import DataError, SettingError, describe_unknown
 from dgl_gsl.ops.strengths import Strengths
+from dgl_gsl.tasks import Categorical, Task, task_of
 
-# Those of `evaluation.METRICS` that arrays may declare: only OGB's molecules bring a regression.
-DECLARABLE_METRICS = ("accuracy", "rocauc", "f1", "ap")
+DECLARABLE_METRICS = Categorical.metrics  # only OGB's molecules bring a regression
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,12 +100,12 @@ class Dataset:
         return len(self.class_names)
 
     @property
-    def multilabel(self) -> bool:
-        return self.labels.ndim == 2
+    def task(self) -> Task:
+        return task_of(self.labels, self.metric)
 
     @property
-    def regression(self) -> bool:
-        return self.metric == "rmse"
+    def multilabel(self) -> bool:
+        return not self.task.is_exclusive
 
     def fingerprint(self) -> str:
         """A hash of the graph, features, labels and splits. Names play no part."""

@@ -9,9 +9,9 @@ from torch import Tensor
 from dgl_gsl.data.arrays import Array, as_integers, as_numbers, as_numpy, refuse
 from dgl_gsl.data.splits import Split
 from dgl_gsl.errors import DataError
+from dgl_gsl.tasks import task_of
 
 _UNKNOWN_TEXTS = ("", "-1", "nan")
-_RARE = 0.3
 
 
 def as_labels(labels: Array, names: Array | None, place: str) -> tuple[Tensor, tuple[str, ...]]:
@@ -44,16 +44,10 @@ def as_labels(labels: Array, names: Array | None, place: str) -> tuple[Tensor, t
 
 
 def suited_metric(labels: Tensor, splits: Sequence[Split], most_classes: float = 4) -> str:
-    """Accuracy would reward a model that never predicts a rare class.
-
-    Benchmarks with many classes often have a rare one, and are still scored by accuracy.
-    """
-    if labels.ndim == 2:
-        return "rocauc"
-    counts = labels[splits[0].train if splits else labels >= 0].bincount()
-    counts = counts[counts > 0]
-    has_rare_class = counts.min() < _RARE * counts.float().mean()
-    return "f1" if has_rare_class and len(counts) <= most_classes else "accuracy"
+    """Judged on the training labels, if there is a split."""
+    task = task_of(labels)
+    known = splits[0].train if splits else task.is_labelled(labels)
+    return task.default_metric(labels[known], most_classes)
 
 
 def _encode_classes(labels: np.ndarray, place: str) -> tuple[np.ndarray, np.ndarray]:

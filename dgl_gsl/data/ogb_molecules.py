@@ -13,6 +13,7 @@ from dgl_gsl.data.molecules import Molecules
 from dgl_gsl.data.numeric_csv import read_matrix
 from dgl_gsl.data.ogb_folders import find_files, read_masks, read_note, split_files
 from dgl_gsl.data.splits import as_splits
+from dgl_gsl.tasks import Categorical
 
 _ATOM_SIZES = (119, 5, 12, 12, 10, 6, 6, 2, 2)
 _BOND_SIZES = (5, 6, 2)
@@ -39,11 +40,10 @@ class MoleculeLoader:
         table = read_matrix(
             paths["graph-label"], rows=count, columns=self.tasks, dtype=np.float32, blank_rows=True
         )
-        if self.metric == "rmse":
-            refuse(np.isinf(table), table, place, "is not finite. Leave an unknown target empty.")
-        labels = torch.from_numpy(
-            table.copy() if self.metric == "rmse" else encode_tasks(table, place)
-        )
+        if self.metric in Categorical.metrics:
+            table = encode_tasks(table, place)
+        refuse(np.isinf(table), table, place, "is not finite. Leave an unknown target empty.")
+        labels = torch.from_numpy(table.copy())
         masks, places = read_masks(paths, count)
         graph, atoms, _ = molecules.take(torch.arange(count))
         return Dataset(

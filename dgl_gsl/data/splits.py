@@ -11,7 +11,7 @@ from torch import Tensor
 
 from dgl_gsl.data.arrays import Array, as_node_ids, as_numbers
 from dgl_gsl.errors import DataError, require_setting
-from dgl_gsl.tasks import is_labelled
+from dgl_gsl.tasks import task_of
 
 PARTS = ("train", "val", "test")
 
@@ -40,7 +40,7 @@ def draw_split(labels: Tensor, seed: int = 0) -> Split:
 
     Multi-label nodes are drawn as one class.
     """
-    classes = labels if labels.ndim == 1 else is_labelled(labels).long() - 1
+    classes = task_of(labels).strata(labels)
     rank, class_size = shuffle_within_classes(classes, seed)
     held_out = (class_size + 2) // 5  # a fifth, rounded
     labelled = classes >= 0
@@ -90,7 +90,7 @@ def as_splits(
                 f"{places[part]}: there are {len(stack)} masks, but {count} splits. "
                 "Give one mask for each split."
             )
-    labelled = is_labelled(labels)
+    labelled = task_of(labels).is_labelled(labels)
     nobody = torch.zeros(1, len(labels), dtype=torch.bool)
     splits = []
     for index in range(count):

@@ -35,7 +35,7 @@ from dgl_gsl.ops.strengths import Strengths, WeightedPairs
 from dgl_gsl.ops.subgraphs import pairs_among
 from dgl_gsl.structure import EdgeDistribution, EdgePrior
 from dgl_gsl.structure.sampling import log_probability, sample_edges
-from dgl_gsl.tasks import class_probabilities, entropy, labelled_nodes, log_likelihood
+from dgl_gsl.tasks import Classification, MultiLabel
 
 _MOST_PAGERANK_STEPS = 8
 _PAIRS_FOR_THE_KL = 1 << 15
@@ -134,6 +134,7 @@ class VGCN(nn.Module):
         require_setting(refresh_every >= 0, "refresh_every", refresh_every, "0 or more")
 
         self.in_feats, self.out_feats, self.multilabel = feat.shape[1], out_feats, multilabel
+        self.task = MultiLabel() if multilabel else Classification()
         self.num_samples, self.beta, self.gradient = num_samples, beta, gradient
         self.refresh_every = refresh_every
         self._steps: Tensor
@@ -218,14 +219,12 @@ class VGCN(nn.Module):
         target of the batch; by default, the share of them that are.
         """
         part = self._part(feat, batch)
-        nodes, known = labelled_nodes(
-            labels, train_mask, len(feat), self.out_feats, self.multilabel
-        )
+        nodes, known = self.task.labelled_nodes(labels, train_mask, len(feat), self.out_feats)
         count = len(nodes)
         nodes, known = part.among_targets(nodes, known, len(feat))
         weights = self._sample_weights(part.logits, self.num_samples)
         scores = self.network(part.pairs, weights, part.feat, self.training)
-        fits = log_likelihood(scores, nodes.to(scores.device), known.to(scores.device))
+        fits = self.task.log_likelihood(scores, nodes.to(scores.device), known.to(scores.device))
         if self.gradient == "score":
             fits = fits + _score_function_term(fits, log_probability(part.logits, weights))
         strength = consistency_strength(self.consistency, int(self._steps), count / len(feat))
@@ -259,7 +258,7 @@ class VGCN(nn.Module):
     def predict_on_mean_graph(self, feat: Tensor, *, batch_size: int | None = None) -> Tensor:
         """A quick stand-in for `predict` with no noise: one pass, weighted by the probabilities."""
         pairs, weights = self._all_pairs(feat, batch_size), self.edges.logits().sigmoid()[:, None]
-        return class_probabilities(self.network(pairs, weights, feat, False)[:, 0], self.multilabel)
+        return self.task.link(self.network(pairs, weights, feat, False)[:, 0])
 
     @torch.no_grad()
     def uncertainty(
@@ -277,9 +276,9 @@ class VGCN(nn.Module):
         mean, within_graphs = feat.new_zeros(len(feat), self.out_feats), feat.new_zeros(len(feat))
         for probabilities in self._draw_probabilities(feat, num_samples, generator, batch_size):
             mean.add_(probabilities, alpha=1 / num_samples)
-            within_graphs.add_(entropy(probabilities, self.multilabel), alpha=1 / num_samples)
+            within_graphs.add_(self.task.entropy(probabilities), alpha=1 / num_samples)
             del probabilities  # before the next is drawn
-        total = entropy(mean, self.multilabel)
+        total = self.task.entropy(mean)
         return total, (total - within_graphs).clamp(min=0)
 
     def refresh(self, optimizer: torch.optim.Optimizer | None = None) -> None:
@@ -344,9 +343,7 @@ class VGCN(nn.Module):
         for done in range(0, num_samples, at_once):
             count = min(at_once, num_samples - done)
             weights = self._sample_weights(logits, count, generator)
-            yield from class_probabilities(
-                self.network(pairs, weights, feat, False), self.multilabel
-            ).unbind(dim=1)
+            yield from self.task.link(self.network(pairs, weights, feat, False)).unbind(dim=1)
 
     def _sample_weights(
         self, logits: Tensor, count: int, generator: torch.Generator | None = None

@@ -1,7 +1,5 @@
 """From a run's data to what a model may see of it, and to its batches. Test labels stay out."""
 
-import math
-
 import dgl
 import torch
 
@@ -23,8 +21,7 @@ def problem_of(
     checkpoints: Checkpoints = Checkpoints(),  # noqa: B008  (it is frozen)
 ) -> Problem:
     device = device if batch_size is None else torch.device("cpu")
-    labels = dataset.labels.clone()
-    labels[~split.train] = math.nan if dataset.multilabel else -1
+    labels = dataset.task.hide(dataset.labels, ~split.train)
     train_nodes, val_nodes = (mask.nonzero().flatten() for mask in (split.train, split.val))
     features, folds = dataset.features, tuple[Fold, ...]()
     is_derived = features is None or not tells_nodes_apart(features)
@@ -36,7 +33,7 @@ def problem_of(
         fitted = fit_scaling(features, scaling)
         features = fitted(features)
     shares = None
-    if dataset.metric == "f1" and not dataset.multilabel:
+    if dataset.metric == "f1" and dataset.task.is_exclusive:
         shares = class_shares(labels[train_nodes], dataset.num_classes)
     return Problem(
         dataset.graph,

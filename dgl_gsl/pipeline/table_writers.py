@@ -66,19 +66,9 @@ def prediction_table(dataset: Dataset, scores: Tensor, for_spreadsheets: bool) -
     names = np.array((as_text(names) if for_spreadsheets else names).to_pylist(), dtype=object)
     ids = _namer(dataset, for_spreadsheets)(np.arange(len(probabilities)))
     leading = {"node" if dataset.molecules is None else "graph": ids}
-    if not dataset.regression:
-        leading |= _decisions(probabilities, names, dataset.multilabel)
+    leading |= dataset.task.columns(scores, names)
     by_class = pd.DataFrame(probabilities, columns=_class_headers(names, leading), copy=False)
     return pd.concat([pd.DataFrame(leading), by_class], axis=1)
-
-
-def _decisions(probabilities: np.ndarray, names: np.ndarray, multilabel: bool) -> dict[str, Any]:
-    if multilabel:
-        prediction = np.array(["|".join(names[row]) for row in probabilities > 0.5], dtype=object)
-        confidence = np.maximum(probabilities, 1 - probabilities).mean(axis=1)
-    else:
-        prediction, confidence = names[probabilities.argmax(axis=1)], probabilities.max(axis=1)
-    return {"prediction": prediction, "confidence": confidence}
 
 
 def _class_headers(names: np.ndarray, taken: Collection[str]) -> list[str]:

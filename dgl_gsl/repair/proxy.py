@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dgl_gsl.errors import DataError
-from dgl_gsl.tasks import labelled_nodes
+from dgl_gsl.tasks import Classification, MultiLabel
 
 _RIDGE = 3.0
 _SHARPNESSES = 2 ** torch.arange(0, 6, 0.25, dtype=torch.float32)
@@ -34,15 +34,16 @@ class KnownLabels:
         """With no `val_mask`, a third of the training nodes serve as one."""
         labels = torch.as_tensor(labels).cpu()
         multilabel = labels.ndim == 2 and labels.shape[1] > 1
-        shape = num_nodes, labels.shape[1] if multilabel else None, multilabel
-        train, known = labelled_nodes(labels, train_mask, *shape)
+        task = MultiLabel() if multilabel else Classification()
+        shape = num_nodes, labels.shape[1] if multilabel else None
+        train, known = task.labelled_nodes(labels, train_mask, *shape)
         if val_mask is None or (
             not torch.as_tensor(val_mask).any() and len(val_mask) in (0, num_nodes)
         ):
             order = torch.randperm(len(train), generator=torch.Generator().manual_seed(0))
             nodes, known, count = train[order], known[order], len(train) - len(train) // 3
         else:
-            val, held_out = labelled_nodes(labels, val_mask, *shape, "val_mask")
+            val, held_out = task.labelled_nodes(labels, val_mask, *shape, "val_mask")
             if torch.isin(val, train).any():
                 raise DataError("train_mask and val_mask overlap. Put each node in one at most.")
             nodes, known, count = torch.cat([train, val]), torch.cat([known, held_out]), len(train)

@@ -14,7 +14,7 @@ def describe_data(state: State) -> str:
     data, split = state.require("dataset"), state.require("split")
     lines = [f"{data.name}: {data.num_nodes:,} nodes, {data.graph.num_edges() // 2:,} links"]
     lines += [f"{role}: {names}" for role, names in describe_columns(data.reading).items()]
-    if not data.multilabel:
+    if data.task.is_exclusive:
         counts = (data.labels + 1).bincount(minlength=data.num_classes + 1).tolist()
         sized = zip(data.class_names, counts[1:], strict=True)
         by_class = [f"{name} ({size:,})" for name, size in sized]

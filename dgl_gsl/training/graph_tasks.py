@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 
 from dgl_gsl.data.molecules import Molecules
-from dgl_gsl.tasks import log_likelihood
 from dgl_gsl.training.batches import Batch
 from dgl_gsl.training.devices import seeded
 from dgl_gsl.training.objectives import matrices_of
@@ -40,12 +39,8 @@ class GraphObjective:
             outputs = self._outputs(batch.members)
         targets = self.problem.labels[batch.members].to(outputs.device)
         known = (~targets.isnan()).sum().clamp(min=1)
-        if self.problem.regression:
-            mean, deviation = (x.to(outputs.device) for x in self._scale())
-            errors = outputs - ((targets - mean) / deviation).nan_to_num()
-            return (errors * ~targets.isnan()).square().sum() / known
         graphs = torch.arange(len(outputs), device=outputs.device)
-        return -log_likelihood(outputs[:, None], graphs, targets).sum() / known
+        return -self.problem.task.log_likelihood(outputs[:, None], graphs, targets).sum() / known
 
     def predict(self, final: bool) -> Tensor:
         """Until `final`, only the validation graphs are predicted."""
@@ -53,20 +48,10 @@ class GraphObjective:
         wanted = torch.arange(len(out)) if final else self.problem.validation.nodes
         for graphs in wanted.split(_GRAPHS_PREDICTED_AT_ONCE) if len(wanted) else ():
             out[graphs] = self._outputs(graphs).cpu()
-        if not self.problem.regression:
-            return out.sigmoid()
-        mean, deviation = self._scale()
-        return mean + deviation * out
+        return self.problem.task.link(out)
 
     def _outputs(self, graphs: Tensor) -> Tensor:
         graph, atoms, bonds = self.molecules.take(graphs)
         device = next(self.model.parameters()).device
         graph = graph_on(graph, device) if self.needs_dgl else graph
         return self.model(graph, atoms.to(device), bonds.to(device))
-
-    def _scale(self) -> tuple[Tensor, Tensor]:
-        """Of the training targets, since all others are hidden."""
-        targets = self.problem.labels[self.problem.train_nodes]
-        mean = targets.nanmean(dim=0).nan_to_num()
-        deviation = (targets - mean).square().nanmean(dim=0).sqrt()
-        return mean, torch.where(deviation > 0, deviation, 1)

@@ -16,7 +16,6 @@ from dgl_gsl.nn.consistency import consistency_penalty, consistency_strength
 from dgl_gsl.ops.propagation import lacks_self_loop, with_self_loops
 from dgl_gsl.ops.streaming import rows_of
 from dgl_gsl.ops.subgraphs import pairs_among
-from dgl_gsl.tasks import class_probabilities, log_likelihood
 from dgl_gsl.training.batches import Batch
 from dgl_gsl.training.devices import seeded
 from dgl_gsl.training.problem import Problem, graph_on
@@ -75,7 +74,9 @@ class SupervisedObjective:
         features, nodes = self.problem.for_a_step()
         forward = partial(self.model, self.graph, features, *self._weights, **self.node_inputs)
         logits = forward()
-        total = log_likelihood(logits[:, None], nodes, self.problem.labels[nodes]).sum()
+        total = self.problem.task.log_likelihood(
+            logits[:, None], nodes, self.problem.labels[nodes]
+        ).sum()
         return -total / len(nodes) + self._penalty(logits, forward, optimizer)
 
     def batch_loss(self, batch: Batch, optimizer: torch.optim.Optimizer) -> Tensor:
@@ -93,7 +94,7 @@ class SupervisedObjective:
             logits = forward()
             penalty = self._penalty(logits, forward, optimizer)
         nodes = torch.isin(batch.members, train_nodes).nonzero().flatten().to(device)
-        total = log_likelihood(logits[:, None], nodes, labels[nodes]).sum()
+        total = self.problem.task.log_likelihood(logits[:, None], nodes, labels[nodes]).sum()
         return -total / (batch.share * len(train_nodes)) + penalty
 
     def predict(self, final: bool) -> Tensor:
@@ -104,7 +105,7 @@ class SupervisedObjective:
             logits = forward(self.graph, problem.features, *self._weights, **self.node_inputs)
         if self.consistency and not (final or problem.batch_size or problem.folds):
             self._validated[:] = [logits]
-        return class_probabilities(logits, problem.multilabel)
+        return problem.task.link(logits)
 
     def _penalty(
         self, logits: Tensor, forward: Callable[[], Tensor], optimizer: torch.optim.Optimizer

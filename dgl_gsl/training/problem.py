@@ -1,6 +1,7 @@
 """What a model may see of a run's data."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import dgl
 import torch
@@ -12,7 +13,7 @@ from dgl_gsl.features.labels import Fold
 from dgl_gsl.features.scaling import Scaling
 from dgl_gsl.ops.propagation import with_self_loops
 from dgl_gsl.ops.strengths import Strengths
-from dgl_gsl.tasks import class_shares
+from dgl_gsl.tasks import Task, class_shares, task_of
 from dgl_gsl.training.checkpoints import Checkpoints
 from dgl_gsl.training.validation import Validation
 
@@ -41,13 +42,9 @@ class Problem:
     molecules: Molecules | None = None
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
 
-    @property
-    def multilabel(self) -> bool:
-        return self.labels.ndim == 2
-
-    @property
-    def regression(self) -> bool:
-        return self.validation.metric == "rmse"
+    @cached_property
+    def task(self) -> Task:
+        return task_of(self.labels, self.validation.metric).fitted_to(self.labels[self.train_nodes])
 
     def class_shares(self) -> Tensor:
         """Of the training labels."""

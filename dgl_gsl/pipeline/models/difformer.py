@@ -51,7 +51,7 @@ class DifformerSettings(ModelSettings):
 
         nodes, labels = len(problem.features), len(problem.train_nodes)
         has_graph, is_mostly_unlabelled = self._graph(problem) is not None, 4 * labels < nodes
-        is_plain = problem.molecules is None and not (problem.multilabel or problem.derived)
+        is_plain = problem.molecules is None and problem.task.is_exclusive and not problem.derived
         values = super().automatic(problem) | {"lr": 0.003, "positions": 0, "consistency": 0.0}
         values |= {"balance": not has_graph, "node_dropout": 0.0, "profiles": False}
         # On a bad graph, the penalty does harm unless positions hold the prediction in place.
@@ -98,7 +98,7 @@ class DifformerSettings(ModelSettings):
         from dgl_gsl.nn import DIFFormer, node_positions, node_profiles
         from dgl_gsl.training import SupervisedObjective
 
-        if self.consistency and problem.multilabel:
+        if self.consistency and not problem.task.is_exclusive:
             raise SettingError("The setting consistency is for data with one class for each node.")
         if problem.molecules is not None and (self.positions or self.profiles or self.consistency):
             raise SettingError(

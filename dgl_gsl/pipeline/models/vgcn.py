@@ -171,7 +171,7 @@ class VgcnSettings(ModelSettings):
             network="pagerank" if self.network == "auto" else self.network,
             prior=prior or EdgePrior(self.prior_observed, self.prior_unobserved),
             num_samples=self.samples,
-            multilabel=problem.multilabel,
+            multilabel=not problem.task.is_exclusive,
             edge_weight=problem.weights_on(problem.graph),
         )
         model.edges.requires_grad_(self.learn_posterior)

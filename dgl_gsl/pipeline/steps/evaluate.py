@@ -9,6 +9,7 @@ from dgl_gsl.data import Dataset
 from dgl_gsl.evaluation import METRICS, calibration_error, log_loss, ogb_score, score_audit
 from dgl_gsl.evaluation.metrics import confusion, reliability
 from dgl_gsl.pipeline.state import State
+from dgl_gsl.tasks import Categorical
 
 _MOST_CLASSES_CONFUSED = 20
 
@@ -37,20 +38,24 @@ def _score(dataset: Dataset, probabilities: Tensor, mask: Tensor) -> dict[str, A
     if not mask.any():
         return {}
     compared = probabilities[mask], dataset.labels[mask]
-    names = () if dataset.regression else ("accuracy", "rocauc", "f1")
+    names = dataset.task.reported_metrics
     scores: dict[str, Any] = {
         name: METRICS[name](*compared) for name in dict.fromkeys([*names, dataset.metric])
     }
     if dataset.ogb_name and scores[dataset.metric] is not None:
         scores[dataset.metric] = ogb_score(dataset.ogb_name, *compared)
-    if dataset.regression:
+    if not isinstance(dataset.task, Categorical):
         return scores
     return {
         **scores,
         "log_loss": log_loss(*compared),
         "calibration_error": calibration_error(*compared),
         "reliability": reliability(*compared, bins=10).tolist(),
-        **({} if dataset.multilabel else _by_class(confusion(*compared), dataset.class_names)),
+        **(
+            {}
+            if not dataset.task.is_exclusive
+            else _by_class(confusion(*compared), dataset.class_names)
+        ),
     }
 
 

@@ -11,6 +11,7 @@ from dgl_gsl.data.sources import as_tables
 from dgl_gsl.errors import SettingError, require_known
 from dgl_gsl.evaluation import METRICS
 from dgl_gsl.pipeline.state import State
+from dgl_gsl.tasks import task_of
 
 
 class Load:
@@ -36,10 +37,11 @@ class Load:
         dataset = load(self.source, self.root)
         if self.metric in (None, dataset.metric):
             return dataset
-        if "rmse" in (self.metric, dataset.metric):
+        if self.metric not in dataset.task.metrics:
             raise SettingError(
-                f"{dataset.name} cannot be scored by {self.metric}: rmse is the metric of a "
-                "regression, and the only one."
+                f"{dataset.name} cannot be scored by {self.metric}, which is for "
+                f"{task_of(dataset.labels, self.metric).name}. "
+                f"Its task is {dataset.task.name}: use {' or '.join(dataset.task.metrics)}."
             )
         return replace(dataset, metric=self.metric, ogb_name=None)  # OGB scores only its own
 

@@ -34,6 +34,7 @@ class Task(ABC):
     unknown: ClassVar[float] = math.nan
     metrics: ClassVar[tuple[str, ...]]  # those that can select a model
     reported_metrics: ClassVar[tuple[str, ...]]  # those that every result has
+    diagnostics: ClassVar[tuple[str, ...]] = ()  # and what else it has
 
     @abstractmethod
     def link(self, logits: Tensor) -> Tensor:
@@ -133,10 +134,15 @@ class Categorical(Task):
 
     metrics = ("accuracy", "rocauc", "f1", "ap")
     reported_metrics = ("accuracy", "rocauc", "f1")
+    diagnostics: ClassVar[tuple[str, ...]] = ("log_loss", "calibration")
 
     @abstractmethod
     def decide(self, probabilities: Tensor) -> tuple[Tensor, Tensor]:
         """The likeliest labels, and the probability of each."""
+
+    @abstractmethod
+    def tally(self, probabilities: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
+        """For each class, its true positives, its predicted ones and its actual ones."""
 
     @abstractmethod
     def probability_of(self, probabilities: Tensor, labels: Tensor) -> Tensor:
@@ -156,6 +162,7 @@ class Classification(Categorical):
     name = "classification"
     is_exclusive = True
     unknown = -1
+    diagnostics = (*Categorical.diagnostics, "confusion")
 
     def link(self, logits: Tensor) -> Tensor:
         return logits.softmax(dim=-1)
@@ -204,6 +211,10 @@ class Classification(Categorical):
         confidence, classes = probabilities.max(dim=1)
         return classes, confidence
 
+    def tally(self, probabilities: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
+        said, count = self.decide(probabilities)[0], probabilities.shape[1]
+        return tuple(x.bincount(minlength=count) for x in (labels[said == labels], said, labels))
+
     def probability_of(self, probabilities: Tensor, labels: Tensor) -> Tensor:
         return probabilities.gather(1, labels[:, None])
 
@@ -245,6 +256,10 @@ class MultiLabel(Categorical):
 
     def decide(self, probabilities: Tensor) -> tuple[Tensor, Tensor]:
         return probabilities > 0.5, probabilities.maximum(1 - probabilities)
+
+    def tally(self, probabilities: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
+        said, actual = self.decide(probabilities)[0] & ~labels.isnan(), labels > 0
+        return tuple(x.sum(dim=0) for x in (said & actual, said, actual))
 
     def probability_of(self, probabilities: Tensor, labels: Tensor) -> Tensor:
         return torch.where(labels > 0, probabilities, 1 - probabilities)[~labels.isnan()]

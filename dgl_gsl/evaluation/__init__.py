@@ -1,6 +1,15 @@
 """Scores for predicted probabilities, and for the edge audit."""
 
+from dgl_gsl.evaluation.diagnosis import diagnostics
 from dgl_gsl.evaluation.edge_scores import score_audit
-from dgl_gsl.evaluation.metrics import METRICS, calibration_error, log_loss, ogb_score
+from dgl_gsl.evaluation.metrics import METRICS, calibration_error, is_error, log_loss, ogb_score
 
-__all__ = ["METRICS", "calibration_error", "log_loss", "ogb_score", "score_audit"]
+__all__ = [
+    "METRICS",
+    "calibration_error",
+    "diagnostics",
+    "is_error",
+    "log_loss",
+    "ogb_score",
+    "score_audit",
+]

@@ -26,7 +26,7 @@ from dgl_gsl.pipeline.table_readers import read_pairs, read_predictions
 from dgl_gsl.pipeline.table_writers import prediction_table, write_csv
 from dgl_gsl.training import Problem, Validation
 from dgl_gsl.training.devices import seeded
-from dgl_gsl.training.validation import tilted
+from dgl_gsl.training.validation import prior_adjusted
 
 _CPU = torch.device("cpu")
 
@@ -66,7 +66,7 @@ def predict(
             objective = settings.carry_over(problem, weights, result["chosen"], known)
         objective.model.eval()
         with torch.no_grad():
-            probabilities = tilted(
+            probabilities = prior_adjusted(
                 objective.predict(final=True), result["chosen"].get("class_factors")
             )
     if out is not None:

@@ -41,7 +41,7 @@ class State:
     audit: suspect and missing edges, if a prior was fitted.
     scores: `val_score`, `test_score`, and every metric under `val` and `test`.
     checkpoints: a folder where training keeps its progress, and finds it again.
-    resumed_from_epoch: the epochs, of all contenders together, that were found there.
+    resumed_from_epoch: the epochs, of all trials together, that were found there.
     folder, result: where the run is saved, and its `result.json`.
     fingerprints: the data's hashes, kept only while no user's code could change it in place.
     """

@@ -62,7 +62,7 @@ def tune(
         )
         train = Train(configure(config.model, None, fixed | drawn), device=device, progress=False)
         try:
-            value = fmean(train(state).require("fit").best.merit[0] for state in states)
+            value = fmean(train(state).require("fit").best.score.metric for state in states)
         except DivergenceError:
             raise optuna.TrialPruned from None
         print(

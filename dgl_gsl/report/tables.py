@@ -6,6 +6,7 @@ from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 from dgl_gsl.errors import SettingError
+from dgl_gsl.evaluation import is_error
 
 
 class Grid(NamedTuple):
@@ -43,7 +44,7 @@ def score_grid(results: Iterable[Mapping[str, Any]], part: str = "test") -> Grid
                 f"The runs of {model} differ in their settings. Make a table of each."
             )
         cells[model][level].append(result["test_score" if has_test else "val_score"])
-    in_percent = results[0]["metric"] != "rmse"
+    in_percent = not is_error(results[0]["metric"])
     levels = list(dict.fromkeys(level for row in cells.values() for level in row))
     rows = [
         [model, *(summary(row[level], in_percent) for level in levels)]
@@ -84,7 +85,7 @@ def _caption(results: Sequence[Mapping[str, Any]], has_test: bool, wanted: str) 
     first, seeds = results[0], sorted({result["seed"] for result in results})
     part = "test" if has_test else "no test score; " * (wanted == "test") + "validation"
     scorer = " by OGB's evaluator" if first["evaluator"] == "ogb" else ""
-    unit = "" if first["metric"] == "rmse" else " in %"
+    unit = "" if is_error(first["metric"]) else " in %"
     over = "seed" if len(seeds) == 1 else "mean ± standard deviation over seeds"
     note = f"\nThe data's own note: {first['data']['note']}" if first["data"]["note"] else ""
     return (

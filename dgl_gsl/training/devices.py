@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import dgl
 import torch
+from torch import Tensor, nn
 
 from dgl_gsl.errors import SettingError, require_known
 
@@ -23,6 +24,24 @@ def find_device(name: str | torch.device) -> torch.device:
             "Use the device cpu, or check the driver and the build of torch."
         )
     return torch.device("cpu") if kind == "cpu" else torch.device(kind, int(index or 0))
+
+
+def device_of(model: nn.Module) -> torch.device:
+    return next(model.parameters()).device
+
+
+@contextmanager
+def beside(model: nn.Module, features: Tensor) -> Iterator[None]:
+    """Features that did not fit on the GPU are met on the CPU."""
+    device = device_of(model)
+    if device == features.device:
+        yield
+        return
+    model.to(features.device)
+    try:
+        yield
+    finally:
+        model.to(device)
 
 
 @contextmanager

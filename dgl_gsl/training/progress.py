@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from dgl_gsl.training.checkpoints import Tensors
+from dgl_gsl.training.devices import device_of
+from dgl_gsl.training.selection import Score
 
 
 @dataclass(frozen=True)
@@ -18,10 +20,8 @@ class Epoch:
     lower_is_better: bool = field(default=False, repr=False)
 
     @property
-    def merit(self) -> tuple[float, float]:
-        """Higher is better: the metric decides, and the log loss breaks ties."""
-        sign = -1 if self.lower_is_better else 1
-        return sign * (self.val_score or 0.0), -(self.val_log_loss or 0.0)
+    def score(self) -> Score:
+        return Score.of(self.val_score, self.val_log_loss, self.lower_is_better)
 
 
 class Progress:
@@ -39,7 +39,7 @@ class Progress:
 
     def record(self, epoch: Epoch) -> None:
         self.history.append(epoch)
-        if self.best is None or epoch.merit >= self.best.merit:
+        if self.best is None or epoch.score >= self.best.score:
             self.best, self.last_gain = epoch, epoch.epoch
         if epoch.val_log_loss is not None and epoch.val_log_loss < self._least_log_loss:
             self._least_log_loss, self.last_gain = epoch.val_log_loss, epoch.epoch
@@ -57,7 +57,7 @@ class Progress:
             "history": torch.tensor(numbers, dtype=torch.float64),
             "random": torch.get_rng_state(),
         }
-        if (device := next(self.model.parameters()).device).type == "cuda":
+        if (device := device_of(self.model)).type == "cuda":
             tensors["random_on_gpu"] = torch.cuda.get_rng_state(device)
         moments = self.optimizer.state_dict()["state"]
         parts = {
@@ -86,7 +86,7 @@ class Progress:
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
         torch.set_rng_state(tensors["random"].clone())
         if "random_on_gpu" in tensors:
-            torch.cuda.set_rng_state(tensors["random_on_gpu"], next(self.model.parameters()).device)
+            torch.cuda.set_rng_state(tensors["random_on_gpu"], device_of(self.model))
 
     def _changing_state(self) -> dict[str, Tensor]:
         fixed = getattr(self.model, "fixed_state", ())

@@ -14,13 +14,13 @@ from dgl_gsl._runtime import workers
 from dgl_gsl.errors import DivergenceError, TrainingError, require_known
 from dgl_gsl.training.batches import Batch, Batches
 from dgl_gsl.training.checkpoints import Checkpoints
+from dgl_gsl.training.devices import device_of
 from dgl_gsl.training.objectives import Objective
 from dgl_gsl.training.progress import Epoch, Progress
-from dgl_gsl.training.validation import Validation, tilted
+from dgl_gsl.training.validation import Validation, prior_adjusted
 
 _HAS_FUSED_ADAM = torch.__version__ >= "2.4"  # torch compares these as versions
 _TRIAL_EPOCHS = 40
-_TRIAL_MARGIN = 0.03
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Fit:
     """`best` is the selected epoch, with the validation scores of the final `probabilities`.
 
     `resumed_from` counts the epochs that were read from a checkpoint. `class_factors` have
-    tilted the probabilities toward rare classes.
+    moved the probabilities toward rare classes.
     """
 
     history: list[Epoch]
@@ -82,7 +82,9 @@ def fit(
         probabilities = _predict(objective, final=False)
         if not probabilities.sum().isfinite():
             raise diverged()
-        return validation.score(tilted(probabilities, validation.class_factors(probabilities)))
+        return validation.score(
+            prior_adjusted(probabilities, validation.class_factors(probabilities))
+        )
 
     while not is_done():
         number, losses = number + 1, []
@@ -106,10 +108,10 @@ def fit(
     progress.return_to_best()
     objective.model.eval()
     # A model that is far behind its rival is not worth the costly final prediction.
-    can_win = rival is None or progress.best.merit[0] + _TRIAL_MARGIN >= rival.best.merit[0]
+    can_win = rival is None or not progress.best.score.is_far_behind(rival.best.score)
     probabilities = workers.from_first(lambda: _predict(objective, final=can_win).cpu())
     factors = validation.class_factors(probabilities)
-    probabilities = tilted(probabilities, factors)
+    probabilities = prior_adjusted(probabilities, factors)
     score, log_loss = validation.score(probabilities)
     best = replace(progress.best, val_score=score, val_log_loss=log_loss)
     return Fit(progress.history, best, probabilities, resumed_from, factors)
@@ -120,12 +122,10 @@ def step(
 ) -> float:
     """One update, with the mean gradient of the workers' batches. Returns their mean loss."""
     model = objective.model.train()
-    device = next(model.parameters()).device
+    device = device_of(model)
     optimizer.zero_grad()
     with torch.autocast(device.type, torch.bfloat16) if precision == "bfloat16" else nullcontext():
-        loss = (
-            objective.loss(optimizer) if batch is None else objective.batch_loss(batch, optimizer)
-        )
+        loss = objective.loss(optimizer) if batch is None else objective.loss(optimizer, batch)
     loss.backward()
     loss = loss.detach().float()
     workers.average([loss, *(p.grad for p in model.parameters() if p.grad is not None)])
@@ -136,7 +136,7 @@ def step(
 def _is_outpaced(best: Epoch | None, rival: Fit | None, epochs: int) -> bool:
     if best is None or rival is None or epochs % _TRIAL_EPOCHS:
         return False
-    return best.merit[0] + _TRIAL_MARGIN < max(epoch.merit[0] for epoch in rival.history[:epochs])
+    return best.score.is_far_behind(max(epoch.score for epoch in rival.history[:epochs]))
 
 
 def _adam(objective: Objective, lr: float, weight_decay: float) -> torch.optim.Adam:

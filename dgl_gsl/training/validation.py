@@ -5,16 +5,18 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from dgl_gsl.evaluation import METRICS, log_loss
+from dgl_gsl.evaluation import METRICS, is_error, log_loss
+from dgl_gsl.tasks import task_of
+from dgl_gsl.training.selection import Score
 
-_TILTS = (0.5, 0.75, 1.0)  # with less, the few rare validation labels often lose the class
+_EXPONENTS = (0.5, 0.75, 1.0)  # with less, the few rare validation labels often lose the class
 
 
 @dataclass(frozen=True)
 class Validation:
     """The nodes that select the model, and their labels.
 
-    Given each class's `shares` of the training labels, they also choose how far to tilt the
+    Given each class's `shares` of the training labels, they also choose how far to move the
     probabilities toward rare classes, by the factors share^−t.
     """
 
@@ -25,27 +27,29 @@ class Validation:
 
     @property
     def lower_is_better(self) -> bool:
-        return self.metric == "rmse"
+        return is_error(self.metric)
 
     def class_factors(self, probabilities: Tensor) -> list[float] | None:
         if self.shares is None:
             return None
-        options = [torch.where(self.shares > 0, self.shares**-tilt, 1).tolist() for tilt in _TILTS]
+        options = [torch.where(self.shares > 0, self.shares**-t, 1).tolist() for t in _EXPONENTS]
         if len(self.nodes) == 0:
             return options[0]
         chosen, metric = probabilities[self.nodes].cpu(), METRICS[self.metric]
-        return max(options, key=lambda factors: metric(tilted(chosen, factors), self.labels) or 0)
+        # By the metric alone: the log loss would always favour the smallest adjustment.
+        return max(options, key=lambda f: Score.of(metric(prior_adjusted(chosen, f), self.labels)))
 
     def score(self, probabilities: Tensor) -> tuple[float | None, float | None]:
-        """The metric, and the log loss unless the task is a regression."""
+        """The metric, and the log loss if the task has one."""
         if len(self.nodes) == 0:
             return None, None
         chosen = probabilities[self.nodes].cpu()
         score = METRICS[self.metric](chosen, self.labels)
-        return score, None if self.lower_is_better else log_loss(chosen, self.labels)
+        has_log_loss = "log_loss" in task_of(self.labels, self.metric).diagnostics
+        return score, log_loss(chosen, self.labels) if has_log_loss else None
 
 
-def tilted(probabilities: Tensor, factors: list[float] | None) -> Tensor:
+def prior_adjusted(probabilities: Tensor, factors: list[float] | None) -> Tensor:
     if factors is None:
         return probabilities
     weighted = probabilities * probabilities.new_tensor(factors)

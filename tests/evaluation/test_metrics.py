@@ -2,6 +2,7 @@ import math
 
 import pytest
 import torch
+from sklearn.metrics import average_precision_score, f1_score
 
 from dgl_gsl.data.dataset import DECLARABLE_METRICS
 from dgl_gsl.evaluation import METRICS, calibration_error, log_loss, ogb_score
@@ -44,6 +45,18 @@ def test_our_metrics_agree_with_ogbs_evaluator():
     labels[:, 5] = 0
     expected = ogb_score("ogbn-proteins", probabilities, labels)
     assert METRICS["rocauc"](probabilities, labels) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "reference"),
+    [("ap", average_precision_score), ("f1", lambda truth, p: f1_score(truth, p > 0.5))],
+)
+def test_multi_label_metrics_agree_with_scikit_learn_despite_ties_and_gaps(name, reference):
+    probabilities, labels = torch.randint(9, (200, 4)) / 8, torch.randint(2, (200, 4)).float()
+    labels[torch.rand(200, 4) < 0.1] = torch.nan
+    columns = zip(labels.T, probabilities.T, ~labels.T.isnan(), strict=True)
+    expected = sum(reference(y[known], p[known]) for y, p, known in columns) / 4
+    assert METRICS[name](probabilities, labels) == pytest.approx(expected)
 
 
 def test_the_data_the_scores_and_the_pages_know_the_same_metrics():

@@ -48,7 +48,7 @@ def test_the_losses_of_an_epochs_batches_average_to_the_whole_loss():
     problem = problem_of(data, data.splits[0], "auto", torch.device("cpu"), batch_size=20)
     objective = settings_of("mlp", dropout=0, input_dropout=0).build(problem)
     batches = Batches.of_clusters(find_clusters(data.graph, 20, 0), 20).epoch()
-    mean = torch.stack([objective.batch_loss(batch, None) for batch in batches]).mean()
+    mean = torch.stack([objective.loss(None, batch) for batch in batches]).mean()
     torch.testing.assert_close(mean, objective.loss(None))
 
 

@@ -38,7 +38,7 @@ def test_two_workers_give_the_gradients_of_one_process(monkeypatch):
         assert not torch.isin(first.members, second.members).any()
         model, problem = objective.model, objective.problem
         if name == "vgcn":
-            loss = sum(objective.batch_loss(batch, None) for batch in (first, second)) / 2
+            loss = sum(objective.loss(None, batch) for batch in (first, second)) / 2
         else:  # one graph with both batches in it, so that attention spans them
             nodes = torch.cat([first.members, second.members])
             both = dgl.batch([problem.graph.subgraph(batch.members) for batch in (first, second)])

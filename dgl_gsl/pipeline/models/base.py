@@ -37,7 +37,7 @@ BYTES_A_PARAMETER = 20
 
 
 @dataclass(frozen=True)
-class Contender:
+class Trial:
     """A model that is ready to train, with its full settings and what was chosen to fill them."""
 
     settings: ModelSettings
@@ -97,11 +97,11 @@ class ModelSettings(BaseModel):
     def build(self, problem: Problem) -> Objective:
         """A fresh model, with its loss and its predictions."""
 
-    def contenders(self, problem: Problem, seed: int) -> Iterator[Contender]:
+    def trials(self, problem: Problem, seed: int) -> Iterator[Trial]:
         """The models among which validation chooses, the likeliest winner first."""
         chosen = self.automatic(problem)
         settings = self.model_copy(update=chosen)
-        yield Contender(settings, settings._for_task(problem), chosen)
+        yield Trial(settings, settings._objective(problem), chosen)
 
     def with_chosen(self, chosen: Mapping[str, Any]) -> ModelSettings:
         """These settings, filled in by a run's `chosen`, which also holds other things."""
@@ -116,7 +116,7 @@ class ModelSettings(BaseModel):
 
     def rebuild(self, problem: Problem, weights: Mapping[str, Tensor]) -> Objective:
         """A model that can load a run's `weights`. These settings include what that run chose."""
-        return self._for_task(problem)
+        return self._objective(problem)
 
     def carry_over(
         self,
@@ -154,14 +154,13 @@ class ModelSettings(BaseModel):
                 f"{size.memory / 1e9:,.1f} GB. Lower either; hidden={fitting} would fit."
             )
 
-    def _for_task(self, problem: Problem) -> Objective:
+    def _objective(self, problem: Problem) -> Objective:
         """For many graphs, the model that `build` makes for one becomes the body of a predictor."""
         import dgl
         import torch
 
         from dgl_gsl.nn import GraphPredictor
-        from dgl_gsl.training.graph_tasks import GraphObjective
-        from dgl_gsl.training.objectives import needs_dgl
+        from dgl_gsl.training import SupervisedObjective
 
         molecules, width = problem.molecules, self.hidden
         if molecules is None:
@@ -170,7 +169,7 @@ class ModelSettings(BaseModel):
         body = self.build(replace(problem, graph=graph, features=features, num_classes=width)).model
         sizes = molecules.atom_sizes, molecules.bond_sizes
         model = GraphPredictor(body, width, problem.num_classes, *sizes)
-        return GraphObjective(model, problem, molecules, needs_dgl(body))
+        return SupervisedObjective(model, None, problem)
 
     def automatic(self, problem: Problem) -> dict[str, Any]:
         """Values for the settings that were left to the data."""

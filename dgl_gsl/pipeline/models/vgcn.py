@@ -1,4 +1,4 @@
-"""Settings of VGCN, and the contenders among which its default chooses."""
+"""Settings of VGCN, and the trials among which its default chooses."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from dgl_gsl.errors import SettingError
 from dgl_gsl.pipeline.models.base import (
     BYTES_A_PARAMETER,
-    Contender,
     KnownPairs,
     LearningRate,
     ModelSettings,
     Share,
     Size,
+    Trial,
 )
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class VgcnSettings(ModelSettings):
     rank: PositiveInt = 128
     start_logit: float | None = None
 
-    def contenders(self, problem: Problem, seed: int) -> Iterator[Contender]:
+    def trials(self, problem: Problem, seed: int) -> Iterator[Trial]:
         from dgl_gsl.nn.networks import NETWORKS
 
         fitted = self._fit_prior(problem, seed) if self.prior == "fitted" else None
@@ -90,7 +90,7 @@ class VgcnSettings(ModelSettings):
             if fitted is not None:
                 prior, chosen["graph"] = self._prior_for(network, fitted)
             audit = None if fitted is None else fitted.audit
-            yield Contender(settings, settings.build(problem, prior), chosen, network, audit)
+            yield Trial(settings, settings.build(problem, prior), chosen, network, audit)
 
     def rebuild(self, problem: Problem, weights: Mapping[str, Tensor]) -> Objective:
         from dgl_gsl.nn import stored_prior

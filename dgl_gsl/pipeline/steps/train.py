@@ -1,6 +1,7 @@
 """The step that trains a model. It never sees a test label."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch
 from dgl_gsl._runtime import workers
 from dgl_gsl._runtime.memo import constant
 from dgl_gsl.pipeline.config import ModelConfig, configure
-from dgl_gsl.pipeline.models.base import Contender, ModelSettings
+from dgl_gsl.pipeline.models.base import ModelSettings, Trial
 from dgl_gsl.pipeline.problems import batches_of, problem_of, two_nodes
 from dgl_gsl.pipeline.progress_bar import epoch_bar
 from dgl_gsl.pipeline.result import short_hash
@@ -19,6 +20,26 @@ from dgl_gsl.training import Checkpoints, Fit, Problem, fit
 from dgl_gsl.training.devices import find_device, seeded
 
 _SCHEDULE = {"epochs", "lr", "weight_decay", "patience", "precision"}
+
+
+@dataclass(frozen=True)
+class _Trained:
+    """`val_scores` is shared by all trials of one variant, and is whole after the last."""
+
+    trial: Trial
+    problem: Problem
+    fit: Fit
+    variant: dict[str, Any]
+    val_scores: dict[str, float | None]
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        chosen = self.variant | self.trial.chosen
+        if self.fit.class_factors:
+            chosen["class_factors"] = self.fit.class_factors
+        if len(self.val_scores) > 1:
+            chosen["val_scores"] = self.val_scores
+        return chosen
 
 
 class Train:
@@ -60,46 +81,43 @@ class Train:
         if workers.count() > 1:
             workers.require_agreement(short_hash(state), "their settings, seed or data")
         resumed, best = 0, None
-        for index, variant in enumerate(self.config.variants):
-            checkpoints = Checkpoints(state.checkpoints, variant.checkpoint_every).within(index)
-            trained = self._train(state, variant, checkpoints)
-            resumed += trained.resumed_from_epoch
-            if best is None or trained.require("fit").best.merit > best.require("fit").best.merit:
-                best = trained
+        for index in range(len(self.config.variants)):
+            for trained in self._train_trials(state, index):
+                resumed += trained.fit.resumed_from
+                if best is None or trained.fit.best.score > best.fit.best.score:
+                    best = trained
+                del trained  # a loser is freed before the next is built
         assert best is not None
-        return replace(best, resumed_from_epoch=resumed)
+        return replace(
+            state,
+            features=best.problem.features,
+            scaling=best.problem.scaling,
+            model=best.trial.objective.model,
+            objective=best.trial.objective,
+            fit=best.fit,
+            chosen=best.chosen,
+            audit=best.trial.audit,
+            resumed_from_epoch=resumed,
+        )
 
-    def _train(self, state: State, variant: ModelSettings, checkpoints: Checkpoints) -> State:
-        """Train each of the variant's contenders, and keep the best on validation."""
+    def _train_trials(self, state: State, index: int) -> Iterator[_Trained]:
+        """Those of one variant. Each may stop early if it is far behind the best of them so far."""
+        variant = self.config.variants[index]
+        checkpoints = Checkpoints(state.checkpoints, variant.checkpoint_every).within(index)
         problem = self._problem(state, variant, checkpoints)
         picked = variant.model_dump(include=set(self.config.choose))
         if problem.batch_size is not None:
             picked["batch_size"] = problem.batch_size
-        leader, resumed, batches = state, 0, batches_of(problem, state.seed)
-        trials: dict[str, float | None] = {}
+        rival, batches = None, batches_of(problem, state.seed)
+        val_scores: dict[str, float | None] = {}
         with seeded(state.seed, self.device), constant(problem.features):
-            for contender in variant.contenders(problem, state.seed):
-                rival = leader.fit if trials else None
-                options = {"batches": batches, "checkpoints": checkpoints.within(len(trials))}
-                result = self._fit(state, contender, problem, rival=rival, **options)
-                trials[contender.name] = result.best.val_score
-                resumed += result.resumed_from
-                if rival is None or result.best.merit > rival.best.merit:
-                    leader = replace(
-                        state,
-                        features=problem.features,
-                        scaling=problem.scaling,
-                        model=contender.objective.model,
-                        objective=contender.objective,
-                        fit=result,
-                        chosen=picked
-                        | contender.chosen
-                        | ({"class_factors": result.class_factors} if result.class_factors else {}),
-                        audit=contender.audit,
-                    )
-                del contender, result, rival  # a loser is freed before the next is built
-        scores = {"val_scores": trials} if len(trials) > 1 else {}
-        return replace(leader, chosen={**leader.chosen, **scores}, resumed_from_epoch=resumed)
+            for trial in variant.trials(problem, state.seed):
+                options = {"batches": batches, "checkpoints": checkpoints.within(len(val_scores))}
+                result = self._fit(state, trial, problem, rival=rival, **options)
+                val_scores[trial.name] = result.best.val_score
+                rival = max(rival or result, result, key=lambda fit: fit.best.score)
+                yield _Trained(trial, problem, result, picked, val_scores)
+                del trial, result
 
     def _problem(self, state: State, variant: ModelSettings, checkpoints: Checkpoints) -> Problem:
         dataset = state.require("dataset")
@@ -109,15 +127,15 @@ class Train:
         given = dataset, state.require("split"), variant.scaling, self.device
         return problem_of(*given, size or None, checkpoints)
 
-    def _fit(self, state: State, contender: Contender, problem: Problem, **options: Any) -> Fit:
+    def _fit(self, state: State, trial: Trial, problem: Problem, **options: Any) -> Fit:
         words = (
             self.config.label,
-            contender.name,
+            trial.name,
             *state.config.get("corrupt", []),
             f"seed {state.seed}",
         )
-        settings, title = contender.settings, " ".join(filter(None, words))
+        settings, title = trial.settings, " ".join(filter(None, words))
         options |= settings.model_dump(include=_SCHEDULE)
-        contender.objective.model.to(self.device)
+        trial.objective.model.to(self.device)
         with epoch_bar(title, settings.epochs, self.progress) as on_epoch:
-            return fit(contender.objective, problem.validation, **options, on_epoch=on_epoch)
+            return fit(trial.objective, problem.validation, **options, on_epoch=on_epoch)

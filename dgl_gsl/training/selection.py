@@ -1,0 +1,22 @@
+"""The one order in which validation ranks epochs, trials, class factors and tuned settings."""
+
+from typing import NamedTuple
+
+_HOPELESS_GAP = 0.03
+
+
+class Score(NamedTuple):
+    """Higher is better: the metric decides, and the log-likelihood breaks ties."""
+
+    metric: float
+    log_likelihood: float
+
+    @classmethod
+    def of(
+        cls, metric: float | None, log_loss: float | None = None, lower_is_better: bool = False
+    ) -> "Score":
+        """What is undefined counts as 0, so that it ties."""
+        return cls((-1 if lower_is_better else 1) * (metric or 0.0), -(log_loss or 0.0))
+
+    def is_far_behind(self, other: "Score") -> bool:
+        return self.metric + _HOPELESS_GAP < other.metric

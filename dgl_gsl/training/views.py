@@ -1,0 +1,118 @@
+"""What a module sees of a batch: the whole graph, the subgraph of some nodes, or some molecules."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import dgl
+import torch
+from torch import Tensor, nn
+
+from dgl_gsl._runtime.workers import attention_across_workers
+from dgl_gsl.data.molecules import Molecules
+from dgl_gsl.ops.propagation import lacks_self_loop, with_self_loops
+from dgl_gsl.ops.streaming import rows_of
+from dgl_gsl.ops.subgraphs import pairs_among
+from dgl_gsl.training.batches import Batch
+from dgl_gsl.training.devices import beside, device_of
+from dgl_gsl.training.problem import Problem, graph_on
+
+_GRAPHS_PREDICTED_AT_ONCE = 512
+
+
+@dataclass(frozen=True)
+class View:
+    """`forward` gives logits, whose `rows` have these `labels`. It must run within `scope`.
+
+    Their log-likelihood over `divisor` estimates the mean over all training labels.
+    """
+
+    forward: Callable[[], Tensor]
+    rows: Tensor
+    labels: Tensor
+    divisor: float | Tensor
+    scope: Callable[[], AbstractContextManager[object]] = nullcontext
+
+
+@dataclass(frozen=True)
+class NodeViews:
+    """One graph with labelled nodes. A batch is the subgraph that its members induce."""
+
+    model: nn.Module
+    graph: dgl.DGLGraph | None
+    problem: Problem
+    node_inputs: Mapping[str, Tensor]
+
+    def of(self, batch: Batch | None) -> View:
+        problem = self.problem
+        features, nodes = problem.for_a_step()
+        if batch is None:
+            forward = partial(self.model, self.graph, features, *self._weights, **self.node_inputs)
+            return View(forward, nodes, problem.labels[nodes], len(nodes))
+        members, device = batch.members, device_of(self.model)
+        features, labels = (x[members].to(device) for x in (features, problem.labels))
+        inputs = {name: x[members].to(device) for name, x in self.node_inputs.items()}
+        graph, weights = self._subgraph(members, device), []
+        if graph is not None and problem.strengths is not None:
+            ends = (members[ids.cpu()] for ids in graph.edges())
+            weights = [problem.strengths.between(*ends).to(device)]
+        forward = partial(self.model, graph, features, *weights, **inputs)
+        rows = torch.isin(members, nodes).nonzero().flatten().to(device)
+        return View(forward, rows, labels[rows], batch.share * len(nodes), attention_across_workers)
+
+    def all_logits(self, final: bool) -> Tensor:
+        problem, forward = self.problem, self.model
+        if problem.batch_size is not None and hasattr(self.model, "inference"):
+            forward = partial(self.model.inference, batch_size=problem.batch_size)  # type: ignore
+        with beside(self.model, problem.features):
+            return forward(self.graph, problem.features, *self._weights, **self.node_inputs)
+
+    @cached_property
+    def _weights(self) -> tuple[Tensor, ...]:
+        """Empty for unweighted data, so that a module need not take edge weights."""
+        weights = self.problem.weights_on(self.graph)
+        return () if weights is None else (weights,)
+
+    def _subgraph(self, nodes: Tensor, device: torch.device) -> dgl.DGLGraph | None:
+        if self.graph is None:
+            return None
+        high, low, _ = pairs_among(rows_of(self.graph), nodes)
+        graph = dgl.graph((torch.cat([low, high]), torch.cat([high, low])), num_nodes=len(nodes))
+        graph = graph if lacks_self_loop(self.graph).any() else with_self_loops(graph)[0]
+        return _placed_for(self.model, graph, device)
+
+
+@dataclass(frozen=True)
+class MoleculeViews:
+    """Many graphs with a row of labels each, for a `GraphPredictor`. A batch is some of them."""
+
+    model: nn.Module
+    molecules: Molecules
+    problem: Problem
+
+    def of(self, batch: Batch | None) -> View:
+        graphs = self.problem.train_nodes if batch is None else batch.members
+        labels = self.problem.labels[graphs].to(device_of(self.model))
+        rows = torch.arange(len(graphs), device=labels.device)
+        known = (~labels.isnan()).sum().clamp(min=1)  # OGB's loss is a mean over entries
+        return View(partial(self._logits, graphs), rows, labels, known)
+
+    def all_logits(self, final: bool) -> Tensor:
+        """Until `final`, only those of the validation graphs are computed."""
+        out = torch.zeros_like(self.problem.labels)
+        wanted = torch.arange(len(out)) if final else self.problem.validation.nodes
+        for graphs in wanted.split(_GRAPHS_PREDICTED_AT_ONCE) if len(wanted) else ():
+            out[graphs] = self._logits(graphs).cpu()
+        return out
+
+    def _logits(self, graphs: Tensor) -> Tensor:
+        graph, atoms, bonds = self.molecules.take(graphs)
+        device = device_of(self.model)
+        graph = _placed_for(self.model.get_submodule("body"), graph, device)
+        return self.model(graph, atoms.to(device), bonds.to(device))
+
+
+def _placed_for(model: nn.Module, graph: dgl.DGLGraph, device: torch.device) -> dgl.DGLGraph:
+    """DGL's layers need the graph on their device. A module may set `needs_dgl` to False."""
+    return graph_on(graph, device) if getattr(model, "needs_dgl", True) else graph

@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dgl_gsl.ops.propagation import adjacency_of
+from dgl_gsl.tasks import task_of
 
 _FOLDS = 5
 _FEWEST_LABELS_A_CLASS = 50
@@ -38,8 +39,7 @@ def with_label_features(
     is_huge = len(features) * (features.shape[1] + num_classes) > _MOST_NUMBERS
     if is_huge or len(train_nodes) < _FEWEST_LABELS_A_CLASS * num_classes:
         return features, ()
-    known = labels[train_nodes]
-    rows = known.nan_to_num() if known.ndim == 2 else F.one_hot(known, num_classes).float()
+    rows = task_of(labels).as_rows(labels[train_nodes], num_classes)
     generator = torch.Generator().manual_seed(0)
     fold_of = torch.randperm(len(train_nodes), generator=generator) % _FOLDS
 

@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+LOWEST ?= build/lowest
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-lowest lint
 
 install: $(INSTALLED)
 
@@ -16,6 +17,12 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest
+
+# On the lowest versions that pyproject.toml accepts. PYTHON must be 3.11.
+test-lowest:
+	test -x $(LOWEST)/bin/python || $(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet --constraint constraints-lowest.txt --editable ".[benchmarks,dev,tune]"
+	$(LOWEST)/bin/python -m pytest
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

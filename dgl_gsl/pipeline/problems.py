@@ -9,7 +9,7 @@ from dgl_gsl.features.labels import Fold, with_label_features
 from dgl_gsl.features.scaling import Scaling
 from dgl_gsl.tasks import class_shares
 from dgl_gsl.training import Batches, Checkpoints, Problem, Validation
-from dgl_gsl.training.batches import find_clusters
+from dgl_gsl.training.partition import find_clusters
 
 
 def problem_of(

@@ -1,21 +1,13 @@
 """Mini-batches: a few clusters of nodes, or a few whole graphs, for each step of each worker."""
 
 import math
-import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 
-import dgl
-import numpy as np
 import torch
 from torch import Tensor
 
 from dgl_gsl._runtime import workers
-from dgl_gsl.ops.pairs import chunks
-
-_CLUSTERS_PER_BATCH = 4
-_MOST_EDGES_FOR_METIS = 12_000_000
 
 
 @dataclass(frozen=True)
@@ -59,48 +51,3 @@ class Batches:
 def count_batches(members: int, batch_size: int) -> int:
     """Each worker gets equally many."""
     return math.ceil(members / batch_size / workers.count()) * workers.count()
-
-
-def find_clusters(graph: dgl.DGLGraph, batch_size: int, seed: int) -> Tensor:
-    """Each node's cluster by METIS, which keeps most edges within clusters."""
-    nodes = graph.num_nodes()
-    count = min(_CLUSTERS_PER_BATCH * count_batches(nodes, batch_size), nodes)
-    if graph.num_edges() == 0 or 2 * count > nodes:
-        return torch.from_numpy(np.random.default_rng(seed).permutation(nodes) % count)
-    with _silenced():
-        return dgl.metis_partition_assignment(_thinned(graph, seed), count)
-
-
-def _thinned(graph: dgl.DGLGraph, seed: int) -> dgl.DGLGraph:
-    """METIS needs hundreds of bytes an edge, so on a huge graph each node keeps only a few."""
-    source, target = (ids.numpy() for ids in graph.edges())
-    if len(source) > _MOST_EDGES_FOR_METIS:
-        nodes, rng = graph.num_nodes(), np.random.default_rng(seed)
-        degrees = sum(
-            np.bincount(target[part], minlength=nodes) for part in chunks(len(target), 1 << 24)
-        )
-        chance = (max(_MOST_EDGES_FOR_METIS / 2 / nodes, 2) / np.maximum(degrees, 1)).astype(
-            np.float32
-        )
-        kept = np.concatenate(
-            [
-                rng.random(len(target[part]), np.float32) < chance[target[part]]
-                for part in chunks(len(target))
-            ]
-        )
-        source, target = source[kept], target[kept]
-    ends = (torch.from_numpy(ids).long() for ids in (source, target))
-    return dgl.graph(tuple(ends), num_nodes=graph.num_nodes())
-
-
-@contextmanager
-def _silenced() -> Iterator[None]:
-    """DGL prints its timings from Python to stdout, and from C++ to stderr."""
-    stderr = os.dup(2)
-    try:
-        with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere):  # noqa: PTH123
-            os.dup2(nowhere.fileno(), 2)
-            yield
-    finally:
-        os.dup2(stderr, 2)
-        os.close(stderr)

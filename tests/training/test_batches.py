@@ -11,7 +11,7 @@ from dgl_gsl.pipeline.models.base import Size
 from dgl_gsl.pipeline.problems import problem_of
 from dgl_gsl.pipeline.sizing import choose_batch_size
 from dgl_gsl.training import Batches
-from dgl_gsl.training.batches import find_clusters
+from dgl_gsl.training.partition import find_clusters
 from tests import toy
 
 PRODUCTS = Size(2_449_029, 61_859_140, 100, 47, memory=24 * 10**9)
@@ -21,10 +21,25 @@ def settings_of(model, **settings):
     return configure(model, None, settings).variants[0]
 
 
+@pytest.fixture
+def without_metis(monkeypatch):
+    def refuse(graph, count):
+        raise dgl.DGLError("Metis partition does not support Windows.")
+
+    monkeypatch.setattr(dgl, "metis_partition_assignment", refuse)
+
+
+@pytest.fixture(params=["installed", "without_metis"])
+def either_partitioner(request):
+    if request.param == "without_metis":
+        request.getfixturevalue("without_metis")
+
+
+@pytest.mark.usefixtures("either_partitioner")
 @pytest.mark.parametrize("thinned", [False, True])
 def test_batches_cover_each_node_once_and_keep_most_edges(thinned, monkeypatch, capfd):
     if thinned:
-        monkeypatch.setattr("dgl_gsl.training.batches._MOST_EDGES_FOR_METIS", 16_000)
+        monkeypatch.setattr("dgl_gsl.training.partition._MOST_EDGES_FOR_METIS", 16_000)
     graph = load("digits").graph
     batches = list(Batches.of_clusters(find_clusters(graph, 400, 0), 400).epoch())
     assert torch.cat([batch.members for batch in batches]).sort().values.equal(graph.nodes())
@@ -33,6 +48,7 @@ def test_batches_cover_each_node_once_and_keep_most_edges(thinned, monkeypatch, 
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.usefixtures("either_partitioner")
 @pytest.mark.parametrize(
     ("nodes", "edges", "size"), [(2, 1, 1), (9, 0, 2), (50, 3, 7), (50, 900, 1)]
 )
@@ -41,6 +57,36 @@ def test_tiny_graphs_are_dealt_without_an_empty_batch(nodes, edges, size):
     members = [batch.members for batch in Batches.of_clusters(clusters, size).epoch()]
     assert all(map(len, members))
     assert set(torch.cat(members).tolist()) == set(range(nodes))
+
+
+@pytest.mark.usefixtures("without_metis")
+def test_without_metis_planted_clusters_are_found_under_the_seed():
+    planted = torch.randperm(2000).view(8, 250)
+    inside = planted[:, torch.randint(250, (2, 2000))].transpose(0, 1).flatten(1)
+    edges = torch.cat([inside, torch.randint(2000, (2, 1600))], dim=1)
+    graph = dgl.graph(tuple(edges.int()), num_nodes=2000)
+    clusters = find_clusters(graph, 1000, 0)
+    assert (clusters[inside[0]] == clusters[inside[1]]).float().mean() > 0.95
+    assert clusters.equal(find_clusters(graph, 1000, 0))
+    assert not clusters.equal(find_clusters(graph, 1000, 1))
+
+
+@pytest.mark.usefixtures("without_metis")
+@pytest.mark.parametrize(
+    ("source", "target", "least_kept"),
+    [
+        pytest.param(range(1, 2000), range(1999), 0.95, id="path"),
+        pytest.param(range(1, 2000), [0] * 1999, 0.04, id="star"),
+        pytest.param(range(1000), range(1000, 2000), 0.95, id="pairs"),
+        pytest.param([0, 5, 5], [0, 6, 6], 0.95, id="isolated"),
+    ],
+)
+def test_without_metis_clusters_are_balanced_on_any_graph(source, target, least_kept):
+    graph = dgl.graph((list(source), list(target)), num_nodes=2000)
+    clusters = find_clusters(graph, 400, 0)
+    assert len(clusters.bincount()) == 20
+    assert (clusters.bincount() - 100).abs().max() <= 3
+    assert (clusters[list(source)] == clusters[list(target)]).float().mean() > least_kept
 
 
 def test_the_losses_of_an_epochs_batches_average_to_the_whole_loss():

@@ -138,9 +138,12 @@ def check_model_input(
     if graph is not None:
         check_graph(graph)
     check_features(feat, None if graph is None else graph.num_nodes(), width)
+    check_edge_weight(edge_weight, 0 if graph is None else graph.num_edges())
+
+
+def check_edge_weight(edge_weight: Tensor | None, num_edges: int) -> None:
     if edge_weight is None:
         return
-    num_edges = 0 if graph is None else graph.num_edges()
     if not isinstance(edge_weight, Tensor):
         raise DataError(f"edge_weight must be a tensor, not {type(edge_weight).__name__}.")
     if edge_weight.shape not in ((num_edges,), (num_edges, 1)):

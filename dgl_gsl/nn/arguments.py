@@ -1,8 +1,11 @@
-"""Checks on the constructor arguments that all models share."""
+"""Checks on the arguments that all models share."""
 
 from numbers import Integral
+from typing import TypeVar
 
-from dgl_gsl.errors import require_setting
+from dgl_gsl.errors import DataError, require_setting
+
+Weights = TypeVar("Weights")
 
 
 def check_counts(**counts: int) -> None:
@@ -24,3 +27,10 @@ def layer_widths(in_feats: int, hidden_feats: int, out_feats: int, num_layers: i
         in_feats=in_feats, hidden_feats=hidden_feats, out_feats=out_feats, num_layers=num_layers
     )
     return [in_feats, *[hidden_feats] * (num_layers - 1), out_feats]
+
+
+def edge_weight_of(edge_weight: Weights | None, eweight: Weights | None) -> Weights | None:
+    """`eweight` is the name under which DGL's explainers pass `edge_weight`."""
+    if edge_weight is not None and eweight is not None:
+        raise DataError("edge_weight and eweight are two names for one argument. Give only one.")
+    return edge_weight if eweight is None else eweight

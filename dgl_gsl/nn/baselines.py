@@ -1,10 +1,10 @@
 """GCN, GAT, GraphSAGE and an MLP: one stack of layers, with DGL's convolutions in it.
 
-Each maps `(graph, feat, edge_weight=None)` to logits [N, out_feats]. GCN and GAT add the
-self-loops that are missing; a graph that has them all saves that work on every call.
+GCN and GAT add the self-loops that are missing; a graph that has them all saves that work on every
+call. In the equations, the edge j → i has the weight Aᵢⱼ ≥ 0, which is 1 unless given.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from itertools import pairwise
 from typing import Any
@@ -15,17 +15,36 @@ import torch.nn.functional as F
 from dgl.nn import GATConv, GraphConv, SAGEConv
 from torch import Tensor, nn
 
-from dgl_gsl._runtime.checks import check_model_input
-from dgl_gsl.errors import require_setting
-from dgl_gsl.nn.arguments import check_counts, dropout_rates, layer_widths
+from dgl_gsl._runtime.checks import check_block_input, check_edge_weight, check_model_input
+from dgl_gsl._runtime.precision import at_least_float32
+from dgl_gsl.errors import DataError, require_setting
+from dgl_gsl.nn.arguments import check_counts, dropout_rates, edge_weight_of, layer_widths
+from dgl_gsl.ops.blocks import block_matrix
 from dgl_gsl.ops.dropout import dropout
 from dgl_gsl.ops.propagation import adjacency_of, with_self_loops
 
 Convolve = Callable[[Any, Tensor], Tensor]
+EdgeWeights = Tensor | Sequence[Tensor] | None
 
 
 class LayerStack(nn.Module):
-    """Dropout, then a layer, then the activation (except after the last), for each layer."""
+    """H ← σ(layer(graph, dropout(H))) for each layer, with no σ after the last.
+
+    A call takes one of these, and `eweight=` is another name for `edge_weight`:
+
+        graph                     feat               edge_weight            result
+        a graph, or None          (N, in_feats)      (E,)                   (N, out_feats)
+        a block for each layer    (N_src, in_feats)  an (E,) for each block (N_dst, out_feats)
+
+    N_src counts the first block's sources, and N_dst the last block's destinations, as in the
+    mini-batches of Hamilton et al. (2017). A subclass supplies the layers and `bind`.
+
+    >>> graph, model = dgl.graph(([0, 1, 2], [1, 2, 0])), GraphSAGE(4, 8, 3)
+    >>> sampler = dgl.dataloading.NeighborSampler([5, 5])
+    >>> sources, _, blocks = sampler.sample_blocks(graph, torch.tensor([0]))
+    >>> model(blocks, torch.randn(3, 4)[sources]).shape
+    torch.Size([1, 3])
+    """
 
     activation: Callable[[Tensor], Tensor] = staticmethod(F.relu)
 
@@ -46,33 +65,60 @@ class LayerStack(nn.Module):
             layer.reset_parameters()
 
     def forward(
-        self, graph: dgl.DGLGraph | None, feat: Tensor, edge_weight: Tensor | None = None
+        self,
+        graph: dgl.DGLGraph | Sequence[dgl.DGLGraph] | None,
+        feat: Tensor,
+        edge_weight: EdgeWeights = None,
+        *,
+        eweight: EdgeWeights = None,
     ) -> Tensor:
-        check_model_input(graph, feat, edge_weight, self.in_feats)
-        if graph is None:
-            graph = dgl.graph(([], []), num_nodes=len(feat), device=feat.device)
-        if edge_weight is not None:
-            edge_weight = edge_weight.flatten().to(feat)
-        convolve = self.bind(graph, feat, edge_weight)
-        first, *others = self.layers
+        edge_weight = edge_weight_of(edge_weight, eweight)
+        convolutions = self._bind_each_layer(graph, feat, edge_weight)
         # DGL's weighted passes refuse the mixed types of autocast.
         with (
             nullcontext()
             if edge_weight is None
             else torch.autocast(feat.device.type, enabled=False)
         ):
-            h = convolve(first, dropout(feat, self.input_dropout, self.training))
-            for layer in others:
+            h = convolutions[0](self.layers[0], dropout(feat, self.input_dropout, self.training))
+            for convolve, layer in list(zip(convolutions, self.layers, strict=True))[1:]:
                 h = convolve(layer, dropout(self.activation(h), self.dropout, self.training))
         return h
 
-    def bind(self, graph: dgl.DGLGraph, feat: Tensor, edge_weight: Tensor | None) -> Convolve:
-        """How to apply one of the layers on this graph."""
+    def bind(
+        self, graph: dgl.DGLGraph | None, feat: Tensor, edge_weight: Tensor | None
+    ) -> Convolve:
+        """How to apply one of the layers on this graph or block."""
         raise NotImplementedError
+
+    def _bind_each_layer(self, graph: Any, feat: Tensor, edge_weight: Any) -> list[Convolve]:
+        def bind(graph: dgl.DGLGraph | None, weight: Tensor | None) -> Convolve:
+            return self.bind(graph, feat, None if weight is None else weight.flatten().to(feat))
+
+        count = len(self.layers)
+        if not isinstance(graph, list | tuple):
+            check_model_input(graph, feat, edge_weight, self.in_feats)
+            return [bind(graph, edge_weight)] * count
+        check_block_input(graph, count, feat, None, self.in_feats)
+        weights = [None] * count if edge_weight is None else edge_weight
+        if not isinstance(weights, list | tuple) or len(weights) != count:
+            raise DataError(
+                f"With {count} blocks, edge_weight must be a list of {count} tensors, such as "
+                "[weight[block.edata[dgl.EID]] for block in blocks]."
+            )
+        for block, weight in zip(graph, weights, strict=True):
+            check_edge_weight(weight, block.num_edges())
+        return list(map(bind, graph, weights))
 
 
 class MLP(LayerStack):
-    """Ignores the graph."""
+    """H ← H W + b: the multilayer perceptron (Rumelhart et al., 1986), which ignores the edges.
+
+    Shapes: (N, in_feats) to (N, out_feats), or on blocks as in `LayerStack`.
+
+    >>> MLP(4, 8, 2)(None, torch.randn(3, 4)).shape
+    torch.Size([3, 2])
+    """
 
     def __init__(
         self,
@@ -88,12 +134,24 @@ class MLP(LayerStack):
         layers = (nn.Linear(*sides) for sides in pairwise(widths))
         super().__init__(in_feats, layers, dropout, input_dropout)
 
-    def bind(self, graph: dgl.DGLGraph, feat: Tensor, edge_weight: Tensor | None) -> Convolve:
-        return lambda layer, h: layer(h)
+    def bind(
+        self, graph: dgl.DGLGraph | None, feat: Tensor, edge_weight: Tensor | None
+    ) -> Convolve:
+        if graph is None or not graph.is_block:
+            return lambda layer, h: layer(h)
+        return lambda layer, h: layer(h[: graph.num_dst_nodes()])
 
 
 class GCN(LayerStack):
-    """H ← Â H W + b, with Â as in `ops.propagation`."""
+    """H ← Â H W + b, with Â = D̃^-½ (A + I) D̃^-½ as in `ops.propagation` and `ops.blocks`.
+
+    Kipf and Welling (2017), "Semi-supervised classification with graph convolutional networks".
+    Shapes: (N, in_feats) to (N, out_feats), or on blocks as in `LayerStack`.
+
+    >>> graph = dgl.graph(([0, 1, 2], [1, 2, 0]))
+    >>> GCN(4, 8, 2)(graph, torch.randn(3, 4), torch.rand(3)).shape
+    torch.Size([3, 2])
+    """
 
     def __init__(
         self,
@@ -109,7 +167,15 @@ class GCN(LayerStack):
         layers = (GraphConv(*sides, norm="none") for sides in pairwise(widths))
         super().__init__(in_feats, layers, dropout, input_dropout)
 
-    def bind(self, graph: dgl.DGLGraph, feat: Tensor, edge_weight: Tensor | None) -> Convolve:
+    def bind(
+        self, graph: dgl.DGLGraph | None, feat: Tensor, edge_weight: Tensor | None
+    ) -> Convolve:
+        graph = _or_edgeless(graph, feat)
+        if graph.is_block:
+            if edge_weight is not None:
+                raise DataError("GCN takes no edge_weight on blocks. Train on sampled subgraphs.")
+            propagate = block_matrix(graph, at_least_float32(feat[:0])).times
+            return lambda layer, h: propagate((h @ layer.weight)[:, None])[:, 0] + layer.bias
         # GraphConv's own normalisation counts edges, whatever they weigh.
         graph, edge_weight = with_self_loops(graph, edge_weight)
         scale = adjacency_of(graph, edge_weight, like=feat).inverse_root_degree[:, 0].to(feat)
@@ -119,9 +185,17 @@ class GCN(LayerStack):
 
 
 class GAT(LayerStack):
-    """Hidden layers join `num_heads` heads into `hidden_feats` columns; the last has one head.
+    """hᵢ ← Σⱼ Aᵢⱼ αᵢⱼ W hⱼ + b, with αᵢⱼ = softmaxⱼ LeakyReLU(aᵀ [W hᵢ ‖ W hⱼ]) for each head.
 
-    Edge weights multiply the attention coefficients.
+    j runs over i itself and the edges into i. An edge of weight 0 is absent, and takes no share of
+    the softmax. Hidden layers join `num_heads` heads into `hidden_feats` columns; the last has one.
+
+    Veličković et al. (2018), "Graph attention networks".
+    Shapes: (N, in_feats) to (N, out_feats), or on blocks as in `LayerStack`.
+
+    >>> graph = dgl.graph(([0, 1, 2], [1, 2, 0]))
+    >>> GAT(4, 8, 2, num_heads=4)(graph, torch.randn(3, 4)).shape
+    torch.Size([3, 2])
     """
 
     activation = staticmethod(F.elu)
@@ -148,15 +222,28 @@ class GAT(LayerStack):
         )
         super().__init__(in_feats, layers, dropout, input_dropout)
 
-    def bind(self, graph: dgl.DGLGraph, feat: Tensor, edge_weight: Tensor | None) -> Convolve:
-        graph, edge_weight = with_self_loops(graph, edge_weight)
+    def bind(
+        self, graph: dgl.DGLGraph | None, feat: Tensor, edge_weight: Tensor | None
+    ) -> Convolve:
+        graph, edge_weight = _without_zero_edges(_or_edgeless(graph, feat), edge_weight)
+        add_loops = _block_with_self_loops if graph.is_block else with_self_loops
+        graph, edge_weight = add_loops(graph, edge_weight)
         return lambda layer, h: layer(graph, h, edge_weight=edge_weight).flatten(1)
 
 
 class GraphSAGE(LayerStack):
-    """H ← H W + mean of the neighbours' H W′ + b. Edge weights multiply the neighbours' terms.
+    """hᵢ ← W hᵢ + W′ meanⱼ(Aᵢⱼ hⱼ) + b, where j runs over the edges into i.
 
-    With a `fanout`, each layer trains on that many sampled neighbours a node, under `dgl.seed`.
+    An edge of weight 0 is absent, and takes no share of the mean or of the sample. With a `fanout`,
+    each layer trains on that many sampled neighbours a node, under `dgl.seed`. Blocks are already
+    sampled, and are used whole.
+
+    Hamilton et al. (2017), "Inductive representation learning on large graphs".
+    Shapes: (N, in_feats) to (N, out_feats), or on blocks as in `LayerStack`.
+
+    >>> graph = dgl.graph(([0, 1, 2], [1, 2, 0]))
+    >>> GraphSAGE(4, 8, 2, fanout=5)(graph, torch.randn(3, 4)).shape
+    torch.Size([3, 2])
     """
 
     def __init__(
@@ -182,12 +269,48 @@ class GraphSAGE(LayerStack):
         for layer in self.layers:
             nn.init.zeros_(layer.fc_self.bias)  # SAGEConv's own reset leaves it as trained
 
-    def bind(self, graph: dgl.DGLGraph, feat: Tensor, edge_weight: Tensor | None) -> Convolve:
+    def bind(
+        self, graph: dgl.DGLGraph | None, feat: Tensor, edge_weight: Tensor | None
+    ) -> Convolve:
+        present, weight = _without_zero_edges(_or_edgeless(graph, feat), edge_weight)
+
         def convolve(layer: nn.Module, h: Tensor) -> Tensor:
-            if self.fanout is None or not self.training:
-                return layer(graph, h, edge_weight)
-            sampled = dgl.sampling.sample_neighbors(graph, graph.nodes(), self.fanout)
-            kept = None if edge_weight is None else edge_weight[sampled.edata[dgl.EID]]
+            if self.fanout is None or not self.training or present.is_block:
+                return layer(present, h, weight)
+            sampled = dgl.sampling.sample_neighbors(present, present.nodes(), self.fanout)
+            kept = None if weight is None else weight[sampled.edata[dgl.EID]]
             return layer(sampled, h, kept)
 
         return convolve
+
+
+def _or_edgeless(graph: dgl.DGLGraph | None, feat: Tensor) -> dgl.DGLGraph:
+    return dgl.graph(([], []), num_nodes=len(feat), device=feat.device) if graph is None else graph
+
+
+def _with_edges(graph: dgl.DGLGraph, source: Tensor, target: Tensor) -> dgl.DGLGraph:
+    """A graph or block with the same nodes, and these edges."""
+    if graph.is_block:
+        return dgl.create_block((source, target), graph.num_src_nodes(), graph.num_dst_nodes())
+    return dgl.graph((source, target), num_nodes=graph.num_nodes())
+
+
+def _without_zero_edges(
+    graph: dgl.DGLGraph, weight: Tensor | None
+) -> tuple[dgl.DGLGraph, Tensor | None]:
+    if weight is None or weight.all():
+        return graph, weight
+    is_present = weight > 0
+    ends = (ids[is_present.to(graph.device)] for ids in graph.edges())
+    return _with_edges(graph, *ends), weight[is_present]
+
+
+def _block_with_self_loops(
+    block: dgl.DGLGraph, weight: Tensor | None
+) -> tuple[dgl.DGLGraph, Tensor | None]:
+    """`dgl.add_self_loop` corrupts a block."""
+    source, target = block.edges()
+    nodes = block.dstnodes()
+    lacking = nodes[~torch.isin(nodes, source[source == target])]
+    looped = _with_edges(block, torch.cat([source, lacking]), torch.cat([target, lacking]))
+    return looped, None if weight is None else F.pad(weight, (0, len(lacking)), value=1)

@@ -7,13 +7,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dgl_gsl._runtime.checks import first_index
+from dgl_gsl._runtime.checks import first_index, graph_sizes
 from dgl_gsl.errors import DataError
 from dgl_gsl.nn.arguments import check_counts
 
 
 class CategoryEncoder(nn.Module):
-    """Sums one learned vector for each column of integers. Column k has `sizes[k]` categories."""
+    """hᵢ = Σₖ Vₖ[xᵢₖ]: one learned vector for each column, which has `sizes[k]` categories.
+
+    These are the atom and bond encoders of Hu et al. (2020), "Open Graph Benchmark".
+    Shapes: integers (N, len(sizes)) to (N, width).
+
+    >>> CategoryEncoder([5, 2], width=8)(torch.tensor([[4, 0], [1, 1], [0, 1]])).shape
+    torch.Size([3, 8])
+    """
 
     def __init__(self, sizes: Sequence[int], width: int) -> None:
         super().__init__()
@@ -41,8 +48,18 @@ class CategoryEncoder(nn.Module):
 class GraphPredictor(nn.Module):
     """Encoders for atoms and bonds, a `body` that updates the nodes, mean pooling, a linear map.
 
+        hᵢ = atom(i) + ½ Σⱼ bond(j → i),    Aᵢⱼ = 2 sigmoid(gate(j → i))
+        y = W meanᵢ ReLU(body(graph, H, A))ᵢ + b,    over each graph's nodes
+
     The body maps `(graph, feat, edge_weight)` to states, `width` wide in and out, as `DIFFormer`
-    and the baselines do. A bond adds its vector to the atom it leads to, and sets its own weight.
+    and the baselines do. Encoders and pooling follow Hu et al. (2020), "Open Graph Benchmark".
+    Shapes: integers (N, len(atom_sizes)) and (E, len(bond_sizes)) to (graphs, out_feats).
+
+    >>> from dgl_gsl.nn import GCN
+    >>> model = GraphPredictor(GCN(8, 8, 8), 8, 1, atom_sizes=[5], bond_sizes=[2])
+    >>> graphs = dgl.batch([dgl.graph(([0, 1], [1, 0])), dgl.graph(([0], [1]))])
+    >>> model(graphs, torch.randint(5, (4, 1)), torch.randint(2, (3, 1))).shape
+    torch.Size([2, 1])
     """
 
     def __init__(
@@ -64,11 +81,11 @@ class GraphPredictor(nn.Module):
             part.reset_parameters()  # type: ignore[operator]
 
     def forward(self, graph: dgl.DGLGraph, atoms: Tensor, bonds: Tensor) -> Tensor:
-        """Integers [N, A] and [E, B] to outputs [graphs, out_feats]."""
         of_bonds, device = self.bonds(bonds), atoms.device
         h = self.atoms(atoms).index_add(0, graph.edges()[1].to(device), of_bonds[:, :-1], alpha=0.5)
         states = self.body(graph, h, 2 * of_bonds[:, -1].sigmoid()).relu()
-        sizes = graph.batch_num_nodes().to(device)
+        # DGL's segment_reduce would need a DGL build for the states' device.
+        sizes = graph_sizes(graph).to(device)
         totals = states.new_zeros(len(sizes), states.shape[1])
         totals = totals.index_add(0, torch.repeat_interleave(sizes), states)
         return self.output(totals / sizes.clamp(min=1)[:, None])

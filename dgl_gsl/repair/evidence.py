@@ -1,8 +1,8 @@
-"""What the descriptions say about each pair, learned by setting edges against random pairs.
+"""What its features say about each pair, learned by setting edges against random pairs.
 
 The observed edges are a mixture of fakes and real links. Against uniform pairs, their density is
 
-    π exp(v · suspicion) + (1 − π) exp(w · likeness + b).
+    π exp(v · suspicion) + (1 − π) exp(w · similarities + b).
 
 So fakes look like random pairs, except that they may gather at some nodes, as spam does. The
 evidence for a pair is the log ratio of the real term to the fake one, without π.
@@ -11,6 +11,7 @@ evidence for a pair is the log ratio of the real term to the fake one, without �
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -20,12 +21,11 @@ from torch import Tensor
 
 from dgl_gsl.features.scaling import standardise
 from dgl_gsl.ops.pairs import Keys, decode
-from dgl_gsl.repair.descriptions import COLUMNS, LIKENESS, LIKENESS_AND_DEGREES, SUSPICION
+from dgl_gsl.repair.pair_features import Columns, Queries
 from dgl_gsl.repair.rules import Rule
 
 Score = Callable[[Tensor], Tensor]
 
-_COSINE = COLUMNS.index("feature cosine")
 _MOST_ROWS = 50_000
 _UNLIKE_QUANTILE = 0.25
 _WELL_CONNECTED_QUANTILE = 0.8
@@ -35,22 +35,31 @@ _LEAST_CLEAR_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Evidence:
-    """`observed` holds log ratios, with 0 for no evidence. `candidates` only ranks them."""
+    """observed: the log ratios of the observed queries, with 0 for no evidence.
+    candidates: scores that only rank them.
+    log_ratio: gives the like of `observed` for other rows of standardised features.
+    """
 
     observed: Tensor
     candidates: Tensor
+    log_ratio: Score
     fake_share: float
     tells_links_apart: bool
 
     def real_probability(self) -> Tensor:
-        """For the observed pairs, in float64."""
-        return (self.observed.double() + self.shift()).sigmoid()
+        """For the observed queries, in float64."""
+        return self.to_real_probability_(self.observed.to(torch.float64, copy=True))
+
+    def to_real_probability_(self, log_ratios: Tensor) -> Tensor:
+        """In place, since a huge graph has no room for a copy."""
+        return log_ratios.add_(self.shift).sigmoid_()
 
     def fakes_a_node(self, rule: Rule, num_nodes: float) -> float:
         """The expected weight of fake edges that `rule` leaves at a node."""
         kept = rule.logits(self.observed, self.observed[:0]).sigmoid()
         return 2 * float(kept.double() @ (1 - self.real_probability())) / num_nodes
 
+    @cached_property
     def shift(self) -> float:
         """The prior log odds at which the mean belief in a fake equals `fake_share`."""
         if len(self.observed) == 0:
@@ -61,28 +70,38 @@ class Evidence:
         return brentq(lambda c: float((evidence + c).sigmoid().mean()) - real_share, -reach, reach)
 
 
-def weigh_evidence(observed: Tensor, random: Tensor, candidates: Tensor, is_last: bool) -> Evidence:
-    """The tensors hold standardised descriptions.
+def weigh_evidence(rows: Queries[Tensor], columns: Columns, is_last: bool) -> Evidence:
+    """`rows` hold standardised features.
 
-    Degrees count only in the last round, and never toward the share. Fed back, they would let a
-    hub of fakes vouch for itself.
+    Degrees count only in the last round, beside the suspicion, and never toward the share.
+    Otherwise they would let a hub of fakes vouch for itself.
     """
-    likeness = fit_likeness(_thinned(observed), random, LIKENESS)
-    of_observed, of_random = likeness(observed), likeness(random)
+    observed, random, candidates = rows
+    sample = _thinned(observed)
+    real_term = fit_log_density_ratio(sample, random, slice(columns.degrees.start))
+    of_observed, of_random = real_term(observed), real_term(random)
     bound, share, is_clear = estimate_fakes(of_observed, of_random)
+    scores = _standard(real_term(candidates))
+    if columns.feature_cosine is not None:
+        # A candidate that the graph already implies adds little; one between like features, more.
+        scores = _standard(scores + 2 * _standard(candidates[:, columns.feature_cosine]))
+    if columns.suspicion is None:
+        return Evidence(of_observed, scores, real_term, share, is_clear)
+
     fakes, unlike_random = observed[of_observed <= bound], random[of_random <= bound]
-    gathering = _fit_gathering(_thinned(fakes), unlike_random)
-    refined = (
-        fit_likeness(_thinned(observed), random, LIKENESS_AND_DEGREES) if is_last else likeness
-    )
-    # A candidate that the graph already implies adds little; one between like features adds more.
-    scores = _standard(likeness(candidates)) + 2 * _standard(candidates[:, _COSINE])
-    return Evidence(refined(observed) - gathering(observed), _standard(scores), share, is_clear)
+    fake_term = _fit_gathering(_thinned(fakes), unlike_random, columns.suspicion)
+    if is_last:
+        real_term = fit_log_density_ratio(sample, random, slice(columns.degrees.stop))
+
+    def log_ratio(rows: Tensor) -> Tensor:
+        return real_term(rows) - fake_term(rows)
+
+    return Evidence(log_ratio(observed), scores, log_ratio, share, is_clear)
 
 
 def estimate_fakes(of_observed: Tensor, of_random: Tensor) -> tuple[Tensor, float, bool]:
-    """The likeness below which a pair is surely fake, the share of fakes, and whether any links
-    stand clearly apart from random pairs.
+    """The log density ratio below which a pair is surely fake, the share of fakes, and whether any
+    links stand clearly apart from random pairs.
 
     Real links hardly ever look as unlike as the lowest random pairs, and fakes do as often.
     """
@@ -92,19 +111,25 @@ def estimate_fakes(of_observed: Tensor, of_random: Tensor) -> tuple[Tensor, floa
     return bound, min(below[0] / below[1], 1.0), bool(is_clear)
 
 
-def presume_evidence(num_observed: int, keys: Keys, candidates: Tensor) -> Evidence:
+def presume_evidence(rows: Queries[Tensor], columns: Columns, candidates: Keys) -> Evidence:
     """With too few edges to learn from: keep those, and score candidates by a fixed rule."""
-    cosine = candidates[:, _COSINE]
-    agreement = candidates[:, COLUMNS.index("agreement of class beliefs")]
+    assert columns.feature_cosine is not None
+    assert columns.class_agreement is not None
+    cosine = rows.candidates[:, columns.feature_cosine]
+    agreement = rows.candidates[:, columns.class_agreement]
     # A node that resembles everything should not become a hub.
-    ends = torch.from_numpy(np.stack(decode(keys)))
+    ends = torch.from_numpy(np.stack(decode(candidates)))
     usual = ends.flatten().bincount(cosine.repeat(2)) / ends.flatten().bincount().clamp(min=1)
     scores = cosine - usual[ends].mean(dim=0) + 0.3 * agreement
-    return Evidence(cosine.new_full((num_observed,), 9.0), _standard(scores.float()), 0.0, False)
+
+    def log_ratio(rows: Tensor) -> Tensor:
+        return rows.new_full((len(rows),), 9.0)
+
+    return Evidence(log_ratio(rows.observed), _standard(scores.float()), log_ratio, 0.0, False)
 
 
-def fit_likeness(observed: Tensor, random: Tensor, columns: slice) -> Score:
-    """w · likeness + b, by a balanced logistic fit of the mixture against random pairs."""
+def fit_log_density_ratio(observed: Tensor, random: Tensor, columns: slice) -> Score:
+    """w · `columns` + b, by a balanced logistic fit of the mixture against random pairs."""
 
     def real_term(rows: Tensor, theta: Tensor) -> Tensor:
         return rows[:, columns] @ theta[:-2] + theta[-2]
@@ -122,34 +147,31 @@ def fit_likeness(observed: Tensor, random: Tensor, columns: slice) -> Score:
     return lambda rows: real_term(rows, theta)
 
 
-def _fit_gathering(fakes: Tensor, random: Tensor) -> Score:
+def _fit_gathering(fakes: Tensor, random: Tensor, suspicion: slice) -> Score:
     """The log density ratio of near-certain fakes to random pairs, linear in the suspicion."""
 
     def log_ratio(rows: Tensor, v: Tensor) -> Tensor:
-        normaliser = (random[:, SUSPICION] @ v).logsumexp(dim=0) - math.log(len(random))
-        return rows[:, SUSPICION] @ v - normaliser
+        normaliser = (random[:, suspicion] @ v).logsumexp(dim=0) - math.log(len(random))
+        return rows[:, suspicion] @ v - normaliser
 
     def loss(v: Tensor) -> Tensor:
         return (10 * v.square().sum() - log_ratio(fakes, v).sum()) / max(len(fakes), 1)
 
-    v = _minimise(loss, random[:, SUSPICION].shape[1])
+    v = _minimise(loss, random[:, suspicion].shape[1])
     return lambda rows: log_ratio(rows, v)
 
 
 def link_probability(
-    observed: Tensor,
-    degrees: Tensor,
-    num_observed: int,
-    candidates: Tensor,
-    others: Tensor,
-    num_others: int,
+    rows: Queries[Tensor], columns: Columns, num_observed: int, num_others: int
 ) -> Tensor:
-    """For each candidate, the share of pairs described like it that are linked, in float64.
+    """For each candidate, the share of pairs with its features that are linked, in float64.
 
-    This fit weighs pairs at their true rarity, so it attends to the best candidates. `others` is a
-    uniform sample of the `num_others` pairs that are neither observed nor candidates.
-    `observed`, with the summed `degrees` of its ends, is a sample of the `num_observed` links.
+    This fit weighs pairs at their true rarity, so it attends to the best candidates. Of the `rows`,
+    `observed` are a sample of the `num_observed` links, and `random` a uniform sample of the
+    `num_others` pairs that are neither observed nor candidates.
     """
+    observed, others, candidates = rows
+    degrees = observed[:, columns.degrees.start]
     # Only the best-connected links teach. Leaving out a leaf's edge strands the leaf, which would
     # teach that stranded nodes are linked; and it is busy nodes that lose links unnoticed.
     observed = observed[degrees >= _thinned(degrees).quantile(_WELL_CONNECTED_QUANTILE)]

@@ -1,7 +1,7 @@
 """Fits a prior for each pair: empirical Bayes by negative sampling.
 
-This file checks the input and picks the fit: `rounds`, or `sampled` for a huge graph. Both work in
-float32. But for the neighbour search and sorting, time and memory are linear in nodes plus edges.
+This file checks the input; `driver` fits, in float32, within a `budget`. But for the neighbour
+search and sorting, time and memory are linear in nodes plus edges.
 """
 
 import dgl
@@ -11,12 +11,11 @@ from torch import Tensor
 
 from dgl_gsl._runtime.checks import check_features, check_finite, check_single_graph
 from dgl_gsl.errors import DataError, require_setting
-from dgl_gsl.features.inputs import structural_features, tells_nodes_apart
+from dgl_gsl.features.inputs import tells_nodes_apart
 from dgl_gsl.ops.pairs import pairs_of
+from dgl_gsl.repair.driver import PriorFit
 from dgl_gsl.repair.fitted_prior import FittedPrior
 from dgl_gsl.repair.proxy import KnownLabels
-from dgl_gsl.repair.rounds import FitInRounds
-from dgl_gsl.repair.sampled import HUGE_GRAPH_PAIRS, fit_on_a_sample
 
 
 @torch.inference_mode(False)
@@ -56,7 +55,4 @@ def fit_prior(
     known = None
     if labels is not None and train_mask is not None:
         known = KnownLabels.pick(labels, train_mask, val_mask, num_nodes)
-    if len(observed) > HUGE_GRAPH_PAIRS and graph is not None:
-        given = structural_features(graph) if feat is None else feat
-        return fit_on_a_sample(observed, given, feat is None, known, seed)
-    return FitInRounds(observed, num_nodes, feat, known, seed).run()
+    return PriorFit(graph, observed, num_nodes, feat, known, seed).run()

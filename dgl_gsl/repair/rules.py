@@ -36,12 +36,16 @@ class Rule:
         return torch.cat([kept, added]).clamp(LOWEST_LOGIT, HIGHEST_LOGIT)
 
 
-def improve(
+def with_best_cut(
     rule: Rule, error_of: Callable[[Rule], float], fakes_a_node: Callable[[Rule], float]
 ) -> Rule:
-    """The best cut at this level, then the best level at that cut. Ties keep the graph as given."""
+    """Ties keep the graph as given."""
     *milder, harshest = (replace(rule, cut=cut) for cut in _CUTS)
     # The proxy averages fakes away, and so misses how much many of them mislead the network.
     allowed = [mild for mild in milder if fakes_a_node(mild) <= _MOST_FAKES_A_NODE]
-    rule = min([*allowed, harshest], key=error_of)
+    return min([*allowed, harshest], key=error_of)
+
+
+def with_best_level(rule: Rule, error_of: Callable[[Rule], float]) -> Rule:
+    """Ties add no candidates."""
     return min((replace(rule, level=level) for level in _LEVELS), key=error_of)

@@ -5,6 +5,7 @@ import numpy as np
 from dgl_gsl._cpu.formats import CSR
 from dgl_gsl.ops.pairs import (
     Keys,
+    contains,
     count_pairs,
     distinct,
     ends_of,
@@ -33,6 +34,14 @@ def two_hop_pairs(graph: CSR, walks_per_node: int, rng: np.random.Generator) -> 
     for _ in range(2):
         ends = neighbours[starts[ends] + rng.integers(degrees[ends])]
     return pair_set(origins, ends)
+
+
+def candidate_pool(
+    graph: CSR, walks_per_node: int, others: list[Keys], taken: Keys, rng: np.random.Generator
+) -> Keys:
+    """The ends of two-step walks and the `others`, each once, but for the pairs `taken`."""
+    pool = distinct(two_hop_pairs(graph, walks_per_node, rng), *others)
+    return pool[~contains(taken, pool)]
 
 
 def best_per_node(ranked: Keys, k: int) -> Keys:

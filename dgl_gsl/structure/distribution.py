@@ -9,12 +9,12 @@ from dgl_gsl.errors import require_known, require_setting
 from dgl_gsl.ops.bernoulli import discrete_kl
 from dgl_gsl.ops.neighbours import neighbour_pairs
 from dgl_gsl.ops.normalize import l2_normalize
-from dgl_gsl.ops.pairs import Keys, contains, distinct, graph_of
+from dgl_gsl.ops.pairs import Keys, graph_of
 from dgl_gsl.ops.sparse import pair_dots
 from dgl_gsl.structure.candidates import (
     best_per_node,
+    candidate_pool,
     neighbour_lists,
-    two_hop_pairs,
     uniform_pairs,
 )
 from dgl_gsl.structure.kl import relaxed_kl
@@ -163,12 +163,9 @@ class EdgeDistribution(nn.Module):
     def _draw_pool(self) -> Keys:
         """Uniform pairs alone almost never hit a missing edge, so likelier ones join them."""
         support, k, rng = self.support, self.candidates_per_node, _numpy_generator()
-        pool = distinct(
-            uniform_pairs(support.num_nodes, support.sorted_keys, k * support.num_nodes, rng),
-            two_hop_pairs(self._observed_graph, 2 * k, rng),
-            self._feature_neighbours,
-        )
-        return pool[~contains(support.sorted_keys, pool)]
+        uniform = uniform_pairs(support.num_nodes, support.sorted_keys, k * support.num_nodes, rng)
+        others = [uniform, self._feature_neighbours]
+        return candidate_pool(self._observed_graph, 2 * k, others, support.sorted_keys, rng)
 
 
 def _numpy_generator() -> np.random.Generator:

@@ -11,8 +11,10 @@ from dgl_gsl.evaluation import score_audit
 from dgl_gsl.nn import GCN, VGCN
 from dgl_gsl.ops.pairs import contains, distinct, encode, graph_of, pair_set, pairs_of
 from dgl_gsl.ops.propagation import PairGraph
-from dgl_gsl.repair import EdgeAudit, fit_prior, fitting, rounds
-from dgl_gsl.repair.descriptions import BelievedGraph, Describer
+from dgl_gsl.repair import EdgeAudit, budget, fit_prior
+from dgl_gsl.repair.belief import Belief, BelievedGraph
+from dgl_gsl.repair.cross_fitted import CrossFitted
+from dgl_gsl.repair.pair_features import Queries
 from dgl_gsl.transforms import AddEdges, EdgeChanges, RemoveEdges, RepairGraph
 from tests import dense, toy
 
@@ -44,8 +46,8 @@ def test_the_audit_finds_fakes_and_their_share(digits, changes):
     assert prior.probabilities[is_fake].mean() < 0.15
 
 
-def test_the_effort_for_large_graphs_finds_them_too(digits, monkeypatch):
-    monkeypatch.setattr(rounds, "_LARGE_GRAPH", 0)
+def test_the_budget_for_large_graphs_finds_them_too(digits, monkeypatch):
+    monkeypatch.setattr(budget, "LARGE_GRAPH_SIZE", 0)
     graph, truth = AddEdges(1).apply(digits.graph)
     assert score_audit(fitted(digits, graph).audit, truth)["fake_auroc"] > 0.97
 
@@ -85,11 +87,12 @@ def test_labels_outside_the_masks_are_never_read(digits):
 
 def test_a_pair_is_described_the_same_whether_or_not_it_is_linked():
     keys, x = pair_set(*torch.randint(40, (2, 150))), dense.unit(torch.randn(40, 8))
-    describe, rows = Describer(keys[:1], x, x, folds=4, seed=0), []
+    features, rows = CrossFitted(Queries(keys[:1], keys[:0], keys[:0]), x, x, folds=4, seed=0), []
     for linked in (keys, keys[1:]):
         half = torch.full((len(linked),), 0.5)
-        believed = BelievedGraph(linked, PairGraph.of(linked, 40), half, len(linked))
-        rows.append(describe(believed, half, lambda kept, b=believed: b.smooth(x, kept).softmax(1)))
+        graph = BelievedGraph(linked, PairGraph.of(linked, 40), half, most_steps=6)
+        belief = Belief(graph, half, lambda kept, g=graph: g.smooth(x, kept).softmax(1))
+        rows.append(features(lambda belief=belief: belief))
     torch.testing.assert_close(*rows)
 
 
@@ -203,7 +206,7 @@ def test_the_fit_neither_follows_nor_sets_the_default_dtype(graph, features, lab
         features=kinds.get(features), **{"edges": None} if graph == "edgeless" else {}
     )
     if graph == "huge":
-        monkeypatch.setattr(fitting, "HUGE_GRAPH_PAIRS", 100)
+        monkeypatch.setattr(budget, "HUGE_GRAPH_PAIRS", 100)
     usual, set_default = fitted(data, data.graph, **labels), torch.set_default_dtype
     monkeypatch.delattr(torch, "set_default_dtype")
     set_default(torch.float64)

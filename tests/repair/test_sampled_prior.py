@@ -9,7 +9,8 @@ from dgl_gsl.evaluation import score_audit
 from dgl_gsl.ops.pairs import pairs_of
 from dgl_gsl.ops.streaming import StreamedPairs
 from dgl_gsl.repair import fit_prior
-from dgl_gsl.repair.sampled import _Describer
+from dgl_gsl.repair.leave_one_out import LeaveOneOut
+from dgl_gsl.repair.pair_features import Queries
 from dgl_gsl.transforms import AddEdges
 from tests import toy
 
@@ -17,18 +18,19 @@ from tests import toy
 def test_a_pair_is_described_the_same_whether_or_not_it_is_linked():
     keys, embedding = pairs_of(toy.dataset().graph), F.normalize(torch.randn(toy.NODES, 5))
 
-    def describer(linked):
+    def features(linked):
         rows = COO.of_pairs(linked, toy.NODES, mirrored=True).by_row
-        return _Describer(StreamedPairs(rows, 7), len(linked), embedding)
+        adjacency = StreamedPairs(rows, 7).adjacency(torch.ones(len(linked)))
+        return LeaveOneOut(Queries(linked, keys[:0], keys[:0]), adjacency, embedding).of
 
-    without = [describer(np.delete(keys, i))(keys[i : i + 1], False) for i in range(len(keys))]
-    torch.testing.assert_close(describer(keys)(keys, True), torch.cat(without), atol=1e-4, rtol=0)
+    without = [features(np.delete(keys, i))(keys[i : i + 1], False) for i in range(len(keys))]
+    torch.testing.assert_close(features(keys)(keys, True), torch.cat(without), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("has_labels", [False, True])
 @pytest.mark.parametrize("has_features", [False, True])
 def test_the_sampled_fit_finds_fakes_and_their_share(has_features, has_labels, monkeypatch):
-    monkeypatch.setattr("dgl_gsl.repair.fitting.HUGE_GRAPH_PAIRS", 100)
+    monkeypatch.setattr("dgl_gsl.repair.budget.HUGE_GRAPH_PAIRS", 100)
     data = load("digits")
     graph, changes = AddEdges(0.5).apply(data.graph)
     labels = (data.labels, data.splits[0].train, data.splits[0].val) if has_labels else ()

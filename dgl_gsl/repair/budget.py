@@ -1,0 +1,60 @@
+"""How much the fit of the prior spends, by the size of the graph."""
+
+from dataclasses import dataclass, replace
+
+import torch
+
+from dgl_gsl.ops.pairs import count_pairs
+
+LARGE_GRAPH_SIZE = 500_000  # nodes plus pairs
+HUGE_GRAPH_PAIRS = 5_000_000
+_FEWEST_PAIRS_TO_FIT = 30
+
+
+@dataclass(frozen=True)
+class Budget:
+    """folds: of the cross-fitted pair features. With None, they are leave-one-out and streamed.
+    width: of the nodes' embedding.
+    candidates: for each node, from two-step walks and from each search.
+    searches: for nearest neighbours; the first among features, the second among smoothed ones.
+    edges: about how many observed pairs the evidence is fitted on; None for all.
+    random: the uniform unlinked pairs that they are set against.
+    steps: of PageRank, at most, when embeddings are smoothed.
+    dtype: of the result.
+    """
+
+    rounds: int
+    folds: int | None
+    width: int
+    candidates: int
+    searches: int
+    edges: int | None
+    random: int
+    steps: int
+    dtype: torch.dtype
+
+    @property
+    def is_streamed(self) -> bool:
+        """Only the observed graph is held, so validation cannot try candidates on it."""
+        return self.folds is None
+
+
+# fmt: off
+#              rounds  folds  width  candidates  searches   edges  random  steps  dtype
+SMALL = Budget(     6,    10,   128,         10,        2,   None, 40_000,     6, torch.float64)
+LARGE = Budget(     2,     3,    64,          4,        1,   None, 40_000,     6, torch.float64)
+HUGE  = Budget(     1,  None,    32,          1,        0, 50_000, 50_000,     2, torch.float32)
+# fmt: on
+
+
+def can_fit(num_nodes: int, num_pairs: int) -> bool:
+    """Whether there are enough linked pairs, and enough unlinked ones, to learn from."""
+    return min(num_pairs, count_pairs(num_nodes) - num_pairs) >= _FEWEST_PAIRS_TO_FIT
+
+
+def budget_for(num_nodes: int, num_pairs: int) -> Budget:
+    budget = LARGE if num_nodes + num_pairs > LARGE_GRAPH_SIZE else SMALL
+    if not can_fit(num_nodes, num_pairs):
+        # With no edges to lean on, the features must supply more of them.
+        return replace(budget, candidates=3 * budget.candidates, searches=1)
+    return HUGE if num_pairs > HUGE_GRAPH_PAIRS else budget

@@ -1,0 +1,260 @@
+"""The fit of the prior, for a graph of any size.
+
+Each round computes pair features on the graph that the last round believed, weighs the evidence,
+and lets validation choose the rule that turns evidence into a prior.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+
+import dgl
+import numpy as np
+import torch
+from torch import Tensor
+
+from dgl_gsl._cpu.formats import COO, CSR
+from dgl_gsl.features.inputs import (
+    compress,
+    similarity_embedding,
+    similarity_features,
+    structural_features,
+)
+from dgl_gsl.ops.neighbours import EXACT_UP_TO_ROWS, neighbour_pairs
+from dgl_gsl.ops.normalize import l2_normalize
+from dgl_gsl.ops.pairs import Keys, chunks, contains, count_pairs, graph_of
+from dgl_gsl.ops.propagation import PairGraph, Pairs
+from dgl_gsl.ops.streaming import StreamedPairs
+from dgl_gsl.repair.belief import Belief, BelievedGraph
+from dgl_gsl.repair.budget import budget_for, can_fit
+from dgl_gsl.repair.cross_fitted import CrossFitted
+from dgl_gsl.repair.evidence import Evidence, link_probability, presume_evidence, weigh_evidence
+from dgl_gsl.repair.fitted_prior import FittedPrior, Rated
+from dgl_gsl.repair.leave_one_out import LeaveOneOut
+from dgl_gsl.repair.pair_features import PairFeatures, Queries
+from dgl_gsl.repair.proxy import KnownLabels, Proxy
+from dgl_gsl.repair.rules import LOWEST_LOGIT, Rule, with_best_cut, with_best_level
+from dgl_gsl.structure.candidates import (
+    best_per_node,
+    candidate_pool,
+    neighbour_lists,
+    uniform_pairs,
+)
+
+_FIRST_LEVEL, _UNTRIED_LEVEL = -2.25, -2.5
+_BATCH_ROWS, _CHUNK_PAIRS = 20_000, 1 << 19
+
+
+class PriorFit:
+    """`observed` holds the pairs of `graph`. `feat` is None if it tells no nodes apart."""
+
+    def __init__(
+        self,
+        graph: dgl.DGLGraph | None,
+        observed: Keys,
+        num_nodes: int,
+        feat: Tensor | None,
+        labels: KnownLabels | None,
+        seed: int,
+    ) -> None:
+        self.observed, self.num_nodes, self.labels = observed, num_nodes, labels
+        self.budget = budget = budget_for(num_nodes, len(observed))
+        self.can_fit = can_fit(num_nodes, len(observed))
+        features, self.embedding = self._embed(graph, feat)
+        self.streamed: Pairs | None = None
+        if budget.is_streamed:
+            lists = COO.of_pairs(observed, num_nodes, mirrored=True).by_row
+            self.streamed = StreamedPairs(lists, _BATCH_ROWS)
+        else:
+            lists = neighbour_lists(observed, num_nodes)
+        self.neighbours = self._search_neighbours(features)
+        random, pool, noise = self._draw(lists, budget.width if feat is None else 0, seed)
+        stride = 1 if budget.edges is None else 1 + len(observed) // budget.edges
+        has_clues = self.can_fit or feat is not None
+        self.queries = Queries(observed[::stride], random, pool if has_clues else pool[:0])
+
+        embedding = self.embedding
+        if feat is None:
+            # Features made from the graph give its edges away. Random ones, once spread over the
+            # other edges, still measure how near two nodes are.
+            features = embedding = l2_normalize(torch.from_numpy(noise))
+        self.pair_features: PairFeatures
+        if budget.folds is None:
+            as_given = self._graph(observed)
+            adjacency = as_given.pairs.adjacency(as_given.weights)
+            self.pair_features = LeaveOneOut(self.queries, adjacency, embedding)
+        else:
+            self.pair_features = CrossFitted(self.queries, features, embedding, budget.folds, seed)
+
+    def run(self) -> FittedPrior:
+        rule, columns = Rule(None, _FIRST_LEVEL), self.pair_features.columns
+        belief: Callable[[], Belief] = self._first_belief
+        for rounds_left in reversed(range(self.budget.rounds)):
+            rows, standardise = self._standardised(self.pair_features(belief))
+            if self.can_fit:
+                evidence = weigh_evidence(rows, columns, is_last=rounds_left == 0)
+            else:
+                evidence = presume_evidence(rows, columns, self.queries.candidates)
+            log_ratios = self._of_every_edge(evidence, standardise)
+            best = self._best_candidates(evidence)
+            rule, belief = self._choose(rule, evidence, log_ratios, best)
+        return self._result(rows, evidence, log_ratios, best, rule)
+
+    def _embed(self, graph: dgl.DGLGraph | None, feat: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Unit rows that say how alike nodes are: at full width if there is room, and narrow."""
+        if feat is None:
+            if graph is None or not self.budget.is_streamed:
+                graph = graph_of(self.observed, self.num_nodes)
+            feat = structural_features(graph)
+        if self.budget.is_streamed:
+            embedding = similarity_embedding(feat, self.budget.width)
+            return embedding, embedding
+        features = similarity_features(feat)
+        return features, compress(features, self.budget.width)
+
+    def _search_neighbours(self, features: Tensor) -> list[Keys]:
+        found, k = [], self.budget.candidates
+        if self.budget.searches > 0:
+            is_exact = self.num_nodes <= EXACT_UP_TO_ROWS
+            found.append(neighbour_pairs(features if is_exact else self.embedding, k))
+        if self.budget.searches > 1:
+            found.append(neighbour_pairs(self._graph(self.observed).smooth(self.embedding), k // 2))
+        return found
+
+    def _draw(self, lists: CSR, noise_width: int, seed: int) -> list[np.ndarray]:
+        """The random pairs, the pool of candidates, and noise for each node."""
+        observed, budget, rng = self.observed, self.budget, np.random.default_rng(seed)
+        draws: list[Callable[[], np.ndarray]] = [
+            lambda: uniform_pairs(self.num_nodes, observed, budget.random, rng),
+            lambda: candidate_pool(lists, budget.candidates, self.neighbours, observed, rng),
+            lambda: rng.standard_normal((self.num_nodes, noise_width), dtype=np.float32),
+        ]
+        # A saved run refits the prior on new data, so each budget must keep its order of draws.
+        order = -1 if budget.is_streamed else 1
+        return [draw() for draw in draws[::order]][::order]
+
+    def _first_belief(self) -> Belief:
+        """Its classes come from feature neighbours, since an attacked graph would poison them."""
+        classes = self.embedding.new_ones(self.num_nodes, 1)
+        if self.labels is not None:
+            smoothed = self._graph(self.neighbours[0]).smooth(self.embedding)
+            classes = Proxy(smoothed, self.labels).beliefs(smoothed)
+        graph = self._graph(self.observed)
+        return Belief(graph, torch.zeros_like(graph.weights), lambda kept: classes)
+
+    def _standardised(self, rows: Tensor) -> tuple[Queries[Tensor], Callable[[Tensor], Tensor]]:
+        """The queries' rows, and the function that standardised them in place."""
+        sizes = [len(keys) for keys in self.queries]
+        basis = rows[: sizes[0] + sizes[1]] if self.can_fit else rows[-max(sizes[2], 1) :]
+        spread, mean = torch.std_mean(basis if len(rows) else rows.new_zeros(1), 0, correction=0)
+
+        def standardise(rows: Tensor) -> Tensor:
+            return rows.sub_(mean).div_(spread.clamp(min=1e-3))
+
+        return Queries(*standardise(rows).split(sizes)), standardise
+
+    def _of_every_edge(self, evidence: Evidence, standardise: Callable[[Tensor], Tensor]) -> Tensor:
+        """The log ratios of all observed pairs, where the queries may hold only a sample."""
+        if len(evidence.observed) == len(self.observed):
+            return evidence.observed
+        assert isinstance(self.pair_features, LeaveOneOut)
+        log_ratios = evidence.observed.new_empty(len(self.observed))
+        for part in chunks(len(self.observed), _CHUNK_PAIRS):
+            rows = self.pair_features.of(self.observed[part], is_linked=True)
+            log_ratios[part] = evidence.log_ratio(standardise(rows))
+        return log_ratios
+
+    def _best_candidates(self, evidence: Evidence) -> np.ndarray:
+        """The indices of each node's best few. Without a search there are no more than that."""
+        pool = self.queries.candidates
+        if not self.budget.searches:
+            return np.arange(len(pool))
+        ranked = pool[evidence.candidates.argsort(descending=True, stable=True).numpy()]
+        return np.searchsorted(pool, best_per_node(ranked, self.budget.candidates))
+
+    def _choose(
+        self, rule: Rule, evidence: Evidence, log_ratios: Tensor, best: np.ndarray
+    ) -> tuple[Rule, Callable[[], Belief]]:
+        """The rule that is best on validation, and what the next round believes under it."""
+        labels, is_clear = self.labels, evidence.tells_links_apart
+        if self.budget.is_streamed:
+            rule = replace(rule, level=_UNTRIED_LEVEL if is_clear else None)
+            keys, scores = self.observed, evidence.candidates[:0]
+        else:
+            keys = np.append(self.observed, self.queries.candidates[best])
+            scores = evidence.candidates[best]
+        pairs = self._pairs(keys)
+
+        def graph_under(rule: Rule) -> BelievedGraph:
+            logits = torch.threshold_(rule.logits(log_ratios, scores), LOWEST_LOGIT, -torch.inf)
+            return BelievedGraph(keys, pairs, logits.sigmoid_(), self.budget.steps)
+
+        @cache
+        def proxy_under(rule: Rule) -> Proxy:
+            assert labels is not None
+            return Proxy(graph_under(rule).smooth(self.embedding), labels)
+
+        def error_under(rule: Rule) -> float:
+            return proxy_under(rule).error
+
+        def belief_under(rule: Rule) -> Belief:
+            graph = graph_under(rule)
+
+            def classes(kept: Tensor) -> Tensor:
+                if labels is None:
+                    return self.embedding.new_ones(self.num_nodes, 1)
+                return proxy_under(rule).beliefs(graph.smooth(self.embedding, kept))
+
+            return Belief(graph, 1 - evidence.real_probability().float(), classes)
+
+        if labels is None:
+            # Nothing would catch a bad cut, so none is made where links look like random pairs.
+            rule = replace(rule, cut=-evidence.shift if is_clear else None)
+        elif self.can_fit:  # with no edges, the proxy favours graphs too thin for the network
+            sampled_nodes = self.num_nodes * len(evidence.observed) / len(self.observed)
+            fakes_under = partial(evidence.fakes_a_node, num_nodes=sampled_nodes)
+            rule = with_best_cut(rule, error_under, fakes_under)
+            if not self.budget.is_streamed:
+                rule = with_best_level(rule, error_under)
+        return rule, partial(belief_under, rule)
+
+    def _result(
+        self,
+        rows: Queries[Tensor],
+        evidence: Evidence,
+        log_ratios: Tensor,
+        best: np.ndarray,
+        rule: Rule,
+    ) -> FittedPrior:
+        """This uses up `log_ratios`."""
+        count, pool, dtype = len(self.observed), self.queries.candidates, self.budget.dtype
+        logits = rule.logits(log_ratios, evidence.candidates[best]).to(dtype)
+        of_pool = logits.new_full((len(pool),), LOWEST_LOGIT)
+        of_pool[best] = logits[count:]
+        linked = (self._link_probability(rows) if self.can_fit else of_pool.sigmoid()).to(dtype)
+        # The audit's likeliest missing links are listed, whether the task wants them or not.
+        listed = (of_pool > LOWEST_LOGIT) | (len(pool) <= self.num_nodes)
+        if not listed.all():
+            listed[linked.argsort(descending=True, stable=True)[: self.num_nodes]] = True
+        real = evidence.to_real_probability_(log_ratios.to(dtype))
+        return FittedPrior.merged(
+            Rated(self.observed, real, logits[:count].sigmoid_()),
+            Rated(pool[listed.numpy()], linked[listed], of_pool[listed].sigmoid_()),
+            evidence.fake_share if self.can_fit else None,
+            rule,
+        )
+
+    def _link_probability(self, rows: Queries[Tensor]) -> Tensor:
+        _, random, pool = self.queries
+        rows = rows._replace(random=rows.random[torch.from_numpy(~contains(pool, random))])
+        num_others = count_pairs(self.num_nodes) - len(self.observed) - len(pool)
+        return link_probability(rows, self.pair_features.columns, len(self.observed), num_others)
+
+    def _graph(self, keys: Keys) -> BelievedGraph:
+        weights = self.embedding.new_ones(len(keys))
+        return BelievedGraph(keys, self._pairs(keys), weights, self.budget.steps)
+
+    def _pairs(self, keys: Keys) -> Pairs:
+        if self.streamed is not None and keys is self.observed:
+            return self.streamed
+        return PairGraph.of(keys, self.num_nodes)

@@ -9,9 +9,9 @@ from typing import Any
 from dgl_gsl._runtime import workers
 from dgl_gsl.errors import SettingError
 from dgl_gsl.pipeline.config import configure, configure_each
-from dgl_gsl.pipeline.restoring import restored
 from dgl_gsl.pipeline.result import result_record, short_hash, with_fingerprints
 from dgl_gsl.pipeline.run_folder import RESULT, is_unfinished
+from dgl_gsl.pipeline.saved_run import SavedRun
 from dgl_gsl.pipeline.state import Pipeline, State
 from dgl_gsl.pipeline.steps.corrupt import Corrupt
 from dgl_gsl.pipeline.steps.evaluate import Evaluate
@@ -47,7 +47,9 @@ def run(
     (state,) = run_grid(
         load, [chain], [train], [seed], None if out is None else lambda _: Path(out)
     )
-    return replace(restored(state, train) if state.fit is None else state, fingerprints=None)
+    if state.fit is None:
+        state = Evaluate()(SavedRun(state.require("folder")).trained(state, train.device))
+    return replace(state, fingerprints=None)
 
 
 def compare(

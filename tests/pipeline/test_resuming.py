@@ -134,7 +134,7 @@ LIVES = """
 import os, random, signal, sys, time
 import torch
 from dgl_gsl.pipeline import run
-from dgl_gsl.pipeline import restoring, runs
+from dgl_gsl.pipeline import runs
 import sklearn.metrics, torch._dynamo
 torch.set_num_threads(1)
 

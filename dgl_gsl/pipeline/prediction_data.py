@@ -1,20 +1,48 @@
-"""Loads data for a saved run: its own again, or new data in the form that it was trained on."""
+"""The data that a saved run predicts on: its own again, or new data in the form of its own."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from dgl_gsl.data import Dataset, Tables, load
 from dgl_gsl.data.sources import as_tables
 from dgl_gsl.errors import DataError, SettingError
 from dgl_gsl.pipeline.fingerprints import Fingerprints
+from dgl_gsl.pipeline.saved_run import SavedRun
+from dgl_gsl.pipeline.sizing import choose_batch_size, size_of
 from dgl_gsl.pipeline.state import Pipeline, State
 from dgl_gsl.pipeline.steps.corrupt import Corrupt
 from dgl_gsl.pipeline.steps.load import Load
+from dgl_gsl.training import Problem, Validation
 
 
-def load_as_trained(result: Mapping[str, Any], data: Any, root: str | Path | None) -> State:
+def data_to_predict(
+    run: SavedRun, data: Any, root: str | Path | None, device: torch.device
+) -> tuple[Dataset, Problem]:
+    """With no `data`, the run's own. New data is scaled as the run's was, and needs no labels."""
+    if data is None or run.record["data"]["derived_features"]:
+        state = _load_as_trained(run.record, data, root)
+        return state.require("dataset"), run.problem(state, device)
+    dataset = _load_new_data(run.record, data, root)
+    assert dataset.features is not None
+    nobody = torch.empty(0, dtype=torch.int64)
+    return dataset, Problem(
+        dataset.graph,
+        run.scaling(dataset.features),
+        dataset.labels,
+        nobody,
+        dataset.num_classes,
+        Validation(nobody, nobody, run.record["metric"]),
+        batch_size=choose_batch_size(run.settings, size_of(dataset, device)),
+        molecules=dataset.molecules,
+        strengths=dataset.strengths,
+    )
+
+
+def _load_as_trained(result: Mapping[str, Any], data: Any, root: str | Path | None) -> State:
     source, config = result["source"], result["config"]
     if data is None and source is None:
         raise SettingError("This run was trained on data in memory. Pass that data to predict.")
@@ -44,7 +72,7 @@ def load_as_trained(result: Mapping[str, Any], data: Any, root: str | Path | Non
     )
 
 
-def load_new_data(result: Mapping[str, Any], data: Any, root: str | Path | None) -> Dataset:
+def _load_new_data(result: Mapping[str, Any], data: Any, root: str | Path | None) -> Dataset:
     from dgl_gsl.data.sheets.loading import load_tables
 
     if (tables := _tables_like_the_runs(result, data)) is not None:

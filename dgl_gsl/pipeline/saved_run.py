@@ -1,0 +1,148 @@
+"""A finished run's folder. Each part is read when it is asked for, and the model is rebuilt here.
+
+What an older format stored differently is brought up to date by the method that reads it.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from dgl_gsl.data import Dataset
+from dgl_gsl.errors import RunFolderError
+from dgl_gsl.features.scaling import Scaling
+from dgl_gsl.ops.pairs import encode
+from dgl_gsl.pipeline.config import configure
+from dgl_gsl.pipeline.models.base import ModelSettings
+from dgl_gsl.pipeline.problems import problem_of
+from dgl_gsl.pipeline.run_folder import damage_explained, read_result
+from dgl_gsl.pipeline.state import State
+from dgl_gsl.pipeline.table_readers import read_pairs, read_predictions
+from dgl_gsl.repair import EdgeAudit
+from dgl_gsl.training import Epoch, Fit, Objective, Problem
+from dgl_gsl.training.devices import seeded
+
+
+class SavedRun:
+    """The tables can be huge, so they are read on each call and never kept."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder).expanduser()
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        """The content of `result.json`."""
+        record = read_result(self.folder)
+        if "graph_fingerprint" not in record["data"]:
+            raise RunFolderError(
+                "This run does not record how its features were scaled. Train it again."
+            )
+        return record
+
+    @cached_property
+    def settings(self) -> ModelSettings:
+        """Those that were asked for, filled in with those that the run chose."""
+        config = self.record["config"]
+        asked = configure(config["model"], None, config["settings"]).variants[0]
+        return asked.with_chosen(self.record["chosen"])
+
+    @cached_property
+    def weights(self) -> dict[str, Tensor]:
+        with damage_explained(self.folder):
+            return load_file(self.folder / "weights.safetensors")
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        with damage_explained(self.folder):
+            return Scaling.from_tensors(load_file(self.folder / "scaling.safetensors"))
+
+    def history(self, lower_is_better: bool) -> list[Epoch]:
+        with damage_explained(self.folder):
+            table = pd.read_csv(self.folder / "history.csv", engine="pyarrow")
+        rows = table.astype(object).where(table.notna(), None).to_dict("records")
+        return [Epoch(**row, lower_is_better=lower_is_better) for row in rows]
+
+    def predictions(self) -> tuple[pa.Array, Tensor]:
+        """The ids, and the probabilities [N, C]."""
+        width = len(self.record["data"]["classes"])
+        with damage_explained(self.folder):
+            table = read_predictions(self.folder)
+            probabilities = np.array(table.iloc[:, -width:], dtype=np.float32, order="C")
+        return pa.array(table.iloc[:, 0]), torch.from_numpy(probabilities)
+
+    def pairs(self, ids: pa.Array) -> pd.DataFrame:
+        """The columns of `edges.csv`, with the ends as indices into the `predictions`' `ids`."""
+        with damage_explained(self.folder):
+            return read_pairs(self.folder, ids)
+
+    def audit(self, ids: pa.Array) -> EdgeAudit | None:
+        if "audit" not in self.record:
+            return None
+        table = self.pairs(ids).dropna(subset="real_probability")
+        with damage_explained(self.folder):
+            keys = encode(table["source"], table["target"])
+            order = np.argsort(keys)
+            observed = torch.from_numpy(table["observed"].to_numpy(bool)[order])
+            real = torch.from_numpy(table["real_probability"].to_numpy(np.float64)[order])
+        return EdgeAudit(keys[order], observed, real, self.record["audit"]["estimated_fake_share"])
+
+    def problem(self, state: State, device: torch.device) -> Problem:
+        """As the model saw it in training. `state` has the run's own data."""
+        given = state.require("dataset"), state.require("split"), self.settings.scaling
+        return problem_of(*given, device, self.record["chosen"].get("batch_size"))
+
+    @contextmanager
+    def rebuilt(
+        self, problem: Problem, device: torch.device, new_graph: Dataset | None = None
+    ) -> Iterator[Objective]:
+        """The trained model, under the run's seed. Give `new_graph` unless it is the run's own."""
+        settings, weights, chosen = self.settings, self.weights, self.record["chosen"]
+        with seeded(self.record["seed"], device):
+            if new_graph is None:
+                objective = settings.restore(problem, weights)
+            else:
+                objective = settings.carry_over(
+                    problem, weights, chosen, lambda: self._known_pairs(new_graph)
+                )
+            objective.model.to(device).eval()
+            yield objective
+
+    def trained(self, state: State, device: torch.device) -> State:
+        """`state`, which has the run's own data, as training left it."""
+        problem, chosen = self.problem(state, device), self.record["chosen"]
+        history = self.history(problem.validation.lower_is_better)
+        ids, probabilities = self.predictions()
+        score, log_loss = problem.validation.score(probabilities)
+        best = history[self.record["best_epoch"] - 1]
+        best = replace(best, val_score=score, val_log_loss=log_loss)
+        audit = self.audit(ids)
+        with self.rebuilt(problem, device) as objective:
+            return replace(
+                state,
+                features=problem.features,
+                scaling=problem.scaling,
+                model=objective.model,
+                objective=objective,
+                fit=Fit(history, best, probabilities, class_factors=chosen.get("class_factors")),
+                chosen=chosen,
+                audit=audit,
+            )
+
+    def _known_pairs(self, dataset: Dataset) -> tuple[pd.DataFrame, np.ndarray]:
+        """The run's pairs whose ends are still there, by their new indices; the nodes it knew."""
+        old_ids, nodes = self.predictions()[0], np.arange(dataset.num_nodes)
+        ids = pa.array(nodes) if dataset.node_ids is None else dataset.node_ids
+        found = pc.index_in(old_ids.cast(pa.string()), ids.cast(pa.string()))
+        index, pairs = found.fill_null(-1).to_numpy(), self.pairs(old_ids)
+        pairs = pairs.assign(source=index[pairs["source"]], target=index[pairs["target"]])
+        return pairs[(pairs["source"] >= 0) & (pairs["target"] >= 0)], np.isin(nodes, index)

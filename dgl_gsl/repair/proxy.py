@@ -1,6 +1,7 @@
 """A cheap classifier that stands in for the network: ridge regression on smoothed embeddings.
 
-It serves twice. Its validation error ranks candidate priors, and its class beliefs describe pairs.
+It serves twice. Its validation error ranks candidate priors, and its class beliefs are a pair
+feature.
 """
 
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dgl_gsl.errors import DataError
-from dgl_gsl.tasks import Classification, MultiLabel
+from dgl_gsl.tasks import Task, categorical_task_of
 
 _RIDGE = 3.0
 _SHARPNESSES = 2 ** torch.arange(0, 6, 0.25, dtype=torch.float32)
@@ -25,7 +26,7 @@ class KnownLabels:
     train_targets: Tensor
     val_nodes: Tensor
     val_targets: Tensor
-    multilabel: bool
+    task: Task
 
     @classmethod
     def pick(
@@ -33,9 +34,8 @@ class KnownLabels:
     ) -> "KnownLabels":
         """With no `val_mask`, a third of the training nodes serve as one."""
         labels = torch.as_tensor(labels).cpu()
-        multilabel = labels.ndim == 2 and labels.shape[1] > 1
-        task = MultiLabel() if multilabel else Classification()
-        shape = num_nodes, labels.shape[1] if multilabel else None
+        task = categorical_task_of(labels.squeeze(1) if labels.ndim == 2 else labels)
+        shape = num_nodes, None if task.is_exclusive else labels.shape[1]
         train, known = task.labelled_nodes(labels, train_mask, *shape)
         if val_mask is None or (
             not torch.as_tensor(val_mask).any() and len(val_mask) in (0, num_nodes)
@@ -47,10 +47,11 @@ class KnownLabels:
             if torch.isin(val, train).any():
                 raise DataError("train_mask and val_mask overlap. Put each node in one at most.")
             nodes, known, count = torch.cat([train, val]), torch.cat([known, held_out]), len(train)
-        rows = known.nan_to_num() if multilabel else F.one_hot(known.unique(return_inverse=True)[1])
+        if task.is_exclusive:  # only the classes that occur get a column
+            known = known.unique(return_inverse=True)[1]
+        rows = task.as_rows(known, shape[1] or int(known.max()) + 1).float()
         val_part = slice(count, None, 1 + (len(nodes) - count) // _MOST_VALIDATION_NODES)
-        rows = rows.float()
-        return cls(nodes[:count], rows[:count], nodes[val_part], rows[val_part], multilabel)
+        return cls(nodes[:count], rows[:count], nodes[val_part], rows[val_part], task)
 
 
 class Proxy:
@@ -79,6 +80,6 @@ class Proxy:
 
     def _probabilities(self, smoothed: Tensor, sharpness: Tensor) -> Tensor:
         scores = torch.addmm(self._bias, smoothed, self._weight)
-        if self._labels.multilabel:
-            return (sharpness * (scores - 0.5)).sigmoid()
-        return (sharpness * scores).softmax(dim=1)
+        task = self._labels.task
+        undecided = 0.0 if task.is_exclusive else 0.5  # a softmax needs no midpoint
+        return task.link(sharpness * (scores - undecided))

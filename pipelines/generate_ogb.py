@@ -15,9 +15,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from dgl_gsl._runtime.chunks import chunks
 from dgl_gsl.data import DATASETS
 from dgl_gsl.data.ogb_folders import split_files
-from dgl_gsl.ops.pairs import chunks, distinct, ends_of, pair_set
+from dgl_gsl.ops.pairs import distinct, ends_of, pair_set
 
 # Classes or tasks, and the shares of the nodes that train, validate and test.
 LABELS = {

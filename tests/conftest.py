@@ -4,7 +4,8 @@ import pytest
 import torch
 from hypothesis import settings
 
-from dgl_gsl._cpu import jit  # first, since on Python 3.12 DGL imports only after dgl_gsl
+from dgl_gsl import accelerate  # first, since on Python 3.12 DGL imports only after dgl_gsl
+from dgl_gsl._cpu import jit
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -18,13 +19,15 @@ def shared_data():
     return folder
 
 
-@pytest.fixture(params=["compiled", "plain"])
-def either_path(request, monkeypatch):
-    """The CPU's loops, in blocks of a few rows; then the plain twins that a GPU runs."""
+@pytest.fixture(params=["accelerator", "dgl", "torch"])
+def each_path(request, monkeypatch):
+    """The CPU's loops, in blocks of a few rows; the definitions; and those where DGL cannot run."""
     monkeypatch.setattr(jit, "_BLOCK_ENTRIES", 1)
     monkeypatch.setattr(jit, "_FEWEST_BLOCK_ROWS", 5)
-    if request.param == "plain":
-        monkeypatch.setattr(jit, "COMPILED_DEVICES", ())
+    if request.param == "torch":
+        monkeypatch.setattr("dgl_gsl.ops.devices.dgl_runs_on", lambda device: False)
+    with accelerate(request.param == "accelerator"):
+        yield request.param
 
 
 @pytest.fixture(autouse=True)

@@ -37,7 +37,7 @@ def test_vgcn_computes_what_the_cpu_does(posterior, network):
     assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
 
 
-@pytest.mark.usefixtures("either_path")
+@pytest.mark.usefixtures("each_path")
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 @pytest.mark.parametrize("model", ["vgcn", "difformer"])
 def test_mixed_precision_learns_as_full_precision_does(device, model):

@@ -39,11 +39,6 @@ def buffer_like(x: Tensor) -> Tensor:
     return output_buffer(x.shape, x.dtype)
 
 
-def empty_beside(x: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    """`output_buffer`, for an x on any device."""
-    return output_buffer(shape, dtype) if x.is_cpu else x.new_empty(shape, dtype=dtype)
-
-
 def expect_reuse() -> None:
     """For backward passes: a step is likely to follow that asks for the same sizes again."""
     _blocks.expect_reuse()

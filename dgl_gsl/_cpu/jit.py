@@ -1,29 +1,39 @@
 """Runs numba loops on torch's CPU tensors, with torch's threads."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, wraps
+from threading import Lock
+from types import FunctionType
 
 import numba
 import torch
 from torch import Tensor
 
-from dgl_gsl.ops.pairs import chunks
-
-COMPILED_DEVICES = {"cpu"}
+from dgl_gsl._runtime.chunks import chunks
+from dgl_gsl._runtime.eager import eager
+from dgl_gsl._runtime.forks import in_each_child
 
 _BLOCK_ENTRIES = 1 << 18
 _FEWEST_BLOCK_ROWS = 1024
 
 
-def has_compiled_loops(x: Tensor) -> bool:
-    """Every other device runs the plain twins."""
-    return x.device.type in COMPILED_DEVICES
+class _Pool:
+    """numba's threads. Its `workqueue` layer aborts the process if two callers use them at once,
+    and its OpenMP layer if a forked child does.
+    """
+
+    lock = Lock()
+    is_lost = False
+
+    @classmethod
+    def after_fork(cls) -> None:
+        cls.lock = Lock()
+        with suppress(ValueError):  # raised if the parent never started the threads
+            cls.is_lost = bool(numba.threading_layer())
 
 
-def is_compilable(x: Tensor) -> bool:
-    return has_compiled_loops(x) and x.dtype in (torch.float32, torch.float64)
+in_each_child(_Pool.after_fork)
 
 
 def row_blocks(rows: int, width: int) -> Iterator[slice]:
@@ -36,37 +46,44 @@ def cpu_kernel(loop: Callable[..., None]) -> Callable[..., None]:
 
     A tensor that it writes to must be contiguous.
     """
-    parallel = "prange" in loop.__code__.co_names
-    compiled = numba.njit(parallel=parallel, fastmath={"reassoc", "contract"}, error_model="numpy")(
-        loop
-    )
-    with suppress(RuntimeError):  # no folder is writable, as in many containers
-        compiled.enable_caching()
+    is_parallel = "prange" in loop.__code__.co_names
 
+    @eager
     @wraps(loop)
     def launch(*arguments: object) -> None:
-        if parallel:
-            _follow_torchs_threads()
         given = [
             a.contiguous().numpy(force=True) if isinstance(a, Tensor) else a for a in arguments
         ]
-        try:
-            compiled(*given)
-        except OSError:  # a full disk: the loop is compiled by now, and only its caching failed
-            compiled(*given)
+        if not is_parallel or _Pool.is_lost:
+            _run(_compiled(loop, parallel=False), given)
+            return
+        with _Pool.lock:
+            _follow_torchs_threads()
+            _run(_compiled(loop, parallel=True), given)
 
     return launch
 
 
 @cache
-def _watch_for_forks() -> None:
-    """Once numba's threads run, they would kill a forked child, such as a DataLoader's worker."""
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=COMPILED_DEVICES.clear)
+def _compiled(loop: Callable[..., None], parallel: bool) -> Callable[..., None]:
+    # numba's cache tells functions apart by their names, and not by their options.
+    named = FunctionType(loop.__code__, loop.__globals__)
+    named.__qualname__ = f"{loop.__qualname__}_{'parallel' if parallel else 'serial'}"
+    fastmath = {"reassoc", "contract"}
+    compiled = numba.njit(parallel=parallel, fastmath=fastmath, error_model="numpy")(named)
+    with suppress(RuntimeError):  # no folder is writable, as in many containers
+        compiled.enable_caching()
+    return compiled
+
+
+def _run(compiled: Callable[..., None], arguments: list[object]) -> None:
+    try:
+        compiled(*arguments)
+    except OSError:  # a full disk: the loop is compiled by now, and only its caching failed
+        compiled(*arguments)
 
 
 def _follow_torchs_threads() -> None:
-    _watch_for_forks()
     threads = torch.get_num_threads()
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
     # Starting numba's pool resets the OpenMP thread count, which torch shares.

@@ -19,22 +19,15 @@ from numba import prange
 from torch import Tensor
 
 from dgl_gsl._cpu.buffers import buffer_like
-from dgl_gsl._cpu.fused import Fused
+from dgl_gsl._cpu.fused import Passes
 from dgl_gsl._cpu.jit import cpu_kernel, row_blocks
+from dgl_gsl._cpu.normalize import inverse_length
 from dgl_gsl._runtime.workers import over_workers
-from dgl_gsl.ops.normalize import inverse_length
 
 
 def key_sums(z: Tensor, key: Tensor, slope: float) -> Tensor:
     moments, total = over_workers(_moments(z, key)).split([key.shape[2], 1], dim=1)
     return torch.cat([slope * key @ moments, total], dim=1)
-
-
-def _plain(z: Tensor, key: Tensor) -> Tensor:
-    """The moments, with Σᵢ z̃ᵢ as one more row."""
-    z = F.pad(z, (0, 1), value=1)
-    norm = torch.linalg.vector_norm(z @ key.mT, dim=-1, keepdim=True)
-    return F.pad(z / torch.where(norm > 0, norm, 1), (0, 1), value=1).mT @ z
 
 
 def _forward(z: Tensor, key: Tensor) -> tuple[Tensor, Tensor]:
@@ -59,19 +52,24 @@ def _backward(
     heads, width, _ = key.shape
     forms = torch.stack([grad[:, :-1] + grad[:, :-1].mT, key.mT @ key], dim=1)
     weight, bias = forms[..., :-1, :-1].reshape(-1, width), forms[..., -1].contiguous()
-    of_total, grad_z = grad[:, -1].sum(dim=0), buffer_like(z)
+    grad_total, grad_z = grad[:, -1].sum(dim=0), buffer_like(z)
 
     def weigh(rows: slice) -> tuple[Tensor, Tensor]:
         images = (z[rows] @ weight.T).view(-1, heads, 2, width)
         weighted, c = z.new_empty(len(images), heads, width), z.new_empty(len(images), heads)
-        given = z[rows], inverse_norms[rows], images, bias, of_total
+        given = z[rows], inverse_norms[rows], images, bias, grad_total
         _row_gradients(*given, grad_z[rows], weighted, c)
         return weighted, c
 
     return grad_z, -key @ _weighted_moments(z, heads, weigh)
 
 
-_moments = Fused(_plain, _forward, _backward)
+@Passes(_forward, _backward).stand_in_for
+def _moments(z: Tensor, key: Tensor) -> Tensor:
+    """The moments, with Σᵢ z̃ᵢ as one more row."""
+    z = F.pad(z, (0, 1), value=1)
+    norm = torch.linalg.vector_norm(z @ key.mT, dim=-1, keepdim=True)
+    return F.pad(z / torch.where(norm > 0, norm, 1), (0, 1), value=1).mT @ z
 
 
 def _weighted_moments(
@@ -114,7 +112,7 @@ def _row_gradients(
     inverse_norms: np.ndarray,
     images: np.ndarray,
     bias: np.ndarray,
-    of_total: np.ndarray,
+    grad_total: np.ndarray,
     grad_z: np.ndarray,
     weighted: np.ndarray,
     weights: np.ndarray,
@@ -123,7 +121,7 @@ def _row_gradients(
     width = z.shape[1]
     for i in prange(len(z)):
         for f in range(width):
-            grad_z[i, f] = of_total[f]
+            grad_z[i, f] = grad_total[f]
         for h in range(len(bias)):
             form = bias[h, 0, width]
             for f in range(width):

@@ -1,7 +1,7 @@
 """Vector registers for numba loops: up to `LANES` neighbouring numbers, handled as one value.
 
 Left to itself, the compiler keeps a row's running sum in memory and treats a narrow row number by
-number. With these, the sum stays in registers at any width. Arrays must be contiguous, a `place`
+number. With these, the sum stays in registers at any width. Arrays must be contiguous, an `offset`
 counts from their first entry, and nothing past `count` entries is read or written.
 """
 
@@ -45,7 +45,7 @@ def zeros(_: Any, array: Any) -> Any:
 
 
 @intrinsic
-def load(_: Any, array: Any, place: Any, count: Any) -> Any:
+def load(_: Any, array: Any, offset: Any, count: Any) -> Any:
     """The lanes past `count` hold 0."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -67,7 +67,7 @@ def load(_: Any, array: Any, place: Any, count: Any) -> Any:
 
 
 @intrinsic
-def store(_: Any, array: Any, place: Any, count: Any, lanes: Any) -> Any:
+def store(_: Any, array: Any, offset: Any, count: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pointer = _address(context, builder, array, *arguments[:2])
         pointer, mask = builder.bitcast(pointer, arguments[3].type.as_pointer()), arguments[2]
@@ -78,7 +78,7 @@ def store(_: Any, array: Any, place: Any, count: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, place: Any, count: Any) -> Any:
+def prefetch(_: Any, array: Any, offset: Any, count: Any) -> Any:
     """Start to fetch what `load` would read."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -136,8 +136,8 @@ def lowest_bit(_: Any, bits: Any) -> Any:
     return types.int64(types.uint64), emit
 
 
-def _address(context: Any, builder: Any, array: Any, value: Any, place: Any) -> Any:
-    return builder.gep(context.make_array(array)(context, builder, value).data, [place])
+def _address(context: Any, builder: Any, array: Any, value: Any, offset: Any) -> Any:
+    return builder.gep(context.make_array(array)(context, builder, value).data, [offset])
 
 
 def _repeated(builder: Any, number: Any) -> Any:

@@ -9,7 +9,7 @@ from dgl_gsl._cpu.buffers import output_buffer
 from dgl_gsl._cpu.formats import COO, CSR
 from dgl_gsl._cpu.jit import cpu_kernel
 from dgl_gsl._cpu.lanes import LANES, load, lowest_bit, nonzero_bits
-from dgl_gsl.ops.sparse import SparseMatrix
+from dgl_gsl._cpu.sparse import SparseMatrix
 
 _SPARSE_BELOW_DENSITY = 0.06
 _ROWS_SAMPLED = 16
@@ -23,17 +23,17 @@ def as_sparse(x: Tensor) -> SparseMatrix | None:
         return None
     x = x.contiguous()
     bits = np.empty((len(x), -(-x.shape[1] // LANES)), np.uint64)
-    starts = np.zeros(len(x) + 1, np.int64)
-    _mark(x, bits, starts[1:])
-    count = int(starts.cumsum(out=starts)[-1])
+    indptr = np.zeros(len(x) + 1, np.int64)
+    _mark(x, bits, indptr[1:])
+    count = int(indptr.cumsum(out=indptr)[-1])
     if count > 2 * _SPARSE_BELOW_DENSITY * x.numel():  # the sample misled
         return None
     rows, columns = (output_buffer((count,), torch.int32) for _ in range(2))
     values = output_buffer((count, 1), x.dtype)
-    _collect(x, bits, starts, rows, columns, values)
-    pattern = COO(rows, columns, (len(x), x.shape[1]))
-    pattern.by_row = CSR(torch.from_numpy(starts), columns, None)
-    return SparseMatrix(pattern, values)
+    _collect(x, bits, indptr, rows, columns, values)
+    coo = COO(rows, columns, (len(x), x.shape[1]))
+    coo.csr = CSR(torch.from_numpy(indptr), columns, None)
+    return SparseMatrix(coo, values)
 
 
 @cpu_kernel
@@ -54,17 +54,17 @@ def _mark(x: np.ndarray, bits: np.ndarray, counts: np.ndarray) -> None:
 def _collect(
     x: np.ndarray,
     bits: np.ndarray,
-    starts: np.ndarray,
+    indptr: np.ndarray,
     rows: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
 ) -> None:
     for i in prange(len(x)):
-        place = starts[i]
+        entry = indptr[i]
         for part in range(bits.shape[1]):
             left = bits[i, part]
             while left:
                 j = part * LANES + lowest_bit(left)
-                rows[place], columns[place], values[place, 0] = i, j, x[i, j]
+                rows[entry], columns[entry], values[entry, 0] = i, j, x[i, j]
                 left &= left - np.uint64(1)
-                place += 1
+                entry += 1

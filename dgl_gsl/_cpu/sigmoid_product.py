@@ -1,13 +1,10 @@
 """σ(Q Kᵀ) V for G groups, one tile of σ at a time. The backward pass computes each tile again.
 
 Q, K and V are (G, n, F), and no row of Q or K is longer than 1. The result has one more column, for
-σ(Q Kᵀ) `present`, where `present` is (G, n, 1). The CPU fuses a tile's products and σ in one loop;
-other devices use the plain tiles.
+σ(Q Kᵀ) `present`, where `present` is (G, n, 1). A tile's products and σ are one loop.
 """
 
-from collections.abc import Iterator
 from functools import cache
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,44 +14,15 @@ from numba import njit, prange
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from dgl_gsl._cpu.jit import cpu_kernel, is_compilable
+from dgl_gsl._cpu.jit import cpu_kernel
 from dgl_gsl._cpu.lanes import LANES, add_product, load, store, zeros
+from dgl_gsl._runtime.eager import eager
 
-_PLAIN_TILE = 4096
 _ROWS_AT_ONCE = 4
 
 
 def sigmoid_product(q: Tensor, k: Tensor, v: Tensor, present: Tensor) -> Tensor:
-    return (_FusedTiles if is_compilable(q) else PlainTiles).apply(q, k, v, present)
-
-
-class PlainTiles(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, q: Tensor, k: Tensor, v: Tensor, present: Tensor) -> Tensor:
-        v = torch.cat([v, present], dim=-1)
-        ctx.save_for_backward(q, k, v)
-        out = torch.zeros_like(v)
-        for rows, columns, omega in _plain_tiles(q, k):
-            out[:, rows] += omega @ v[:, columns]
-        return out
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        q, k, v = ctx.saved_tensors
-        grad_q, grad_k, grad_v = (torch.zeros_like(x) for x in (q, k, v))
-        for rows, columns, omega in _plain_tiles(q, k):
-            grad_v[:, columns] += omega.mT @ grad[:, rows]
-            grad_dots = torch.ops.aten.sigmoid_backward(grad[:, rows] @ v[:, columns].mT, omega)
-            grad_q[:, rows] += grad_dots @ k[:, columns]
-            grad_k[:, columns] += grad_dots.mT @ q[:, rows]
-        return grad_q, grad_k, grad_v[..., :-1], None
-
-
-def _plain_tiles(q: Tensor, k: Tensor) -> Iterator[tuple[slice, slice, Tensor]]:
-    spans = [slice(start, start + _PLAIN_TILE) for start in range(0, q.shape[1], _PLAIN_TILE)]
-    for rows, columns in product(spans, spans):
-        yield rows, columns, (q[:, rows] @ k[:, columns].mT).sigmoid_()
+    return _FusedTiles.apply(q, k, v, present)
 
 
 class _FusedTiles(torch.autograd.Function):
@@ -67,15 +35,16 @@ class _FusedTiles(torch.autograd.Function):
         return torch.cat([out, totals], dim=-1).flatten(1, 2)[:, :length].contiguous()
 
     @staticmethod
+    @eager
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         if not any(ctx.needs_input_grad[:2]):  # fixed queries and keys
             q, k, _, present = ctx.saved_tensors
             return None, None, sigmoid_product(k, q, grad[..., :-1], present)[..., :-1], None
         parts = *ctx.saved_tensors, grad[..., :-1], grad[..., -1:]
-        q, k, v, present, of_out, of_totals = map(_tiled, parts)
-        flipped = (x.mT.contiguous() for x in (q, of_out))
-        given = q, of_out, *flipped, of_totals, k, v, present, _series(q.dtype)
+        q, k, v, present, grad_out, grad_totals = map(_tiled, parts)
+        flipped = (x.mT.contiguous() for x in (q, grad_out))
+        given = q, grad_out, *flipped, grad_totals, k, v, present, _series(q.dtype)
         gradients, stripes = [torch.zeros_like(x) for x in (q, k, v)], torch.get_num_threads()
         for turn in range(stripes):
             _backward_tiles(*given, stripes, turn, *gradients)
@@ -165,10 +134,10 @@ def _forward_tiles(
 @cpu_kernel
 def _backward_tiles(
     q: np.ndarray,
-    of_out: np.ndarray,
+    grad_out: np.ndarray,
     flipped_q: np.ndarray,
-    flipped_of_out: np.ndarray,
-    of_totals: np.ndarray,
+    flipped_grad_out: np.ndarray,
+    grad_totals: np.ndarray,
     k: np.ndarray,
     v: np.ndarray,
     present: np.ndarray,
@@ -184,18 +153,18 @@ def _backward_tiles(
     one = k.dtype.type(1)
     for task in prange(groups * stripes):
         g, stripe = divmod(np.int64(task), stripes)
-        omega, of_dots = np.empty((LANES, LANES), k.dtype), np.empty((LANES, LANES), k.dtype)
+        omega, grad_dots = np.empty((LANES, LANES), k.dtype), np.empty((LANES, LANES), k.dtype)
         for i in range(stripe, tiles, stripes):
             for j in range((stripe + turn) % stripes, tiles, stripes):
                 _fill_omega(k[g, j], flipped_q[g, i], series, omega)
-                _multiply(omega, False, of_out[g, i], grad_v[g, j], True)
-                _multiply(v[g, j], False, flipped_of_out[g, i], of_dots, False)
-                of_total = of_totals[g, i].ravel()
+                _multiply(omega, False, grad_out[g, i], grad_v[g, j], True)
+                _multiply(v[g, j], False, flipped_grad_out[g, i], grad_dots, False)
+                grad_total = grad_totals[g, i].ravel()
                 for key in range(LANES):
                     counts = present[g, j, key, 0]
                     for query in range(LANES):
                         w = omega[key, query]
-                        of_omega = of_dots[key, query] + counts * of_total[query]
-                        of_dots[key, query] = of_omega * w * (one - w)
-                _multiply(of_dots, False, q[g, i], grad_k[g, j], True)
-                _multiply(of_dots, True, k[g, j], grad_q[g, i], True)
+                        grad_omega = grad_dots[key, query] + counts * grad_total[query]
+                        grad_dots[key, query] = grad_omega * w * (one - w)
+                _multiply(grad_dots, False, q[g, i], grad_k[g, j], True)
+                _multiply(grad_dots, True, k[g, j], grad_q[g, i], True)

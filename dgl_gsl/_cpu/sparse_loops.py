@@ -1,4 +1,4 @@
-"""The CPU loops behind `ops.sparse`. An axis of samples may have length 1, and is then shared.
+"""The CPU loops behind `sparse`. An axis of samples may have length 1, and is then shared.
 
 Unsigned indices spare the inner loops a test for negative ones.
 """
@@ -16,17 +16,18 @@ _CACHED_NUMBERS = 1 << 18
 
 @cpu_kernel
 def sum_rows(
-    starts: ndarray,
-    columns: ndarray,
+    indptr: ndarray,
+    indices: ndarray,
     values: ndarray,
+    diagonal: ndarray,
     x: ndarray,
-    initial: ndarray,
+    plus: ndarray,
     out: ndarray,
     threads: int,
 ) -> None:
     rows, kept, width = out.shape
     samples, stride = max(values.shape[1], x.shape[1]), x.shape[1] * width
-    last_to_fetch_for = uint64(max(len(columns) - _ENTRIES_AHEAD, 0) * (x.size > _CACHED_NUMBERS))
+    last_to_fetch_for = uint64(max(len(indices) - _ENTRIES_AHEAD, 0) * (x.size > _CACHED_NUMBERS))
     for thread in prange(threads):
         # Threads take turns at short runs of rows, since hubs often have neighbouring ids.
         for first in range(thread * _ROWS_PER_TASK, rows, threads * _ROWS_PER_TASK):
@@ -38,37 +39,43 @@ def sum_rows(
                         here = (i * kept + min(s, kept - 1)) * width + f
                         if s >= kept:
                             total = load(out, here, count)
-                        elif len(initial):
-                            start = i * initial.shape[1] + min(s, initial.shape[1] - 1)
-                            total = load(initial, start * width + f, count)
+                        elif len(plus):
+                            start = i * plus.shape[1] + min(s, plus.shape[1] - 1)
+                            total = load(plus, start * width + f, count)
                         else:
                             total = zeros(out)
-                        for place in range(uint64(starts[i]), uint64(starts[i + 1])):
-                            if place < last_to_fetch_for:
-                                coming = columns[place + uint64(_ENTRIES_AHEAD)]
+                        if i < len(diagonal):
+                            row = load(x, i * stride + offset, count)
+                            factor = diagonal[i, min(s, diagonal.shape[1] - 1)]
+                            total = add_product(total, row, factor)
+                        for k in range(uint64(indptr[i]), uint64(indptr[i + 1])):
+                            if k < last_to_fetch_for:
+                                coming = indices[k + uint64(_ENTRIES_AHEAD)]
                                 prefetch(x, coming * stride + offset, count)
-                            row = load(x, columns[place] * stride + offset, count)
-                            total = add_product(total, row, values[place, uint64(of_values)])
+                            row = load(x, indices[k] * stride + offset, count)
+                            total = add_product(total, row, values[k, uint64(of_values)])
                         store(out, here, count, total)
 
 
 @cpu_kernel
 def sum_and_dot_rows(
-    starts: ndarray,
-    columns: ndarray,
+    indptr: ndarray,
+    indices: ndarray,
     values: ndarray,
+    diagonal: ndarray,
     x: ndarray,
     y: ndarray,
     out: ndarray,
     dots: ndarray,
+    diagonal_dots: ndarray,
     threads: int,
 ) -> None:
-    """`sum_rows`, and for each place (i, j) also x[j] · y[i], while x[j] is in the registers.
+    """`sum_rows`, and for each entry (i, j) also x[j] · y[i], while x[j] is in the registers.
 
     x and `values` have all the samples, and `out` has as many as y.
     """
     (rows, kept, width), samples = out.shape, x.shape[1]
-    last_to_fetch_for = uint64(max(len(columns) - _ENTRIES_AHEAD, 0) * (x.size > _CACHED_NUMBERS))
+    last_to_fetch_for = uint64(max(len(indices) - _ENTRIES_AHEAD, 0) * (x.size > _CACHED_NUMBERS))
     for thread in prange(threads):
         for first in range(thread * _ROWS_PER_TASK, rows, threads * _ROWS_PER_TASK):
             for i in range(first, min(first + _ROWS_PER_TASK, rows)):
@@ -78,14 +85,20 @@ def sum_and_dot_rows(
                         here = (i * kept + min(s, kept - 1)) * width + f
                         own = load(y, here, count)
                         total = load(out, here, count) if s >= kept else zeros(out)
-                        for place in range(uint64(starts[i]), uint64(starts[i + 1])):
-                            if place < last_to_fetch_for:
-                                coming = columns[place + uint64(_ENTRIES_AHEAD)]
-                                prefetch(x, coming * samples * width + offset, count)
-                            row = load(x, columns[place] * samples * width + offset, count)
-                            total = add_product(total, row, values[place, uint64(s)])
+                        if i < len(diagonal):
+                            row = load(x, i * samples * width + offset, count)
+                            factor = diagonal[i, min(s, diagonal.shape[1] - 1)]
+                            total = add_product(total, row, factor)
                             dot = add_up(add_product(zeros(out), row, own))
-                            dots[place, uint64(s)] = dots[place, uint64(s)] + dot if f else dot
+                            diagonal_dots[i, s] = diagonal_dots[i, s] + dot if f else dot
+                        for k in range(uint64(indptr[i]), uint64(indptr[i + 1])):
+                            if k < last_to_fetch_for:
+                                coming = indices[k + uint64(_ENTRIES_AHEAD)]
+                                prefetch(x, coming * samples * width + offset, count)
+                            row = load(x, indices[k] * samples * width + offset, count)
+                            total = add_product(total, row, values[k, uint64(s)])
+                            dot = add_up(add_product(zeros(out), row, own))
+                            dots[k, uint64(s)] = dots[k, uint64(s)] + dot if f else dot
                         store(out, here, count, total)
 
 
@@ -93,15 +106,15 @@ def sum_and_dot_rows(
 def add_to_rows(values: ndarray, chosen: ndarray, out: ndarray) -> None:
     """out[chosen[k]] += values[k]."""
     width = values.shape[1]
-    for place in range(len(chosen)):
-        prefetch(out, chosen[min(place + 2 * _ENTRIES_AHEAD, len(chosen) - 1)] * width, 1)
+    for k in range(len(chosen)):
+        prefetch(out, chosen[min(k + 2 * _ENTRIES_AHEAD, len(chosen) - 1)] * width, 1)
         for s in range(width):
-            out[uint64(chosen[place]), s] += values[place, s]
+            out[uint64(chosen[k]), s] += values[k, s]
 
 
 @cpu_kernel
 def dot_entries(
-    rows: ndarray, columns: ndarray, mirrored: bool, x: ndarray, y: ndarray, out: ndarray
+    rows: ndarray, columns: ndarray, symmetric: bool, x: ndarray, y: ndarray, out: ndarray
 ) -> None:
     width = x.shape[2]
     x_stride, y_stride = x.shape[1] * width, y.shape[1] * width
@@ -112,7 +125,7 @@ def dot_entries(
             of_x, of_y = min(s, x.shape[1] - 1), min(s, y.shape[1] - 1)
             if width == 1:
                 dot = x[j, of_x, 0] * y[i, of_y, 0]
-                out[entry, s] = dot + x[i, of_x, 0] * y[j, of_y, 0] if mirrored else dot
+                out[entry, s] = dot + x[i, of_x, 0] * y[j, of_y, 0] if symmetric else dot
                 continue
             total = zeros(out)
             for f in range(0, width, LANES):
@@ -120,13 +133,13 @@ def dot_entries(
                 if entry < last_to_fetch_for:
                     coming = entry + _ENTRIES_AHEAD
                     prefetch(x, columns[coming] * x_stride + in_x, count)
-                    prefetch(y, (columns if mirrored else rows)[coming] * y_stride + in_y, count)
+                    prefetch(y, (columns if symmetric else rows)[coming] * y_stride + in_y, count)
                 left, right = (
                     load(x, j * x_stride + in_x, count),
                     load(y, i * y_stride + in_y, count),
                 )
                 total = add_product(total, left, right)
-                if mirrored:
+                if symmetric:
                     left = load(x, i * x_stride + in_x, count)
                     total = add_product(total, left, load(y, j * y_stride + in_y, count))
             out[entry, s] = add_up(total)
@@ -134,21 +147,62 @@ def dot_entries(
 
 @cpu_kernel
 def scatter(
-    rows: ndarray, columns: ndarray, mirrored: bool, values: ndarray, x: ndarray, out: ndarray
+    rows: ndarray,
+    columns: ndarray,
+    symmetric: bool,
+    values: ndarray,
+    diagonal: ndarray,
+    x: ndarray,
+    out: ndarray,
 ) -> None:
     """Add the product to `out`, for a width of 1."""
+    for node in range(len(diagonal)):
+        for s in range(max(values.shape[1], x.shape[1])):
+            own = diagonal[node, min(s, diagonal.shape[1] - 1)] * x[node, min(s, x.shape[1] - 1), 0]
+            out[node, min(s, out.shape[1] - 1), 0] += own
     for entry in range(len(rows)):
         i, j = uint64(rows[entry]), uint64(columns[entry])
         for s in range(max(values.shape[1], x.shape[1])):
             value = values[entry, uint64(min(s, values.shape[1] - 1))]
             of_x, of_out = uint64(min(s, x.shape[1] - 1)), uint64(min(s, out.shape[1] - 1))
             out[i, of_out, 0] += value * x[j, of_x, 0]
-            if mirrored:
+            if symmetric:
                 out[j, of_out, 0] += value * x[i, of_x, 0]
 
 
 @cpu_kernel
-def take_rows(values: ndarray, chosen: ndarray, out: ndarray) -> None:
-    for place in prange(len(chosen)):
+def scale_entries(
+    rows: ndarray, columns: ndarray, values: ndarray, left: ndarray, right: ndarray, out: ndarray
+) -> None:
+    for entry in prange(len(rows)):
+        i, j = uint64(rows[entry]), uint64(columns[entry])
         for s in range(values.shape[1]):
-            out[place, s] = values[chosen[place], s]
+            out[entry, s] = left[i, s] * values[entry, s] * right[j, s]
+
+
+@cpu_kernel
+def unscale_entries(
+    rows: ndarray,
+    columns: ndarray,
+    values: ndarray,
+    left: ndarray,
+    right: ndarray,
+    grad: ndarray,
+    grad_values: ndarray,
+    grad_left: ndarray,
+    grad_right: ndarray,
+) -> None:
+    for entry in range(len(rows)):
+        i, j = uint64(rows[entry]), uint64(columns[entry])
+        for s in range(values.shape[1]):
+            weighted = grad[entry, s] * values[entry, s]
+            grad_values[entry, s] = grad[entry, s] * left[i, s] * right[j, s]
+            grad_left[i, s] += weighted * right[j, s]
+            grad_right[j, s] += weighted * left[i, s]
+
+
+@cpu_kernel
+def take_rows(values: ndarray, chosen: ndarray, out: ndarray) -> None:
+    for k in prange(len(chosen)):
+        for s in range(values.shape[1]):
+            out[k, s] = values[chosen[k], s]

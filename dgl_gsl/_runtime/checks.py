@@ -7,6 +7,7 @@ import dgl
 import torch
 from torch import Tensor
 
+from dgl_gsl._runtime.eager import eager
 from dgl_gsl._runtime.memo import once_per_graph, remembered
 from dgl_gsl.errors import DataError, require_setting
 
@@ -19,6 +20,7 @@ def first_index(flags: Tensor) -> list[int]:
     return [int(axis) for axis in torch.unravel_index(flat, flags.shape)]
 
 
+@eager
 def check_node_ids(ids: Tensor, num_nodes: int, place: str) -> None:
     if ids.numel() == 0:
         return
@@ -33,26 +35,61 @@ def check_node_ids(ids: Tensor, num_nodes: int, place: str) -> None:
         )
 
 
+@eager
 def check_graph(graph: dgl.DGLGraph) -> None:
-    """DGL accepts negative ids, then reads stray memory or aborts the process."""
+    _check_edges(_a_graph(graph), True)
+
+
+@eager
+def check_relation(graph: dgl.DGLGraph, name: str = "The block") -> None:
+    """One type of edge: a whole graph, a block, or edges between two types of node."""
+    _check_edges(_a_graph(graph), False)
+    if graph.is_homogeneous:
+        return
+    if joins_two_types(graph):
+        if not graph.is_block and len(graph_sizes(graph, graph.srctypes[0])) > 1:
+            raise DataError("graph is a batch with two types of node. Give one graph at a time.")
+        return
+    targets, ids = graph.num_dst_nodes(), [x.get(dgl.NID) for x in (graph.srcdata, graph.dstdata)]
+    are_first = ids[0] is None or ids[1] is None or ids[0][:targets].equal(ids[1])
+    if targets > graph.num_src_nodes() or not are_first:
+        raise DataError(
+            f"{name} must list its destinations first among its sources, as DGL's samplers do. "
+            "Do not pass include_dst_in_src=False."
+        )
+
+
+def joins_two_types(graph: dgl.DGLGraph) -> bool:
+    ((source_type, _, target_type),) = graph.canonical_etypes
+    return source_type != target_type
+
+
+def _a_graph(graph: object) -> dgl.DGLGraph:
     if not isinstance(graph, dgl.DGLGraph):
         raise DataError(f"graph must be a DGLGraph, not {type(graph).__name__}.")
-    _check_structure(graph)
+    return graph
 
 
 @once_per_graph
-def _check_structure(graph: dgl.DGLGraph) -> None:
-    if graph.is_block or not graph.is_homogeneous:
+def _check_edges(graph: dgl.DGLGraph, must_be_whole: bool) -> None:
+    """DGL accepts negative ids, then reads stray memory or aborts the process."""
+    if must_be_whole and (graph.is_block or not graph.is_homogeneous):
         raise DataError(
             "graph must be a whole graph with one node type and one edge type. "
             "Convert it with dgl.to_homogeneous."
         )
+    if len(graph.canonical_etypes) > 1 or len(graph.srctypes) > 1 or len(graph.dsttypes) > 1:
+        raise DataError(
+            "graph must have one edge type. Give each type its own layer, with HeteroGraphConv."
+        )
     if sum(map(len, graph.formats().values())) < len(_FORMATS):
         raise DataError(f"graph may use only some sparse formats. Pass graph.formats({_FORMATS}).")
-    for end, ids in zip(("sources", "targets"), graph.edges(), strict=True):
-        check_node_ids(ids, graph.num_nodes(), f"The graph's edge {end}")
+    counts = graph.num_src_nodes(), graph.num_dst_nodes()
+    for end, ids, count in zip(("sources", "targets"), graph.edges(), counts, strict=True):
+        check_node_ids(ids, count, f"The graph's edge {end}")
 
 
+@eager
 def graph_sizes(graph: dgl.DGLGraph, ntype: str | None = None) -> Tensor:
     """`batch_num_nodes`, asked of a copy: DGL caches its answer, and then `remove_nodes` fails."""
     return copy.copy(graph).batch_num_nodes(ntype)
@@ -73,34 +110,38 @@ def check_streaming(feat: Tensor, batch_size: int) -> None:
         raise DataError("Inference in batches runs on the CPU. Move the model and feat there.")
 
 
+@eager
 def check_block_input(
-    blocks: Sequence[dgl.DGLGraph], count: int, feat: Tensor, edge_weight: Tensor | None, width: int
-) -> None:
-    if edge_weight is not None:
-        raise DataError("Blocks take no edge_weight. Train on sampled subgraphs to use weights.")
+    blocks: Sequence[dgl.DGLGraph],
+    count: int,
+    feat: Tensor,
+    edge_weight: Sequence[Tensor] | None,
+    width: int,
+) -> Sequence[Tensor | None]:
+    """Check a model's input of one block for each layer. Returns each block's edge weights."""
     if len(blocks) != count or not all(getattr(block, "is_block", False) for block in blocks):
         raise DataError(
             f"graph is a list of {len(blocks)} items, but must hold one block for each of the "
             f"{count} layers. Give the sampler {count} fanouts."
         )
-    for index, block in enumerate(blocks):
-        if len(block.canonical_etypes) > 1:
+    weights = [None] * count if edge_weight is None else edge_weight
+    if not isinstance(weights, list | tuple) or len(weights) != count:
+        raise DataError(
+            f"With blocks, edge_weight must be a list of {count} tensors, such as "
+            '[block.edata["weight"] for block in blocks].'
+        )
+    for index, (block, weight) in enumerate(zip(blocks, weights, strict=True)):
+        if len(block.canonical_etypes) > 1 or joins_two_types(block):
             raise DataError(f"Block {index} must have one node type and one edge type.")
-        targets = block.num_dst_nodes()
-        ids = [data.get(dgl.NID) for data in (block.srcdata, block.dstdata)]
-        are_first = ids[0] is None or ids[1] is None or ids[0][:targets].equal(ids[1])
-        if targets > block.num_src_nodes() or not are_first:
-            raise DataError(
-                f"Block {index} must list its destinations first among its sources, as DGL's "
-                "samplers do. Do not pass include_dst_in_src=False."
-            )
-        for ends, limit in zip(block.edges(), (block.num_src_nodes(), targets), strict=True):
-            check_node_ids(ends, limit, f"Block {index}'s edges")
+        check_relation(block, f"Block {index}")
+        check_edge_weight(weight, block)
         if index and block.num_src_nodes() != blocks[index - 1].num_dst_nodes():
             raise DataError(f"Block {index} does not start at the nodes where the one before ends.")
     check_features(feat, blocks[0].num_src_nodes(), width)
+    return weights
 
 
+@eager
 def check_finite(values: Tensor, place: str) -> None:
     # One cheap reduction clears nearly every tensor; a sum can overflow, so it convicts none.
     if remembered(_has_finite_sum, values):
@@ -117,6 +158,7 @@ def _has_finite_sum(values: Tensor) -> bool:
     return bool(values.detach().sum().isfinite())
 
 
+@eager
 def check_features(feat: Tensor, num_nodes: int | None = None, width: int | None = None) -> None:
     if feat is None:
         raise DataError("feat is None. dgl_gsl.nn.input_features(None, graph) derives features.")
@@ -131,19 +173,22 @@ def check_features(feat: Tensor, num_nodes: int | None = None, width: int | None
     check_finite(feat, "feat")
 
 
+@eager
 def check_model_input(
-    graph: dgl.DGLGraph | None, feat: Tensor, edge_weight: Tensor | None, width: int
+    graph: dgl.DGLGraph | None, feat: Tensor, edge_weight: Tensor | None, width: int | None
 ) -> None:
     """Check the arguments of `forward(graph, feat, edge_weight)`."""
     if graph is not None:
         check_graph(graph)
     check_features(feat, None if graph is None else graph.num_nodes(), width)
-    check_edge_weight(edge_weight, 0 if graph is None else graph.num_edges())
+    check_edge_weight(edge_weight, graph)
 
 
-def check_edge_weight(edge_weight: Tensor | None, num_edges: int) -> None:
+@eager
+def check_edge_weight(edge_weight: Tensor | None, graph: dgl.DGLGraph | None) -> None:
     if edge_weight is None:
         return
+    num_edges = 0 if graph is None else graph.num_edges()
     if not isinstance(edge_weight, Tensor):
         raise DataError(f"edge_weight must be a tensor, not {type(edge_weight).__name__}.")
     if edge_weight.shape not in ((num_edges,), (num_edges, 1)):
@@ -157,7 +202,7 @@ def check_edge_weight(edge_weight: Tensor | None, num_edges: int) -> None:
 
 
 def check_positions(positions: Tensor, graph: object, feat: Tensor) -> None:
-    is_whole = isinstance(graph, dgl.DGLGraph) and not graph.is_block
+    is_whole = isinstance(graph, dgl.DGLGraph) and graph.is_homogeneous
     if graph is not None and not (is_whole and len(graph_sizes(graph)) == 1):
         raise DataError("positions are for one graph or subgraph, not for blocks or a batch.")
     is_matrix = isinstance(positions, Tensor) and positions.ndim == 2 and positions.shape[1] > 0

@@ -14,6 +14,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from dgl_gsl._runtime.eager import eager
 from dgl_gsl.errors import GslError, SettingError, TrainingError
 
 Value = TypeVar("Value")
@@ -86,6 +87,7 @@ def attention_across_workers() -> Iterator[None]:
         _sums_are_shared.reset(token)
 
 
+@eager
 def require_own_nodes_only(what: str) -> None:
     if _sums_are_shared.get():
         raise SettingError(f"Attention cannot span several workers with {what}. Use one worker.")
@@ -100,18 +102,16 @@ def require_agreement(value: str, what: str) -> None:
             )
 
 
+@eager
 def over_workers(sums: Tensor) -> Tensor:
-    return _Total.apply(sums) if _sums_are_shared.get() else sums
-
-
-class _Total(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor) -> Tensor:
-        return _total(x.clone(memory_format=torch.contiguous_format))
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
-        return _Total.apply(grad)
+    """The total of all workers' `sums`. All their losses depend on it, so gradients add up too."""
+    if not _sums_are_shared.get():
+        return sums
+    total = _total(sums.detach().clone(memory_format=torch.contiguous_format))
+    total = total + (sums - sums.detach())
+    if total.requires_grad:
+        total.register_hook(lambda grad: _total(grad.clone(memory_format=torch.contiguous_format)))
+    return total
 
 
 def _total(x: Tensor) -> Tensor:

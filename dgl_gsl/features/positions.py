@@ -16,8 +16,8 @@ from dgl_gsl.errors import DataError, require_setting
 from dgl_gsl.features.inputs import compress, similarity_features, smooth_basis
 from dgl_gsl.ops.neighbours import EXACT_UP_TO_ROWS, neighbour_pairs
 from dgl_gsl.ops.normalize import l2_normalize
+from dgl_gsl.ops.pair_graph import PairGraph
 from dgl_gsl.ops.pairs import pairs_of
-from dgl_gsl.ops.propagation import PairGraph
 
 _NEIGHBOURS = 20
 _NODES_FOR_EACH_NEIGHBOUR = 25  # in a small graph, 20 neighbours would span several classes
@@ -46,7 +46,7 @@ def node_positions(graph: dgl.DGLGraph | None, feat: Tensor, width: int = 64) ->
     similar = neighbour_pairs(searched, min(_NEIGHBOURS, 2 + count // _NODES_FOR_EACH_NEIGHBOUR))
     linked = similar[:0] if graph is None else pairs_of(graph)
     weights = torch.cat([unit.new_ones(len(similar)), unit.new_full((len(linked),), _LINK_WEIGHT)])
-    adjacency = PairGraph.of(np.append(similar, linked), count).adjacency(weights)
+    adjacency = PairGraph(np.append(similar, linked), count).adjacency(weights)
     is_joined = adjacency.degree[:, 0] > 1
 
     def propagate(x: Tensor) -> Tensor:

@@ -6,25 +6,29 @@ from dgl_gsl.features.positions import node_positions
 from dgl_gsl.features.profiles import node_profiles
 from dgl_gsl.nn.baselines import GAT, GCN, MLP, GraphSAGE
 from dgl_gsl.nn.consistency import consistency_penalty
-from dgl_gsl.nn.difformer import DIFFormer
-from dgl_gsl.nn.difformer_conv import DIFFormerConv
+from dgl_gsl.nn.difformer import DIFFormer, DIFFormerConv
 from dgl_gsl.nn.diffusion import diffusion_step, energy
 from dgl_gsl.nn.graph_predictor import GraphPredictor
-from dgl_gsl.nn.vgcn import VGCN, Elbo, stored_prior
+from dgl_gsl.nn.vgcn import VGCN, Elbo
+from dgl_gsl.ops.kernels import AdvancedKernel, Kernel, SimpleKernel
 from dgl_gsl.repair import fit_prior
 from dgl_gsl.structure import EdgePrior
+from dgl_gsl.structure.stored_prior import stored_prior
 
 __all__ = [
     "GAT",
     "GCN",
     "MLP",
     "VGCN",
+    "AdvancedKernel",
     "DIFFormer",
     "DIFFormerConv",
     "EdgePrior",
     "Elbo",
     "GraphPredictor",
     "GraphSAGE",
+    "Kernel",
+    "SimpleKernel",
     "attention_across_workers",
     "consistency_penalty",
     "diffusion_step",

@@ -15,11 +15,13 @@ import torch.nn.functional as F
 from dgl.nn import GATConv, GraphConv, SAGEConv
 from torch import Tensor, nn
 
-from dgl_gsl._runtime.checks import check_block_input, check_edge_weight, check_model_input
-from dgl_gsl._runtime.precision import at_least_float32
-from dgl_gsl.errors import DataError, require_setting
+from dgl_gsl._runtime.checks import check_block_input, check_model_input
+from dgl_gsl._runtime.eager import eager
+from dgl_gsl.errors import require_setting
 from dgl_gsl.nn.arguments import check_counts, dropout_rates, edge_weight_of, layer_widths
-from dgl_gsl.ops.blocks import block_matrix
+from dgl_gsl.nn.modes import reset
+from dgl_gsl.ops.blocks import normalised_block
+from dgl_gsl.ops.devices import with_edges
 from dgl_gsl.ops.dropout import dropout
 from dgl_gsl.ops.propagation import adjacency_of, with_self_loops
 
@@ -61,8 +63,7 @@ class LayerStack(nn.Module):
         self.layers: Any = nn.ModuleList(layers)
 
     def reset_parameters(self) -> None:
-        for layer in self.layers:
-            layer.reset_parameters()
+        reset(self.layers)
 
     def forward(
         self,
@@ -91,6 +92,7 @@ class LayerStack(nn.Module):
         """How to apply one of the layers on this graph or block."""
         raise NotImplementedError
 
+    @eager
     def _bind_each_layer(self, graph: Any, feat: Tensor, edge_weight: Any) -> list[Convolve]:
         def bind(graph: dgl.DGLGraph | None, weight: Tensor | None) -> Convolve:
             return self.bind(graph, feat, None if weight is None else weight.flatten().to(feat))
@@ -99,15 +101,7 @@ class LayerStack(nn.Module):
         if not isinstance(graph, list | tuple):
             check_model_input(graph, feat, edge_weight, self.in_feats)
             return [bind(graph, edge_weight)] * count
-        check_block_input(graph, count, feat, None, self.in_feats)
-        weights = [None] * count if edge_weight is None else edge_weight
-        if not isinstance(weights, list | tuple) or len(weights) != count:
-            raise DataError(
-                f"With {count} blocks, edge_weight must be a list of {count} tensors, such as "
-                "[weight[block.edata[dgl.EID]] for block in blocks]."
-            )
-        for block, weight in zip(graph, weights, strict=True):
-            check_edge_weight(weight, block.num_edges())
+        weights = check_block_input(graph, count, feat, edge_weight, self.in_feats)
         return list(map(bind, graph, weights))
 
 
@@ -172,10 +166,9 @@ class GCN(LayerStack):
     ) -> Convolve:
         graph = _or_edgeless(graph, feat)
         if graph.is_block:
-            if edge_weight is not None:
-                raise DataError("GCN takes no edge_weight on blocks. Train on sampled subgraphs.")
-            propagate = block_matrix(graph, at_least_float32(feat[:0])).times
-            return lambda layer, h: propagate((h @ layer.weight)[:, None])[:, 0] + layer.bias
+            # GraphConv sums with these weights, so that the layer itself still runs.
+            block, weight = normalised_block(graph, edge_weight, like=feat)
+            return lambda layer, h: layer(block, h, edge_weight=weight.to(h.dtype))
         # GraphConv's own normalisation counts edges, whatever they weigh.
         graph, edge_weight = with_self_loops(graph, edge_weight)
         scale = adjacency_of(graph, edge_weight, like=feat).inverse_root_degree[:, 0].to(feat)
@@ -226,8 +219,7 @@ class GAT(LayerStack):
         self, graph: dgl.DGLGraph | None, feat: Tensor, edge_weight: Tensor | None
     ) -> Convolve:
         graph, edge_weight = _without_zero_edges(_or_edgeless(graph, feat), edge_weight)
-        add_loops = _block_with_self_loops if graph.is_block else with_self_loops
-        graph, edge_weight = add_loops(graph, edge_weight)
+        graph, edge_weight = with_self_loops(graph, edge_weight)
         return lambda layer, h: layer(graph, h, edge_weight=edge_weight).flatten(1)
 
 
@@ -288,13 +280,6 @@ def _or_edgeless(graph: dgl.DGLGraph | None, feat: Tensor) -> dgl.DGLGraph:
     return dgl.graph(([], []), num_nodes=len(feat), device=feat.device) if graph is None else graph
 
 
-def _with_edges(graph: dgl.DGLGraph, source: Tensor, target: Tensor) -> dgl.DGLGraph:
-    """A graph or block with the same nodes, and these edges."""
-    if graph.is_block:
-        return dgl.create_block((source, target), graph.num_src_nodes(), graph.num_dst_nodes())
-    return dgl.graph((source, target), num_nodes=graph.num_nodes())
-
-
 def _without_zero_edges(
     graph: dgl.DGLGraph, weight: Tensor | None
 ) -> tuple[dgl.DGLGraph, Tensor | None]:
@@ -302,15 +287,4 @@ def _without_zero_edges(
         return graph, weight
     is_present = weight > 0
     ends = (ids[is_present.to(graph.device)] for ids in graph.edges())
-    return _with_edges(graph, *ends), weight[is_present]
-
-
-def _block_with_self_loops(
-    block: dgl.DGLGraph, weight: Tensor | None
-) -> tuple[dgl.DGLGraph, Tensor | None]:
-    """`dgl.add_self_loop` corrupts a block."""
-    source, target = block.edges()
-    nodes = block.dstnodes()
-    lacking = nodes[~torch.isin(nodes, source[source == target])]
-    looped = _with_edges(block, torch.cat([source, lacking]), torch.cat([target, lacking]))
-    return looped, None if weight is None else F.pad(weight, (0, len(lacking)), value=1)
+    return with_edges(graph, *ends), weight[is_present]

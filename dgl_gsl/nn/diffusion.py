@@ -11,7 +11,7 @@ from torch import Tensor
 
 from dgl_gsl._runtime.checks import check_features
 from dgl_gsl.errors import DataError, require_setting
-from dgl_gsl.ops.attention import attention_sums, divide_by_row_sums
+from dgl_gsl.ops.attention import divide_by_row_sums
 from dgl_gsl.ops.kernels import make_kernel
 from dgl_gsl.ops.normalize import l2_normalize
 
@@ -22,7 +22,7 @@ def diffusion_step(
     check_features(z)
     require_setting(0 < tau < 1, "tau", tau, "above 0 and below 1")
     one_head = z[:, None]
-    sums = attention_sums(make_kernel(kernel, slope), one_head, one_head, one_head)
+    sums = make_kernel(kernel, slope)(one_head, one_head, one_head)
     return torch.lerp(z, divide_by_row_sums(*sums).squeeze(1).to(z.dtype), tau)
 
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from dgl_gsl._runtime.checks import first_index, graph_sizes
 from dgl_gsl.errors import DataError
 from dgl_gsl.nn.arguments import check_counts
+from dgl_gsl.nn.modes import reset
 
 
 class CategoryEncoder(nn.Module):
@@ -77,8 +78,7 @@ class GraphPredictor(nn.Module):
         self.body, self.output = body, nn.Linear(width, out_feats)
 
     def reset_parameters(self) -> None:
-        for part in self.children():
-            part.reset_parameters()  # type: ignore[operator]
+        reset(*self.children())
 
     def forward(self, graph: dgl.DGLGraph, atoms: Tensor, bonds: Tensor) -> Tensor:
         of_bonds, device = self.bonds(bonds), atoms.device

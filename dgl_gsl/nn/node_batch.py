@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from dgl_gsl._runtime.checks import check_node_ids
+from dgl_gsl._runtime.eager import eager
 from dgl_gsl.errors import DataError
-from dgl_gsl.ops.propagation import Pairs
+from dgl_gsl.ops.pair_graph import PairGraph
 
 # Node ids, a sampled subgraph, or a list of DGL's blocks.
 NodeBatch: TypeAlias = Tensor | dgl.DGLGraph | Sequence[Any]
@@ -20,20 +21,22 @@ NodeBatch: TypeAlias = Tensor | dgl.DGLGraph | Sequence[Any]
 class GraphPart:
     """What one step sees: the whole graph, or some `nodes`, of which the first are `targets`."""
 
-    pairs: Pairs
+    pairs: PairGraph
     logits: Tensor
+    strengths: Tensor | None
     feat: Tensor
     nodes: Tensor | None
     targets: int
 
+    @eager
     def among_targets(self, nodes: Tensor, labels: Tensor, num_nodes: int) -> tuple[Tensor, Tensor]:
-        """Those of `nodes` that are targets, by their places in this part, and their labels."""
+        """Those of `nodes` that are targets, by their indices in this part, and their labels."""
         if self.nodes is None:
             return nodes, labels
-        place = torch.full((num_nodes,), -1)
-        place[self.nodes[: self.targets]] = torch.arange(self.targets)
-        places = place[nodes.cpu()].to(labels.device)
-        return places[places >= 0], labels[places >= 0]
+        index = torch.full((num_nodes,), -1)
+        index[self.nodes[: self.targets]] = torch.arange(self.targets)
+        indices = index[nodes.cpu()].to(labels.device)
+        return indices[indices >= 0], labels[indices >= 0]
 
 
 def nodes_of(batch: NodeBatch, num_nodes: int) -> tuple[Tensor, int]:

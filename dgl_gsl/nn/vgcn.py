@@ -1,13 +1,7 @@
-"""VGCN: a GCN whose graph is a random variable, learned by variational inference.
+"""VGCN: sample graphs, run a network on each, and weigh the fit against the KL."""
 
-    ELBO = E_q log p(Y | X, A) − β KL(q ‖ p)
-
-After Elinas, Bonilla and Tiao (NeurIPS 2020), on a sparse support: a step takes
-O((N + P) S F) time for P pairs and S sampled graphs.
-"""
-
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import reduce
 from inspect import signature
 from typing import Any
@@ -17,27 +11,29 @@ import torch
 from torch import Tensor, nn
 
 from dgl_gsl._runtime.checks import (
+    check_edge_weight,
     check_features,
-    check_model_input,
     check_single_graph,
     check_streaming,
 )
+from dgl_gsl._runtime.eager import eager
 from dgl_gsl._runtime.memo import once_per_array
 from dgl_gsl.errors import DataError, require_known, require_setting
+from dgl_gsl.nn.accelerated import is_stock
 from dgl_gsl.nn.arguments import check_counts, dropout_rates, layer_widths
 from dgl_gsl.nn.consistency import consistency_penalty, consistency_strength
+from dgl_gsl.nn.modes import evaluating, reset
 from dgl_gsl.nn.networks import NETWORKS
 from dgl_gsl.nn.node_batch import GraphPart, NodeBatch, nodes_of
-from dgl_gsl.ops.pairs import ends_of
-from dgl_gsl.ops.propagation import PairGraph, Pairs, steps_to_spread
-from dgl_gsl.ops.streaming import StreamedPairs
-from dgl_gsl.ops.strengths import Strengths, WeightedPairs
-from dgl_gsl.ops.subgraphs import pairs_among
-from dgl_gsl.structure import EdgeDistribution, EdgePrior
+from dgl_gsl.ops import devices
+from dgl_gsl.ops.propagation import steps_to_spread
+from dgl_gsl.ops.strengths import Strengths
+from dgl_gsl.structure import EdgeDistribution
 from dgl_gsl.structure.sampling import log_probability, sample_edges
 from dgl_gsl.tasks import Classification, MultiLabel
 
-_MOST_PAGERANK_STEPS = 8
+_MOST_PROPAGATION_STEPS = 8
+_TELEPORT = 0.15
 _PAIRS_FOR_THE_KL = 1 << 15
 
 _strengths_at = once_per_array(lambda keys, strengths: strengths.at(keys))
@@ -48,12 +44,13 @@ class Elbo:
     """One estimate of the bound. Its two terms are sums, in nats: over labels, and over pairs.
 
     `penalty` is the weighted consistency penalty, a mean over nodes, and no part of the bound.
+    With class weights, `num_labels` is the labels' total weight.
     """
 
     log_likelihood: Tensor
     kl: Tensor
     beta: float
-    num_labels: int
+    num_labels: float
     penalty: Tensor | float = 0.0
 
     @property
@@ -63,14 +60,28 @@ class Elbo:
 
 
 class VGCN(nn.Module):
-    """A posterior over the edges of one graph, and a GCN that classifies its nodes.
+    """A posterior q over the edges of one graph, and a network that classifies its nodes.
+
+        ELBO = E_q log p(Y | X, A) − β KL(q ‖ p)
+
+    After Elinas, Bonilla and Tiao, "Variational Inference for Graph Convolutional Networks in the
+    Absence of Graph Data and Adversarial Settings" (NeurIPS 2020), on a sparse support. The support
+    is one DGLGraph, and a sample of A is a weight for each of its edges.
+
+    Shapes: `feat` [N, F] to logits [N, S, out_feats] on S sampled graphs, or by `predict` to
+    probabilities [N, out_feats]. A step takes O((N + P) S F) time for P pairs.
 
     Args:
         graph: the observed graph, or None. Direction, duplicates and self-loops are ignored.
         feat: node features [N, F]. They size the first layer and suggest candidate edges.
         posterior: "free" (a parameter per pair), "shared" (two for all pairs, which suits batches)
             or "smooth" (σ(zᵢ·zⱼ + bᵢ + bⱼ + s)).
-        network: the likelihood network: "gcn", "pagerank", "separate" or "mlp".
+        network: "gcn", "pagerank" (APPNP), "separate" or "mlp"; or your own module. That is called
+            for each sample as `module(graph, feat, edge_weight)`, with weights [E] on a graph that
+            has self-loops, and returns logits [N, out_feats]. `hidden_feats`, `num_layers`, `bias`
+            and the dropouts are for the named networks.
+        propagation_steps, teleport: APPNP's depth and α. By default up to 8, fewer on dense
+            graphs, and 0.15.
         consistency: weight of the penalty that pulls each sample's predictions toward their
             sharpened mean. By default 1 for "pagerank", and 0 for the others.
         bias: whether layers add one. By default all networks but "gcn" do.
@@ -87,6 +98,12 @@ class VGCN(nn.Module):
         kl: "discrete" or "relaxed". The first is nearly flat at logits as low as −20.
         temperature, prior_temperature: τ and τ°. By default τ° = τ.
         rank, start_logit: the width of z, and s at the start (by default the unobserved prior).
+
+    >>> graph, feat = dgl.graph(([0, 1, 2], [1, 2, 3])), torch.randn(4, 5)
+    >>> model = VGCN(graph, feat, 16, 2)
+    >>> model.loss(feat, torch.tensor([0, 0, 1, 1]), torch.tensor([0, 3])).backward()
+    >>> model.predict(feat).shape
+    torch.Size([4, 2])
     """
 
     def __init__(
@@ -97,7 +114,9 @@ class VGCN(nn.Module):
         out_feats: int,
         posterior: str = "free",
         *,
-        network: str = "gcn",
+        network: str | nn.Module = "gcn",
+        propagation_steps: int | None = None,
+        teleport: float | None = None,
         consistency: float | None = None,
         bias: bool | None = None,
         num_layers: int = 2,
@@ -115,10 +134,11 @@ class VGCN(nn.Module):
         if graph is not None:
             check_single_graph(graph)
         check_features(feat, None if graph is None else graph.num_nodes())
+        check_edge_weight(edge_weight, graph)
         if graph is None:
             graph = dgl.graph(([], []), num_nodes=len(feat))
         check_counts(num_samples=num_samples)
-        require_known("network", network, NETWORKS)
+        _check_network(network, propagation_steps, teleport)
         for name in distribution:
             require_known("argument", name, _ARGUMENTS)
         if consistency is None:
@@ -133,30 +153,30 @@ class VGCN(nn.Module):
         require_setting(beta >= 0, "beta", beta, "0 or more")
         require_setting(refresh_every >= 0, "refresh_every", refresh_every, "0 or more")
 
-        self.in_feats, self.out_feats, self.multilabel = feat.shape[1], out_feats, multilabel
+        self.in_feats, self.out_feats = feat.shape[1], out_feats
         self.task = MultiLabel() if multilabel else Classification()
         self.num_samples, self.beta, self.gradient = num_samples, beta, gradient
-        self.refresh_every = refresh_every
+        self.refresh_every, self.consistency, self._strengths = refresh_every, consistency, None
         self._steps: Tensor
         self._steps_since_refresh: Tensor
         for counter in ("_steps", "_steps_since_refresh"):  # a checkpoint keeps buffers
             self.register_buffer(counter, torch.tensor(0), persistent=False)
-        widths = layer_widths(self.in_feats, hidden_feats, out_feats, num_layers)
-        bias = network != "gcn" if bias is None else bias
-        edges = EdgeDistribution(graph, feat, posterior, **distribution)
-        expected_pairs = float(edges.support.fixed_logits.sigmoid().sum())
-        self.consistency, self._strengths = consistency, None
         if edge_weight is not None:
-            check_model_input(graph, feat, edge_weight, self.in_feats)
             source, target, weight = (
                 x.detach().cpu() for x in (*graph.edges(), edge_weight.flatten())
             )
             self._strengths = Strengths.of_edges(source, target, weight, mean=True)
-        steps = steps_to_spread(len(feat), expected_pairs, _MOST_PAGERANK_STEPS)
-        self.network = NETWORKS[network](
-            widths, steps, bias, *dropout_rates(dropout, input_dropout)
-        )
-        self.edges = edges
+        edges = EdgeDistribution(graph, feat, posterior, **distribution)
+        if isinstance(network, str):
+            pairs = float(edges.support.fixed_logits.sigmoid().sum())
+            network = NETWORKS[network](
+                layer_widths(self.in_feats, hidden_feats, out_feats, num_layers),
+                network != "gcn" if bias is None else bias,
+                *dropout_rates(dropout, input_dropout),
+                propagation_steps or steps_to_spread(len(feat), pairs, _MOST_PROPAGATION_STEPS),
+                teleport or _TELEPORT,
+            )
+        self.network, self.edges = network, edges
 
     @property
     def fixed_state(self) -> list[str]:
@@ -165,16 +185,84 @@ class VGCN(nn.Module):
         return [f"edges.support.{name}" for name in names]
 
     def reset_parameters(self) -> None:
-        self.network.reset_parameters()
-        self.edges.reset_parameters()
+        reset(self.network, self.edges)
         self._steps.zero_()
         self._steps_since_refresh.zero_()
 
     def forward(self, feat: Tensor, batch: NodeBatch | None = None) -> Tensor:
         """The logits [N, S, C] on S fresh graphs; with a `batch`, those of its targets."""
         part = self._part(feat, batch)
-        weights = self._sample_weights(part.logits, self.num_samples)
-        return self.network(part.pairs, weights, part.feat, self.training)[: part.targets]
+        return self._logits(part, self._sample(part.logits, self.num_samples))[: part.targets]
+
+    def _sample(
+        self, logits: Tensor, count: int, generator: torch.Generator | None = None
+    ) -> Tensor:
+        """The pairs' weights [P, S]."""
+        temperature = None if self.gradient == "score" else self.edges.temperature
+        return sample_edges(logits, count, temperature, generator)
+
+    def _logits(self, part: GraphPart, weights: Tensor) -> Tensor:
+        """The network on each sample of the pairs' `weights`."""
+        network, pairs, feat = self.network, part.pairs, part.feat
+        if part.strengths is not None:
+            weights = weights * part.strengths.to(weights)[:, None]
+        if any(is_stock(network, kind) for kind in NETWORKS.values()):
+            edges, edge_weight = pairs.weighted(weights)
+            return network(edges, feat, edge_weight)
+        graph, edge_weight = pairs.graph, pairs.edge_weight(weights)
+        if devices.dgl_runs_on(feat.device):
+            graph = devices.structure_on(graph, feat.device)
+        if type(network) in NETWORKS.values():  # with a hook, the samples still share one pass
+            return network(graph.local_var(), feat, edge_weight)
+        if (
+            self.gradient != "score"
+        ):  # a relaxed weight is 0 only by rounding, and DGL may refuse it
+            edge_weight = edge_weight.clamp(min=torch.finfo(weights.dtype).eps ** 2)
+        by_sample = [network(graph.local_var(), feat, w) for w in edge_weight.T.contiguous()]
+        _check_logits(by_sample[0], [len(feat), self.out_feats])
+        return torch.stack(by_sample, dim=1)
+
+    def elbo(
+        self,
+        feat: Tensor,
+        labels: Tensor,
+        train_mask: Tensor,
+        *,
+        batch: NodeBatch | None = None,
+        share: float | None = None,
+        class_weight: Tensor | None = None,
+    ) -> Elbo:
+        """The bound's terms. `train_mask` is a mask or node ids; unlabelled nodes are left out.
+
+        `class_weight` [C] acts as the `weight` of torch's cross-entropy, or with `multilabel` as
+        the `pos_weight` of its binary one.
+
+        With a `batch` (node ids, a sampled subgraph, or blocks), the other arguments still cover
+        all nodes. The network sees the support's pairs among the batch's nodes, and both terms are
+        scaled to estimate those of the whole graph. `share` is a training node's chance to be a
+        target of the batch; by default, the share of them that are.
+        """
+        part, task = self._part(feat, batch), self.task
+        labelled, their_labels = task.labelled_nodes(labels, train_mask, len(feat), self.out_feats)
+        nodes, known = part.among_targets(labelled, their_labels, len(feat))
+        weights = self._sample(part.logits, self.num_samples)
+        logits = self._logits(part, weights)
+        fits = task.log_likelihood(
+            logits, nodes.to(logits.device), known.to(logits.device), class_weight
+        )
+        if self.gradient == "score":
+            fits = fits + _score_function_term(fits, log_probability(part.logits, weights))
+        if batch is None:
+            fit, kl = fits.mean(), self.edges.kl(part.logits, self.num_samples)
+        else:
+            fit = fits.mean() / (share or max(len(nodes), 1) / len(labelled))
+            kl = self.edges.estimated_kl(_PAIRS_FOR_THE_KL, self.num_samples)
+        strength = consistency_strength(
+            self.consistency, int(self._steps), len(labelled) / len(feat)
+        )
+        agreeing = logits if part.targets == len(logits) else logits[: part.targets]
+        penalty = strength * consistency_penalty(agreeing) if strength > 0 else 0.0
+        return Elbo(fit, kl, self.beta, task.total_weight(their_labels, class_weight), penalty)
 
     def loss(
         self,
@@ -185,16 +273,19 @@ class VGCN(nn.Module):
         *,
         batch: NodeBatch | None = None,
         share: float | None = None,
+        class_weight: Tensor | None = None,
     ) -> Tensor:
         """The negative ELBO for each training label. In training it also refreshes the support.
 
         Given the `optimizer`, a refresh clears the momentum that replaced pairs leave behind.
-        `elbo` explains `batch` and `share`.
+        `elbo` explains the other options.
         """
         if self.training and torch.is_grad_enabled():
             self.count_step(optimizer)
-        return self.elbo(feat, labels, train_mask, batch=batch, share=share).loss
+        options: dict[str, Any] = {"batch": batch, "share": share, "class_weight": class_weight}
+        return self.elbo(feat, labels, train_mask, **options).loss
 
+    @eager
     def count_step(self, optimizer: torch.optim.Optimizer | None = None) -> None:
         """What `loss` does before `elbo`: refresh when it is due, and warm up the penalty."""
         if 0 < self.refresh_every <= self._steps_since_refresh:
@@ -202,40 +293,10 @@ class VGCN(nn.Module):
         self._steps_since_refresh += 1
         self._steps += 1
 
-    def elbo(
-        self,
-        feat: Tensor,
-        labels: Tensor,
-        train_mask: Tensor,
-        *,
-        batch: NodeBatch | None = None,
-        share: float | None = None,
-    ) -> Elbo:
-        """The bound's terms. `train_mask` is a mask or node ids; unlabelled nodes are left out.
-
-        With a `batch` (node ids, a sampled subgraph, or blocks), the other arguments still cover
-        all nodes. The network sees the support's pairs among the batch's nodes, and both terms are
-        scaled to estimate those of the whole graph. `share` is a training node's chance to be a
-        target of the batch; by default, the share of them that are.
-        """
-        part = self._part(feat, batch)
-        nodes, known = self.task.labelled_nodes(labels, train_mask, len(feat), self.out_feats)
-        count = len(nodes)
-        nodes, known = part.among_targets(nodes, known, len(feat))
-        weights = self._sample_weights(part.logits, self.num_samples)
-        scores = self.network(part.pairs, weights, part.feat, self.training)
-        fits = self.task.log_likelihood(scores, nodes.to(scores.device), known.to(scores.device))
-        if self.gradient == "score":
-            fits = fits + _score_function_term(fits, log_probability(part.logits, weights))
-        strength = consistency_strength(self.consistency, int(self._steps), count / len(feat))
-        agreeing = scores if part.targets == len(scores) else scores[: part.targets]
-        penalty = strength * consistency_penalty(agreeing) if strength > 0 else 0.0
-        if batch is None:
-            fit, kl = fits.mean(), self.edges.kl(part.logits, self.num_samples)
-        else:
-            fit = fits.mean() / (share or max(len(nodes), 1) / count)
-            kl = self.edges.estimated_kl(_PAIRS_FOR_THE_KL, self.num_samples)
-        return Elbo(fit, kl, self.beta, count, penalty)
+    def refresh(self, optimizer: torch.optim.Optimizer | None = None) -> None:
+        """Choose the candidates again. Pairs that stay keep their parameter and its state."""
+        self.edges.refresh(optimizer)
+        self._steps_since_refresh.zero_()
 
     @torch.no_grad()
     def predict(
@@ -248,17 +309,17 @@ class VGCN(nn.Module):
     ) -> Tensor:
         """Class probabilities [N, C], averaged over sampled graphs, always without dropout.
 
-        With a `batch_size`, each layer passes over that many nodes' pairs at a time, on the CPU.
-        That takes far less memory, and leaves out no pair.
+        With a `batch_size`, it runs on the CPU, one graph at a time, and a named network's layers
+        pass over that many nodes' pairs at a time. That takes far less memory, and loses no pair.
         """
-        draws = self._draw_probabilities(feat, num_samples, generator, batch_size)
+        draws = self._draw(self._whole(feat, batch_size), num_samples, generator)
         return reduce(Tensor.add_, draws).div_(num_samples).contiguous()
 
     @torch.no_grad()
     def predict_on_mean_graph(self, feat: Tensor, *, batch_size: int | None = None) -> Tensor:
         """A quick stand-in for `predict` with no noise: one pass, weighted by the probabilities."""
-        pairs, weights = self._all_pairs(feat, batch_size), self.edges.logits().sigmoid()[:, None]
-        return self.task.link(self.network(pairs, weights, feat, False)[:, 0])
+        part = self._whole(feat, batch_size)
+        return self._probabilities(part, part.logits.sigmoid()[:, None])[:, 0]
 
     @torch.no_grad()
     def uncertainty(
@@ -273,18 +334,14 @@ class VGCN(nn.Module):
 
         That part is the mutual information between the node's label and the sampled graph.
         """
+        draws = self._draw(self._whole(feat, batch_size), num_samples, generator)
         mean, within_graphs = feat.new_zeros(len(feat), self.out_feats), feat.new_zeros(len(feat))
-        for probabilities in self._draw_probabilities(feat, num_samples, generator, batch_size):
+        for probabilities in draws:
             mean.add_(probabilities, alpha=1 / num_samples)
             within_graphs.add_(self.task.entropy(probabilities), alpha=1 / num_samples)
             del probabilities  # before the next is drawn
         total = self.task.entropy(mean)
         return total, (total - within_graphs).clamp(min=0)
-
-    def refresh(self, optimizer: torch.optim.Optimizer | None = None) -> None:
-        """Choose the candidates again. Pairs that stay keep their parameter and its state."""
-        self.edges.refresh(optimizer)
-        self._steps_since_refresh.zero_()
 
     def posterior_graph(self) -> dgl.DGLGraph:
         """The support in both directions, with `edata["probability"]` and `edata["observed"]`."""
@@ -296,70 +353,50 @@ class VGCN(nn.Module):
         """The edges that came up in one draw, with `edata["weight"]`: 1, unless `relaxed`."""
         return self.edges.sample(relaxed, generator)
 
-    def _all_pairs(self, feat: Tensor, batch_size: int | None) -> Pairs:
-        support = self.edges.support
-        check_features(feat, support.num_nodes, self.in_feats)
-        if batch_size is None:
-            return self._weighted(support.pairs)
-        check_streaming(feat, batch_size)
-        return self._weighted(StreamedPairs(support.rows, batch_size))
+    def _draw(
+        self, part: GraphPart, num_samples: int, generator: torch.Generator | None
+    ) -> Iterator[Tensor]:
+        check_counts(num_samples=num_samples)
+        # As many graphs at a time as in training, so that predicting needs no more memory.
+        at_once = self.num_samples if part.pairs.batch_size is None else 1
+        for done in range(0, num_samples, at_once):
+            count = min(at_once, num_samples - done)
+            weights = self._sample(part.logits, count, generator)
+            yield from self._probabilities(part, weights).unbind(dim=1)
 
-    def _weighted(self, pairs: Pairs, chosen: Tensor | None = None) -> Pairs:
-        if self._strengths is None:
-            return pairs
-        weights = _strengths_at(self.edges.support.keys, self._strengths)
-        return WeightedPairs(pairs, weights if chosen is None else weights[chosen])
+    def _probabilities(self, part: GraphPart, weights: Tensor) -> Tensor:
+        with evaluating(self.network):
+            return self.task.link(self._logits(part, weights))
 
+    def _whole(self, feat: Tensor, batch_size: int | None) -> GraphPart:
+        part = self._part(feat, None)
+        if batch_size is not None:
+            check_streaming(feat, batch_size)
+        return replace(part, pairs=replace(part.pairs, batch_size=batch_size))
+
+    @eager
     def _part(self, feat: Tensor, batch: NodeBatch | None) -> GraphPart:
-        if batch is None:
-            return GraphPart(
-                self._all_pairs(feat, None), self.edges.logits(), feat, None, len(feat)
-            )
-        support = self.edges.support
-        if len(feat) != support.num_nodes:
+        if isinstance(feat, dgl.DGLGraph):
             raise DataError(
-                f"feat has {len(feat)} rows. Give those of all {support.num_nodes} nodes."
+                "VGCN holds the graph that it was built on, so its calls take none: write "
+                "model(feat), model.loss(feat, labels, train_mask) or model.predict(feat)."
             )
-        nodes, targets = nodes_of(batch, support.num_nodes)
-        high, low, chosen = pairs_among(support.rows, nodes)
+        support, count = self.edges.support, self.edges.support.num_nodes
+        strengths = (
+            None if self._strengths is None else _strengths_at(support.keys, self._strengths)
+        )
+        if batch is None:
+            check_features(feat, count, self.in_feats)
+            return GraphPart(support.pairs, self.edges.logits(), strengths, feat, None, count)
+        if len(feat) != count:
+            raise DataError(f"feat has {len(feat)} rows. Give those of all {count} nodes.")
+        nodes, targets = nodes_of(batch, count)
+        pairs, chosen = support.pairs.among(nodes)
         logits = self.edges.logits(chosen)
         feat = feat[nodes.to(feat.device)].to(logits.device)
         check_features(feat, width=self.in_feats)
-        return GraphPart(
-            self._weighted(PairGraph(high, low, len(nodes)), chosen), logits, feat, nodes, targets
-        )
-
-    def _draw_probabilities(
-        self,
-        feat: Tensor,
-        num_samples: int,
-        generator: torch.Generator | None,
-        batch_size: int | None,
-    ) -> Iterator[Tensor]:
-        check_counts(num_samples=num_samples)
-        pairs, logits = self._all_pairs(feat, batch_size), self.edges.logits()
-        # As many graphs at a time as in training, so that predicting needs no more memory.
-        at_once = self.num_samples if batch_size is None else 1
-        for done in range(0, num_samples, at_once):
-            count = min(at_once, num_samples - done)
-            weights = self._sample_weights(logits, count, generator)
-            yield from self.task.link(self.network(pairs, weights, feat, False)).unbind(dim=1)
-
-    def _sample_weights(
-        self, logits: Tensor, count: int, generator: torch.Generator | None = None
-    ) -> Tensor:
-        temperature = None if self.gradient == "score" else self.edges.temperature
-        return sample_edges(logits, count, temperature, generator)
-
-
-def stored_prior(state_dict: Mapping[str, Tensor]) -> EdgePrior:
-    """The prior of a saved VGCN. A model that is built with it can load that `state_dict`."""
-    probabilities = state_dict["edges.support.fixed_logits"].cpu().double().sigmoid()
-    keys = state_dict["edges.support.slot_keys"][: len(probabilities) - 1].cpu().numpy()
-    pairs = torch.from_numpy(ends_of(keys))
-    return EdgePrior(
-        unobserved=float(probabilities[-1]), pairs=pairs, probabilities=probabilities[:-1]
-    )
+        strengths = None if strengths is None else strengths[chosen]
+        return GraphPart(pairs, logits, strengths, feat, nodes, targets)
 
 
 _ARGUMENTS = sorted(
@@ -371,3 +408,22 @@ def _score_function_term(fits: Tensor, log_q: Tensor) -> Tensor:
     """Zero, with the gradient (f − b) ∇ log q. Each b is the mean f of the other samples."""
     baselines = (fits.sum() - fits) / (len(fits) - 1)
     return (fits - baselines).detach() * (log_q - log_q.detach())
+
+
+def _check_network(network: object, steps: int | None, teleport: float | None) -> None:
+    is_network = isinstance(network, str | nn.Module)
+    require_setting(is_network, "network", network, "a name or an instance of torch.nn.Module")
+    if isinstance(network, str):
+        require_known("network", network, NETWORKS)
+    for name, value in (("propagation_steps", steps), ("teleport", teleport)):
+        is_used = value is None or network == "pagerank"
+        require_setting(is_used, name, value, 'left out, unless the network is "pagerank"')
+    if steps is not None:
+        check_counts(propagation_steps=steps)
+    require_setting(teleport is None or 0 < teleport < 1, "teleport", teleport, "above 0, below 1")
+
+
+def _check_logits(logits: object, wanted: list[int]) -> None:
+    found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+    if found != wanted:
+        raise DataError(f"The network must return logits of shape {wanted}, but returned {found}.")

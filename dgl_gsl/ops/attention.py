@@ -1,41 +1,77 @@
-"""All-pair attention within each graph of a batch, for H heads.
+"""Ω V and the row sums of Ω for any kernel, within each graph of a batch, in linear memory.
+
+Only the order of the sums is chosen here. What Ω is comes from the kernel's `weights` alone.
 
 Shapes: query, key and value are (N, H, F). Queries and keys are scaled to unit length per row.
 `graph_sizes` lists the node count of each graph, as `batch_num_nodes()` does; None is one graph.
 """
 
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import lru_cache, partial
+from itertools import chain
+from typing import Any, NamedTuple, TypeAlias
 
+import dgl
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
-from dgl_gsl._cpu.formats import COO
+from dgl_gsl._cpu import takes
+from dgl_gsl._cpu.sigmoid_product import sigmoid_product
+from dgl_gsl._runtime.eager import eager
 from dgl_gsl._runtime.precision import at_least_float32
-from dgl_gsl.ops.kernels import Kernel
+from dgl_gsl._runtime.workers import over_workers, require_own_nodes_only
 from dgl_gsl.ops.normalize import l2_normalize
-from dgl_gsl.ops.sparse import SparseMatrix, entry_dots
+from dgl_gsl.ops.sparse import sddmm, spmm
+
+# A module with `weights(dots)`, as in `ops.kernels`.
+Kernel: TypeAlias = Any
+# Ω v and the row sums, for G groups (G, n, F) of q, k and v. The last argument, `present`
+# (G, n, 1), is 1 for a node and 0 for padding, where k and v are 0.
+Sums: TypeAlias = Callable[[Tensor, Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
 
 _MOST_PAIRS_A_NODE = 96
 _LEAST_VARIANCE = 1e-3
+_TILE_ENTRIES = {"cpu": 1 << 20, "other": 1 << 24}
+_FEWEST_TILE_ROWS = 32
+_PROBES = np.linspace(-1, 1, 129)
 
 
 def attention_sums(
     kernel: Kernel, query: Tensor, key: Tensor, value: Tensor, graph_sizes: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     """Ω V of shape (N, H, F), and the row sums D of shape (N, H, 1)."""
-    # Sums over all nodes overflow or lose their terms in half precision.
     with torch.autocast(value.device.type, enabled=False):
-        q, k, v = (at_least_float32(x) for x in (query, key, value))
-        inputs = (l2_normalize(q), l2_normalize(k), v, v.new_ones(*v.shape[:2], 1))
+        q, v = l2_normalize(at_least_float32(query)), at_least_float32(value)
+        k = q if key is query else l2_normalize(at_least_float32(key))
+        inputs = q, k, v, v.new_ones(*v.shape[:2], 1)
         if graph_sizes is not None and len(graph_sizes) > 1:
-            sizes = graph_sizes.tolist()
-            if sum(size * size for size in sizes) <= _MOST_PAIRS_A_NODE * len(v):
-                return _sums_by_pair(kernel, inputs, _pairs_within(tuple(sizes), v.device))
-            return _sums_by_graph(kernel, inputs, graph_sizes.to(v.device, torch.int64))
-        weighted, total = kernel.sums(*(x.transpose(0, 1) for x in inputs))
+            return _sums_in_a_batch(kernel, inputs, graph_sizes)
+        weighted, total = _sums_for(kernel, q, k)(*(x.transpose(0, 1) for x in inputs))
         return weighted.transpose(0, 1), total.transpose(0, 1)
+
+
+def attention_rows(
+    kernel: Kernel, query: Tensor, key: Tensor, nodes: Tensor, graph_sizes: Tensor | None = None
+) -> Tensor:
+    """The rows of D⁻¹ Ω for `nodes`, of shape (len(nodes), H, N)."""
+    dots = torch.einsum("ihf,jhf->ihj", l2_normalize(query[nodes]), l2_normalize(key))
+    omega = kernel.weights(dots)
+    if graph_sizes is not None:
+        graph_of_node = torch.repeat_interleave(graph_sizes.to(omega.device))
+        omega = omega * (graph_of_node[nodes, None, None] == graph_of_node)
+    return divide_by_row_sums(omega, omega.sum(dim=-1, keepdim=True))
+
+
+def divide_by_row_sums(weighted: Tensor, total: Tensor) -> Tensor:
+    """D⁻¹ Ω V."""
+    return weighted * total.clamp(min=least_row_sum(total.dtype)).reciprocal()
+
+
+def least_row_sum(dtype: torch.dtype) -> float:
+    """A row of Ω is all zeros only if every key points away from its query."""
+    return torch.finfo(dtype).eps ** 0.5
 
 
 class Positions(NamedTuple):
@@ -56,49 +92,99 @@ class Positions(NamedTuple):
         return cls(unit[:, None], variance.clamp(min=_LEAST_VARIANCE))
 
 
-def divide_by_row_sums(weighted: Tensor, total: Tensor) -> Tensor:
-    """D⁻¹ Ω V."""
-    return weighted * total.clamp(min=least_row_sum(total.dtype)).reciprocal()
+@eager
+def straight_line(kernel: Kernel) -> tuple[float, float] | None:
+    """(a, b) if the kernel's weights are a + b x, whatever its class."""
+    if (found := _probed(kernel)) is None:
+        return None
+    a, b = float(found[0] + found[-1]) / 2, float(found[-1] - found[0]) / 2
+    return (a, b) if _are_equal(found, a + b * _PROBES) else None
 
 
-def least_row_sum(dtype: torch.dtype) -> float:
-    """A row of Ω is all zeros only if every key points away from its query."""
-    return torch.finfo(dtype).eps ** 0.5
+def _probed(kernel: Kernel) -> np.ndarray | None:
+    """ω across [−1, 1]. None if it learns, since a shortcut would then lose gradients."""
+    if any(True for _ in chain(kernel.parameters(), kernel.buffers())):
+        return None
+    found = kernel.weights(torch.tensor(_PROBES, device="cpu")[None, None])
+    return None if found.requires_grad else found.flatten().numpy()
 
 
-def attention_rows(
-    kernel: Kernel, query: Tensor, key: Tensor, nodes: Tensor, graph_sizes: Tensor | None = None
-) -> Tensor:
-    """The rows of D⁻¹ Ω for `nodes`, of shape (len(nodes), H, N)."""
-    omega = kernel.weights(
-        torch.einsum("ihf,jhf->ihj", l2_normalize(query[nodes]), l2_normalize(key))
+def _are_equal(found: np.ndarray, expected: np.ndarray) -> bool:
+    return bool(abs(found - expected).max() <= 1e-13 * abs(expected).max())
+
+
+@eager
+def _sums_for(kernel: Kernel, q: Tensor, k: Tensor) -> Sums:
+    if (line := straight_line(kernel)) is not None:
+        return partial(_linear_sums, *line)
+    require_own_nodes_only("a kernel that is no straight line, such as the advanced one")
+    found = _probed(kernel) if takes(q) and len(q) == len(k) else None
+    if found is not None and _are_equal(found, 1 / (1 + np.exp(-_PROBES))):
+        return _sigmoid_sums
+    return partial(_tiled_sums, kernel.weights)
+
+
+def _linear_sums(
+    a: float, b: float, q: Tensor, k: Tensor, v: Tensor, present: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Σⱼ (a + b qᵢ · kⱼ) vⱼ = a Σⱼ vⱼ + b qᵢ (Kᵀ V), and the same with 1 for vⱼ."""
+    by_key = torch.cat([k.mT @ v, k.sum(dim=1)[..., None]], dim=2)
+    plain = torch.cat([x.sum(dim=1, keepdim=True) for x in (v, present)], dim=2)
+    sums = over_workers(torch.cat([b * by_key, a * plain], dim=1))
+    weighted, total = (
+        torch.baddbmm(part[:, -1:], q, part[:, :-1]) for part in sums.split([v.shape[2], 1], dim=2)
     )
-    if graph_sizes is not None:
-        graph_of_node = torch.repeat_interleave(graph_sizes.to(omega.device))
-        omega = omega * (graph_of_node[nodes, None, None] == graph_of_node)
-    return divide_by_row_sums(omega, omega.sum(dim=-1, keepdim=True))
+    return weighted, total
 
 
-def _sums_by_pair(kernel: Kernel, inputs: tuple[Tensor, ...], pairs: COO) -> tuple[Tensor, Tensor]:
-    """In small graphs Ω itself is smaller than the sums that would stand for it."""
-    q, k, v, ones = inputs
-    omega = SparseMatrix(pairs, kernel.weights(entry_dots(pairs, k, q)))
-    return omega.times(v), omega.times(ones)
+def _tiled_sums(
+    weights: Callable[[Tensor], Tensor], q: Tensor, k: Tensor, v: Tensor, present: Tensor
+) -> tuple[Tensor, Tensor]:
+    """A few rows of Ω at a time. The backward pass computes them again."""
+    v = torch.cat([v, present], dim=2)
+
+    def of_rows(rows: Tensor) -> Tensor:
+        return weights(rows @ k.mT) @ v
+
+    entries = _TILE_ENTRIES["cpu" if q.is_cpu else "other"]
+    tiles = q.split(max(entries // max(k.shape[:2].numel(), 1), _FEWEST_TILE_ROWS), dim=1)
+    both = torch.cat([checkpoint(of_rows, rows, use_reentrant=False) for rows in tiles], dim=1)
+    return both[..., :-1], both[..., -1:]
+
+
+@eager
+def _sigmoid_sums(q: Tensor, k: Tensor, v: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
+    both = sigmoid_product(q, k, v, present)
+    return both[..., :-1], both[..., -1:]
+
+
+@eager
+def _sums_in_a_batch(
+    kernel: Kernel, inputs: tuple[Tensor, ...], graph_sizes: Tensor
+) -> tuple[Tensor, Tensor]:
+    require_own_nodes_only("a batch of graphs")
+    (q, k, v, ones), sizes = inputs, graph_sizes.tolist()
+    if sum(size * size for size in sizes) > _MOST_PAIRS_A_NODE * len(v):
+        return _sums_by_graph(
+            _sums_for(kernel, q, k), inputs, graph_sizes.to(v.device, torch.int64)
+        )
+    # In small graphs Ω itself is smaller than the sums that would stand for it.
+    pairs = _complete_graphs(tuple(sizes))
+    omega = kernel.weights(sddmm(pairs, k, q))
+    return spmm(pairs, v, omega), spmm(pairs, ones, omega)
 
 
 @lru_cache(maxsize=1)  # for the next layer
-def _pairs_within(sizes: tuple[int, ...], device: torch.device) -> COO:
+@torch.inference_mode(False)
+def _complete_graphs(sizes: tuple[int, ...]) -> dgl.DGLGraph:
     counts = np.array(sizes)
     lengths, firsts = counts.repeat(counts), (counts.cumsum() - counts).repeat(counts)
-    rows = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
-    columns = np.arange(len(rows)) - (lengths.cumsum() - lengths - firsts).repeat(lengths)
-    shape = len(lengths), len(lengths)
-    return COO(torch.from_numpy(rows).to(device), torch.from_numpy(columns).to(device), shape)
+    target = np.arange(len(lengths)).repeat(lengths)
+    source = np.arange(len(target)) - (lengths.cumsum() - lengths - firsts).repeat(lengths)
+    return dgl.graph((torch.from_numpy(source), torch.from_numpy(target)), num_nodes=len(lengths))
 
 
-def _sums_by_graph(
-    kernel: Kernel, inputs: tuple[Tensor, ...], sizes: Tensor
-) -> tuple[Tensor, Tensor]:
+def _sums_by_graph(sums: Sums, inputs: tuple[Tensor, ...], sizes: Tensor) -> tuple[Tensor, Tensor]:
     """Pad graphs of like size to one length, so that padding at most doubles the rows."""
     heads = inputs[0].shape[1]
     starts = sizes.cumsum(0) - sizes
@@ -109,8 +195,8 @@ def _sums_by_graph(
         present = offsets < sizes[chosen, None]
         nodes = (starts[chosen, None] + offsets) * present
         groups = [(x[nodes] * present[..., None, None]).transpose(1, 2) for x in inputs]
-        sums = torch.cat(kernel.sums(*(x.flatten(0, 1) for x in groups)), dim=-1)
-        results.append(sums.unflatten(0, (len(nodes), heads)).transpose(1, 2)[present])
+        both = torch.cat(sums(*(x.flatten(0, 1) for x in groups)), dim=-1)
+        results.append(both.unflatten(0, (len(nodes), heads)).transpose(1, 2)[present])
         node_lists.append(nodes[present])
     both = torch.cat(results)[torch.cat(node_lists).argsort()]
     return both[..., :-1], both[..., -1:]

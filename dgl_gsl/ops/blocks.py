@@ -1,33 +1,81 @@
-"""Graph convolution on one of DGL's sampled blocks, whose destinations are its first sources.
+"""Graph convolution from sources to other destinations: on a sampled block, or between two types.
 
-A block hides the degrees that Â needs. With `srcdata["degree"]`, each node's number of edges from
-other nodes in the whole graph, the result is Â's on a full neighbourhood, and an unbiased estimate
-of it on a uniformly sampled one. Without it, every neighbour is taken to have its destination's
-degree, which gives the mean over the node and its sampled neighbours.
+A block's destinations are its first sources, and it hides the degrees that Â needs. With
+`srcdata["degree"]`, each node's number of edges from other nodes in the whole graph, the result is
+Â's on a full neighbourhood, and an unbiased estimate of it on a uniformly sampled one. Without it,
+the result is the weighted mean over the node and its sampled neighbours.
+
+With edge weights, `srcdata["weighted_degree"]` holds those edges' total weight. Where it is absent,
+they are taken to weigh on average what the node's edges in the block do.
+
+Between two types of node there are no self-loops, and the result is the neighbours' weighted mean.
 """
 
 import dgl
 import torch
 from torch import Tensor
 
-from dgl_gsl._cpu.formats import COO
-from dgl_gsl.ops.sparse import SparseMatrix
+from dgl_gsl._runtime.checks import joins_two_types
+from dgl_gsl._runtime.eager import eager
+from dgl_gsl._runtime.precision import at_least_float32
+from dgl_gsl.ops.propagation import Adjacency, edges_for, lacks_self_loop, with_self_loops
+from dgl_gsl.ops.sparse import sddmm
 
 
-def block_matrix(block: dgl.DGLGraph, like: Tensor) -> SparseMatrix:
-    """The destinations' rows of Â. The block's own self-loops stand for those of I."""
+class _BlockAdjacency(Adjacency):
+    """`whole_degree` is D̃ of each source in the whole graph, if that is known."""
+
+    def __init__(
+        self, block: dgl.DGLGraph, weight: Tensor, loops: Tensor, whole_degree: Tensor | None = None
+    ) -> None:
+        super().__init__(edges_for(block, weight), weight[:, None], loops[:, None])
+        self._sources, self._whole_degree = block.num_src_nodes(), whole_degree
+
+    def scales(self) -> tuple[Tensor, Tensor]:
+        if self._whole_degree is None:
+            return self.inverse_root_degree.square(), self.loops.new_ones(self._sources, 1, 1)
+        scale = torch.where(self._whole_degree > 0, self._whole_degree, 1).rsqrt()[:, None, None]
+        return scale[: len(self.loops)], scale
+
+
+@eager
+def block_adjacency(block: dgl.DGLGraph, weight: Tensor | None, like: Tensor) -> Adjacency:
+    """The destinations' rows of Ã, for a `weight` (E,) or None. `like` gives dtype and device."""
+    like, count = at_least_float32(like.new_empty(0)), block.num_dst_nodes()
+    weight = like.new_ones(block.num_edges()) if weight is None else weight.flatten().to(like)
+    if joins_two_types(block):
+        return _BlockAdjacency(block, weight, like.new_zeros(count))
+    loops = lacks_self_loop(block).to(like)
+    if "degree" not in block.srcdata:
+        return _BlockAdjacency(block, weight, loops)
+
+    def by_node(ends: Tensor, values: Tensor) -> Tensor:
+        return like.new_zeros(block.num_src_nodes()).index_add(0, ends, values)
+
     source, target = (ids.to(like.device, torch.int64) for ids in block.edges())
-    count, is_loop = block.num_dst_nodes(), source == target
-    source, target = source[~is_loop], target[~is_loop]
-    own = torch.arange(count, device=like.device)
-    sampled = target.bincount(minlength=count).to(like.dtype)
-    if "degree" in block.srcdata:
-        degree = block.srcdata["degree"].flatten().to(like)
-        scale, each_stands_for = (degree + 1).rsqrt(), degree[:count] / sampled.clamp(min=1)
-        values = [(scale[:count] * each_stands_for)[target] * scale[source], scale[:count] ** 2]
+    is_link, degree = (source != target).to(like), block.srcdata["degree"].flatten().to(like)
+    sampled = by_node(target, is_link)
+    if "weighted_degree" in block.srcdata:
+        of_links = block.srcdata["weighted_degree"].flatten().to(like)
     else:
-        share = (sampled + 1).reciprocal()
-        values = [share[target], share]
-    shape = count, block.num_src_nodes()
-    pattern = COO(torch.cat([target, own]), torch.cat([source, own]), shape)
-    return SparseMatrix(pattern, torch.cat(values)[:, None])
+        incoming, outgoing = (
+            by_node(ends, weight * is_link) / by_node(ends, is_link).clamp(min=1)
+            for ends in (target, source)
+        )
+        of_links = degree * torch.where(sampled > 0, incoming, outgoing)
+    unseen_loops = torch.cat([loops, like.new_ones(len(degree) - count)])
+    whole_degree = of_links + unseen_loops + by_node(target, weight * (1 - is_link))
+    each_stands_for = torch.where(is_link > 0, (degree / sampled.clamp(min=1))[target], 1)
+    return _BlockAdjacency(block, weight * each_stands_for, loops, whole_degree)
+
+
+@eager
+def normalised_block(
+    block: dgl.DGLGraph, weight: Tensor | None, like: Tensor
+) -> tuple[dgl.DGLGraph, Tensor]:
+    """The same rows of Â as a block with self-loops and its weights, for DGL's own layers."""
+    adjacency = block_adjacency(block, weight, like)
+    looped, weight = with_self_loops(block, adjacency.weight)
+    left, right = adjacency.scales()
+    assert weight is not None
+    return looped, (weight * sddmm(looped, right, left))[:, 0]

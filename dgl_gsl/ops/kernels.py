@@ -1,44 +1,69 @@
-"""The all-pair kernels Ωᵢⱼ = ω(qᵢ · kⱼ) on unit rows, each with its penalty δ.
+"""The all-pair kernels Ωᵢⱼ = ω(qᵢ · kⱼ) on unit rows. `weights` is ω, and is written nowhere else.
 
     simple:    ω(x) = 1 + slope · x      δ(u) = (1 + slope) u − slope · u² / 4
     advanced:  ω(x) = σ(x)               δ(u) = u − 2 log(1 + e^(u/2 − 1))
 
-With u = ‖qᵢ − kⱼ‖² = 2 − 2x, δ′(u) = ω(x). Memory is linear in N for both kernels; time is
-O(N F²) for the simple one and O(N² F) for the advanced one.
+δ is the kernel's penalty in the energy: with u = ‖qᵢ − kⱼ‖² = 2 − 2x, δ′(u) = ω(x).
 """
-
-from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from dgl_gsl._cpu.sigmoid_product import sigmoid_product
 from dgl_gsl.errors import require_known, require_setting
+from dgl_gsl.ops.attention import attention_sums
 
 _PENALTY_ROWS = 128
 
 
-@dataclass(frozen=True)
-class SimpleKernel:
+class Kernel(nn.Module):
+    """Attention between all pairs of nodes. A subclass defines `weights`, and may have parameters.
+
+        Ωᵢⱼ = weights(q̂ᵢ · k̂ⱼ),    q̂ = q / ‖q‖,    k̂ = k / ‖k‖
+
+    After Wu, Yang, Zhao, He, Wipf and Yan, "DIFFormer" (ICLR 2023).
+
+    Shapes: query is (M, H, F), and key and value are (N, H, F). A call gives Ω V (M, H, F) and the
+    row sums of Ω (M, H, 1). Memory is linear in N. Time is O(N F²) if `weights` is a straight line
+    and has no parameters, and otherwise O(N² F).
+
+    >>> class Exponential(Kernel):
+    ...     def weights(self, dots):
+    ...         return dots.exp()
+    >>> x = torch.randn(5, 1, 4)
+    >>> weighted, total = Exponential()(x, x, x)
+    >>> (weighted / total).shape
+    torch.Size([5, 1, 4])
+    """
+
+    # About ω′ / ω at 0. With positions, it scales the values.
     slope: float = 1.0
 
     def weights(self, dots: Tensor) -> Tensor:
-        """The plain formula."""
+        """ω, entry by entry. Dots lie in [−1, 1], and no weight may be negative."""
+        raise NotImplementedError(f"{type(self).__name__} must define weights(dots).")
+
+    def forward(
+        self, query: Tensor, key: Tensor, value: Tensor, graph_sizes: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """With `graph_sizes`, as from `batch_num_nodes()`, nodes attend within their own graph."""
+        return attention_sums(self, query, key, value, graph_sizes)
+
+
+class SimpleKernel(Kernel):
+    """ω(x) = 1 + slope · x, in linear time. `Kernel` has the shapes and the paper.
+
+    >>> SimpleKernel(slope=0.5).weights(torch.tensor([-1.0, 1.0]))
+    tensor([0.5000, 1.5000])
+    """
+
+    def __init__(self, slope: float = 1.0) -> None:
+        super().__init__()
+        self.slope = slope
+
+    def weights(self, dots: Tensor) -> Tensor:
         return (1 + self.slope * dots).clamp(min=0)  # rounding can leave a dot below −1
-
-    def sums(self, q: Tensor, k: Tensor, v: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
-        """Ω v and the row sums of Ω, for G groups of shape (G, n, F).
-
-        `present` is (G, n, 1): 1 for a node, and 0 for padding, where k and v are 0.
-        """
-        total, count = v.sum(dim=1, keepdim=True), present.sum(dim=1, keepdim=True)
-        return (
-            torch.baddbmm(total, q, self.slope * (k.mT @ v)),
-            torch.baddbmm(count, q, self.slope * k.sum(dim=1, keepdim=True).mT),
-        )
 
     def total_penalty(self, left: Tensor, right: Tensor) -> Tensor:
         """Σᵢⱼ δ(uᵢⱼ), where uᵢⱼ = leftᵢ · rightⱼ."""
@@ -47,18 +72,17 @@ class SimpleKernel:
         return (1 + self.slope) * sum_u - self.slope * sum_u_squared / 4
 
 
-@dataclass(frozen=True)
-class AdvancedKernel:
-    """The same methods as `SimpleKernel`, exact, one tile of Ω at a time."""
+class AdvancedKernel(Kernel):
+    """ω(x) = σ(x), in quadratic time. `Kernel` has the shapes and the paper.
 
-    slope: ClassVar[float] = 0.47  # of the simple kernel that is nearest to it
+    >>> AdvancedKernel().weights(torch.zeros(1))
+    tensor([0.5000])
+    """
+
+    slope = 0.47  # of the simple kernel that is nearest to it
 
     def weights(self, dots: Tensor) -> Tensor:
         return dots.sigmoid()
-
-    def sums(self, q: Tensor, k: Tensor, v: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
-        both = sigmoid_product(q, k, v, present)
-        return both[..., :-1], both[..., -1:]
 
     def total_penalty(self, left: Tensor, right: Tensor) -> Tensor:
         def of_rows(rows: Tensor) -> Tensor:
@@ -71,10 +95,7 @@ class AdvancedKernel:
         return torch.stack(parts).sum()
 
 
-Kernel = SimpleKernel | AdvancedKernel
-
-
-def make_kernel(name: str, slope: float = 1.0) -> Kernel:
+def make_kernel(name: str, slope: float = 1.0) -> SimpleKernel | AdvancedKernel:
     require_known("kernel", name, ("simple", "advanced"))
     require_setting(0 < slope <= 1, "slope", slope, "above 0 and at most 1")
     if name == "simple":

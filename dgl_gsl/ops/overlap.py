@@ -9,10 +9,11 @@ smaller one, so that no pair costs more than `HUB_DEGREE` look-ups.
 import numpy as np
 import scipy.sparse as sp
 import torch
-from numba import prange
 from torch import Tensor
 
-from dgl_gsl._cpu.jit import cpu_kernel
+from dgl_gsl._cpu import takes
+from dgl_gsl._cpu.overlap import sum_shared
+from dgl_gsl._runtime.chunks import chunks
 from dgl_gsl.ops.pairs import Keys, decode
 
 HUB_DEGREE = 128
@@ -24,36 +25,28 @@ def adamic_adar(linked: Keys, weights: Tensor, num_nodes: int, queries: Keys) ->
     matrix = upper + upper.T
     matrix.sort_indices()
     rarity = 1 / np.log(2 + matrix.sum(axis=1))
-    starts, neighbours = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
     out = torch.empty(len(queries), dtype=weights.dtype)
-    _sum_shared(starts, neighbours, matrix.data, rarity, *decode(queries), out)
+    if takes(weights):
+        indptr, indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
+        sum_shared(indptr, indices, matrix.data, rarity, *decode(queries), HUB_DEGREE, out)
+        return out
+    for part in chunks(len(queries)):
+        out[part] = torch.from_numpy(_shared(matrix, rarity, *decode(queries[part])))
     return out
 
 
-@cpu_kernel
-def _sum_shared(
-    starts: np.ndarray,
-    neighbours: np.ndarray,
-    weights: np.ndarray,
-    rarity: np.ndarray,
-    first: np.ndarray,
-    second: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    for pair in prange(len(out)):
-        small, large = first[pair], second[pair]
-        if starts[small + 1] - starts[small] > starts[large + 1] - starts[large]:
-            small, large = large, small
-        stride = 1 + max(starts[small + 1] - starts[small] - 1, 0) // HUB_DEGREE
-        low, total = starts[large], 0.0
-        for place in range(starts[small], starts[small + 1], stride):
-            node, high = neighbours[place], starts[large + 1]
-            while low < high:  # both lists are sorted, so each search starts where the last ended
-                middle = (low + high) // 2
-                if neighbours[middle] < node:
-                    low = middle + 1
-                else:
-                    high = middle
-            if low < starts[large + 1] and neighbours[low] == node:
-                total += weights[place] * weights[low] * rarity[node]
-        out[pair] = total * stride
+def _shared(
+    matrix: sp.csr_array, rarity: np.ndarray, first: np.ndarray, second: np.ndarray
+) -> np.ndarray:
+    degree = np.diff(matrix.indptr)
+    small, large = np.where(degree[first] > degree[second], (second, first), (first, second))
+    stride = 1 + np.maximum(degree[small] - 1, 0) // HUB_DEGREE
+    counts = -(-degree[small] // stride)
+    query = np.repeat(np.arange(len(small)), counts)
+    if len(query) == 0:
+        return np.zeros(len(small))
+    rank = np.arange(len(query)) - (counts.cumsum() - counts)[query]
+    entries = matrix.indptr[small][query] + rank * stride[query]
+    nodes = matrix.indices[entries]
+    terms = matrix.data[entries] * np.ravel(matrix[large[query], nodes]) * rarity[nodes]
+    return stride * np.bincount(query, terms, len(small))

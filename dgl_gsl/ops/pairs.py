@@ -4,21 +4,15 @@ The pair {u, v} with u < v has the key v (v − 1) / 2 + u. So the keys of N nod
 0 … N (N − 1) / 2 − 1, and a key does not depend on N.
 """
 
-from collections.abc import Iterator
-
 import dgl
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from dgl_gsl._runtime.checks import check_graph
+from dgl_gsl._runtime.chunks import chunks
 
 Keys = NDArray[np.int64]
-
-
-def chunks(length: int, size: int = 1 << 16) -> Iterator[slice]:
-    """Working in chunks keeps temporaries in the cache, and memory near that of the keys."""
-    return (slice(start, min(start + size, length)) for start in range(0, length, size))
 
 
 def count_pairs(num_nodes: int) -> int:
@@ -109,10 +103,20 @@ def pairs_of(graph: dgl.DGLGraph) -> Keys:
     return pair_set(source.cpu().numpy(), target.cpu().numpy())
 
 
-def graph_of(keys: Keys, num_nodes: int, idtype: torch.dtype = torch.int64) -> dgl.DGLGraph:
-    """A graph with both directions of P pairs: edge i runs low → high, and edge P + i back."""
+def graph_of(
+    keys: Keys, num_nodes: int, idtype: torch.dtype = torch.int64, *, loops: bool = False
+) -> dgl.DGLGraph:
+    """A graph with both directions of P pairs: edge i runs low → high, and edge P + i back.
+
+    With `loops`, node n's self-loop follows as edge 2 P + n.
+    """
+    if loops:
+        low, high = (torch.from_numpy(end).to(idtype) for end in decode(keys))
+        nodes = torch.arange(num_nodes, dtype=idtype, device="cpu")
+        ends = torch.cat([low, high, nodes]), torch.cat([high, low, nodes])
+        return dgl.graph(ends, num_nodes=num_nodes)
     # As low, high, low, the sources and the targets overlap, which saves a quarter of the memory.
-    ends = torch.empty(3, len(keys), dtype=idtype, device="cpu")
-    _decode_into(keys, ends[0].numpy(), ends[1].numpy())
-    ends[2] = ends[0]
-    return dgl.graph((ends[:2].view(-1), ends[1:].view(-1)), num_nodes=num_nodes)
+    ids = torch.empty(3, len(keys), dtype=idtype, device="cpu")
+    _decode_into(keys, ids[0].numpy(), ids[1].numpy())
+    ids[2] = ids[0]
+    return dgl.graph((ids[:2].view(-1), ids[1:].view(-1)), num_nodes=num_nodes)

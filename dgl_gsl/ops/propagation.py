@@ -4,118 +4,185 @@
 
 The edge j → i holds Aᵢⱼ ≥ 0, and duplicate edges add up. A node that has a self-loop keeps it in
 place of its entry of I, so adding loops beforehand changes nothing. Gradients reach the weights
-through D̃ too. Time is O((N + E) F). Only DGL's edge list is read, so the graph may stay on the CPU
-while the features are on a GPU.
+through D̃ too. Time is O((N + E) F). The graph may stay on the CPU while the features are on a GPU.
 """
 
 import math
+from collections.abc import Callable
 from functools import cached_property
-from typing import Protocol
+from typing import TypeAlias
 
 import dgl
 import torch
 from torch import Tensor
 
-from dgl_gsl._cpu.formats import COO
-from dgl_gsl._cpu.live_pairs import live_pairs, rows_then, with_loops
+from dgl_gsl._cpu import takes
+from dgl_gsl._cpu.formats import COO, coo_of, csr_of
+from dgl_gsl._cpu.sparse import SparseMatrix
+from dgl_gsl._cpu.streaming import RowBatches, StreamedMatrix
+from dgl_gsl._runtime.eager import eager
 from dgl_gsl._runtime.memo import once_per_graph
 from dgl_gsl._runtime.precision import at_least_float32
-from dgl_gsl.ops.pairs import Keys
-from dgl_gsl.ops.sparse import SparseMatrix, entry_dots
+from dgl_gsl.ops.devices import with_edges
+from dgl_gsl.ops.sparse import spmm
+
+# A DGLGraph, or one of the accelerator's two forms of its edges.
+Edges: TypeAlias = dgl.DGLGraph | COO | RowBatches
+# (x, plus) ↦ M x + plus
+Product: TypeAlias = Callable[[Tensor, Tensor | None], Tensor]
 
 _LOG_REACH = 14
 
 
 class Adjacency:
-    """Ã for S sets of weights, ready to multiply tensors of shape (N, S, F) or (N, 1, F)."""
+    """Ã = A + diag(`loops`) for S weightings, ready to multiply tensors (N, S, F) or (N, 1, F).
 
-    def __init__(self, looped: SparseMatrix) -> None:
-        self._looped = looped
+    `weight` is (E, S), or None for ones. `loops` is (N, 1), and gives the dtype and the device.
+    """
+
+    def __init__(self, edges: Edges, weight: Tensor | None, loops: Tensor) -> None:
+        self.edges, self.weight, self.loops = edges, weight, loops
 
     @cached_property
     def degree(self) -> Tensor:
-        return self.multiply(self._looped.values.new_ones(self._looped.pattern.shape[0], 1, 1))
+        edges = self.edges
+        sources = edges.num_src_nodes() if isinstance(edges, dgl.DGLGraph) else edges.shape[1]
+        return self.multiply(self.loops.new_ones(sources, 1, 1))
 
     @cached_property
     def inverse_root_degree(self) -> Tensor:
         # A degree is 0 only where a node's own loop weighs 0.
         return torch.where(self.degree > 0, self.degree, 1).rsqrt()
 
-    @cached_property
-    def normalised(self) -> SparseMatrix:
-        return self._scaled(1.0)
+    def scales(self) -> tuple[Tensor, Tensor]:
+        """The two diagonals of Â = diag(left) Ã diag(right)."""
+        return self.inverse_root_degree, self.inverse_root_degree
 
+    @eager
     def multiply(self, x: Tensor, plus: Tensor | None = None) -> Tensor:
         """Ã x + `plus`."""
-        return self._looped.times(x, plus)
+        return self._apply(self._unscaled, x, plus)
 
+    @eager
     def propagate(self, x: Tensor, plus: Tensor | None = None) -> Tensor:
         """Â x + `plus`."""
-        return self.normalised.times(x, plus)
+        return self._apply(self._normalised, x, plus)
 
+    @eager
     def neighbour_mean(self, x: Tensor, plus: Tensor | None = None) -> Tensor:
         """A x over the degree in A, for loops of weight 1. Degrees below 1 fade the mean out."""
-        x = x.contiguous()
-        total, scale = self.multiply(x, -x), (self.degree - 1).clamp(min=1).reciprocal()
-        return (total * scale if plus is None else torch.addcmul(plus, total, scale)).to(x.dtype)
+        mean = self._apply(self._without_identity, x, None)
+        mean = mean.mul_((self.degree - 1).clamp(min=1).reciprocal())
+        return mean if plus is None else mean.add_(plus)
 
+    @eager
     def pagerank(self, x: Tensor, steps: int, teleport: float) -> Tensor:
         """Personalised PageRank: Z ← (1 − α) Â Z + α X from Z = X, with α the `teleport`."""
-        spread, z, home = self._scaled(1 - teleport), x, teleport * x
+        left, right = self.scales()
+        spread, z, home = self._product(self.loops, ((1 - teleport) * left, right)), x, teleport * x
         for _ in range(steps):
-            z = spread.times(z, home)
+            z = self._apply(spread, z, home)
         return z
 
-    def _scaled(self, factor: float) -> SparseMatrix:
-        pattern, scale = self._looped.pattern, self.inverse_root_degree
-        scales = entry_dots(pattern, factor / (1 + pattern.mirrored) * scale, scale)
-        return SparseMatrix(pattern, scales * self._looped.values)
+    @cached_property
+    def _unscaled(self) -> Product:
+        return self._product(self.loops)
+
+    @cached_property
+    def _normalised(self) -> Product:
+        return self._product(self.loops, self.scales())
+
+    @cached_property
+    @torch.inference_mode(False)
+    def _without_identity(self) -> Product:
+        return self._product(self.loops - 1)
+
+    def _product(self, diagonal: Tensor, scales: tuple[Tensor, Tensor] | None = None) -> Product:
+        """With diag(left) (A + diag(`diagonal`)) diag(right)."""
+        edges, weight = self.edges, self.weight
+        if not isinstance(edges, dgl.DGLGraph):
+            return _accelerated_product(edges, weight, diagonal, scales)
+
+        def product(x: Tensor, plus: Tensor | None) -> Tensor:
+            x = x if scales is None else scales[1] * x
+            out = spmm(edges, x, weight).addcmul(diagonal[..., None], x[: len(diagonal)])
+            out = out if scales is None else scales[0] * out
+            return out if plus is None else out + plus
+
+        return product
+
+    def _apply(self, product: Product, x: Tensor, plus: Tensor | None) -> Tensor:
+        dtype = self.loops.dtype
+        return product(x.to(dtype), None if plus is None else plus.to(dtype)).to(x.dtype)
 
 
-def adjacency_of(graph: dgl.DGLGraph, weight: Tensor | None, like: Tensor) -> Adjacency:
-    """`weight` is (E,) or (E, S), or None for ones. `like` gives the dtype and the device."""
+def _accelerated_product(
+    edges: COO | RowBatches,
+    weight: Tensor | None,
+    diagonal: Tensor,
+    scales: tuple[Tensor, Tensor] | None,
+) -> Product:
+    matrix: SparseMatrix | StreamedMatrix
+    if isinstance(edges, RowBatches):
+        matrix = StreamedMatrix(edges, weight, diagonal)
+    else:
+        values = diagonal.new_ones(len(edges), 1) if weight is None else weight
+        matrix = SparseMatrix(edges, values, diagonal)
+    return (matrix if scales is None else matrix.scaled(*(x[..., 0] for x in scales))).spmm
+
+
+@eager
+def adjacency_of(
+    graph: Edges, weight: Tensor | None, like: Tensor, batch_size: int | None = None
+) -> Adjacency:
+    """`weight` is (E,) or (E, S), or None for ones. `like` gives the dtype and the device.
+
+    The accelerator keeps copies of the weights. With a `batch_size`, which is for inference, it
+    keeps only those of so many nodes at a time. DGL's kernels keep none.
+    """
     like = at_least_float32(like.new_empty(0))
-    if weight is None:
-        return _unweighted(graph, like.device, like.dtype)
-    pattern = _looped_pattern(graph, like.device)
-    weight = (weight if weight.ndim == 2 else weight[:, None]).to(like)
-    loops = like.new_ones(len(pattern) - len(weight), weight.shape[1])
-    return Adjacency(SparseMatrix(pattern, torch.cat([weight, loops])))
+    if weight is not None:
+        weight = (weight if weight.ndim == 2 else weight[:, None]).to(like)
+    if not isinstance(graph, dgl.DGLGraph):  # from a `PairGraph`, which leaves the loops to us
+        return Adjacency(graph, weight, like.new_ones(graph.shape[0], 1))
+    if takes(like) and weight is None and batch_size is None:
+        return _unweighted(graph, like.dtype)
+    loops = _missing_loops(graph, like.device, like.dtype)
+    return Adjacency(edges_for(graph, like, batch_size), weight, loops)
+
+
+def edges_for(graph: dgl.DGLGraph, like: Tensor, batch_size: int | None = None) -> Edges:
+    if not takes(like):
+        return graph
+    return coo_of(graph) if batch_size is None else RowBatches(csr_of(graph), batch_size)
 
 
 @once_per_graph
-def _unweighted(graph: dgl.DGLGraph, device: torch.device, dtype: torch.dtype) -> Adjacency:
-    pattern = _looped_pattern(graph, device)
-    ones = torch.ones(len(pattern), 1, device=device, dtype=dtype)
-    adjacency = Adjacency(SparseMatrix(pattern, ones))
-    _ = adjacency.normalised  # now, since what inference mode makes cannot serve in training
+def _unweighted(graph: dgl.DGLGraph, dtype: torch.dtype) -> Adjacency:
+    adjacency = Adjacency(coo_of(graph), None, _missing_loops(graph, torch.device("cpu"), dtype))
+    _ = adjacency._normalised  # now, since what inference mode makes cannot serve in training
     return adjacency
 
 
 @once_per_graph
-def _looped_pattern(graph: dgl.DGLGraph, device: torch.device) -> COO:
-    source, target = _looped_edges(graph)
-    return COO(target.to(device), source.to(device), (graph.num_nodes(), graph.num_nodes()))
+def _missing_loops(graph: dgl.DGLGraph, device: torch.device, dtype: torch.dtype) -> Tensor:
+    return lacks_self_loop(graph)[:, None].to(device, dtype)
 
 
 @once_per_graph
 def lacks_self_loop(graph: dgl.DGLGraph) -> Tensor:
+    """For each destination."""
     source, target = graph.edges()
-    lacks = torch.ones(graph.num_nodes(), dtype=torch.bool, device=graph.device)
+    lacks = torch.ones(graph.num_dst_nodes(), dtype=torch.bool, device=graph.device)
     lacks[source[source == target]] = False
     return lacks
 
 
-def _looped_edges(graph: dgl.DGLGraph) -> tuple[Tensor, Tensor]:
-    source, target = graph.edges()
-    nodes = lacks_self_loop(graph).nonzero().flatten().to(graph.idtype)
-    return torch.cat([source, nodes]), torch.cat([target, nodes])
-
-
+@eager
 def with_self_loops(
     graph: dgl.DGLGraph, edge_weight: Tensor | None = None
 ) -> tuple[dgl.DGLGraph, Tensor | None]:
-    """Ã as a graph and its weights, for DGL's own layers."""
+    """Ã as a graph or block and its weights, for DGL's own layers."""
     looped = _looped_graph(graph) or graph
     if edge_weight is not None:
         ones = edge_weight.new_ones(looped.num_edges() - len(edge_weight), *edge_weight.shape[1:])
@@ -126,42 +193,10 @@ def with_self_loops(
 @once_per_graph
 def _looped_graph(graph: dgl.DGLGraph) -> dgl.DGLGraph | None:
     """None if the graph has all its loops."""
-    edges = _looped_edges(graph)
-    has_all = len(edges[0]) == graph.num_edges()
-    return None if has_all else dgl.graph(edges, num_nodes=graph.num_nodes())
-
-
-class Pairs(Protocol):
-    def adjacency(self, pair_weights: Tensor) -> Adjacency: ...
-
-
-class PairGraph:
-    """Unordered pairs as a graph, for many different weightings."""
-
-    def __init__(self, high: Tensor, low: Tensor, num_nodes: int) -> None:
-        self.num_nodes, nodes = num_nodes, torch.arange(num_nodes).to(high)
-        self._pattern = self._mirrored(torch.cat([high, nodes]), torch.cat([low, nodes]))
-
-    @classmethod
-    def of(cls, keys: Keys, num_nodes: int) -> "PairGraph":
-        pairs = COO.of_pairs(keys, num_nodes)
-        return cls(pairs.rows, pairs.columns, num_nodes)
-
-    def adjacency(self, pair_weights: Tensor) -> Adjacency:
-        """For weights (P,) or (P, S). A pair that weighs 0 in every set may get no gradient."""
-        weights = pair_weights if pair_weights.ndim == 2 else pair_weights[:, None]
-        pattern, count = self._pattern, len(weights)
-        if pattern.rows.device != weights.device:
-            ends = (ids.to(weights.device) for ids in (pattern.rows, pattern.columns))
-            pattern = self._pattern = self._mirrored(*ends)
-        live = live_pairs(weights)
-        if live is not None:
-            ends = (rows_then(ids, live, ids[count:]) for ids in (pattern.rows, pattern.columns))
-            pattern = self._mirrored(*ends)
-        return Adjacency(SparseMatrix(pattern, with_loops(weights, live, self.num_nodes)))
-
-    def _mirrored(self, rows: Tensor, columns: Tensor) -> COO:
-        return COO(rows, columns, (self.num_nodes, self.num_nodes), mirrored=True)
+    nodes = lacks_self_loop(graph).nonzero().flatten().to(graph.idtype)
+    if len(nodes) == 0:
+        return None
+    return with_edges(graph, *(torch.cat([ids, nodes]) for ids in graph.edges()))
 
 
 def steps_to_spread(num_nodes: int, num_pairs: float, most: int) -> int:

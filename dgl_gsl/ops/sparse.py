@@ -1,189 +1,133 @@
-"""Sparse matrices with S sets of values, and the two passes over their entries.
+"""The two passes over the edges of a DGLGraph, for S weightings at once.
 
-    times:       out[i, s] = initial[i, s] + Σ over entries e = (i, j) of values[e, s] x[j, s]
-    entry_dots:  out[e, s] = x[j, s] · y[i, s]
+    spmm:   out[i, s] = Σ over edges e = j → i of weight[e, s] x[j, s]
+    sddmm:  out[e, s] = x[j, s] · y[i, s]
 
-Shapes: x and y are (N, S, F), and values is (E, S); an S of 1 is shared by all sets. Each pass is
-the other's gradient. Time is O(E S F), and nothing of that size is stored. The plain twins serve
-every device but the CPU.
+Shapes: x and y are (N, S, F), and weight is (E, S); an S of 1 is shared by all samples. Without
+the axis of samples they are (N, F) and (E,). Time is O(E S F), and nothing of that size is stored.
+
+Both are DGL's kernels. Two things may stand in: the accelerator on the CPU, and torch's kernels on
+a device that the installed DGL cannot use.
 """
 
-from functools import cached_property
-from typing import Any
-
+import dgl
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
-from dgl_gsl._cpu import sparse_loops
-from dgl_gsl._cpu.buffers import buffer_like, output_buffer
-from dgl_gsl._cpu.formats import COO, CSR
-from dgl_gsl._cpu.jit import has_compiled_loops
+from dgl_gsl._cpu import sparse as accelerated
+from dgl_gsl._cpu import takes
+from dgl_gsl._cpu.formats import coo_of, csr_of
+from dgl_gsl._runtime.eager import eager
+from dgl_gsl._runtime.memo import once_per_graph
 from dgl_gsl._runtime.precision import at_least_float32
-from dgl_gsl.ops.pairs import Keys
+from dgl_gsl.ops import devices
+from dgl_gsl.ops.pairs import Keys, decode
 
 _GATHERED_AT_ONCE = 1 << 25
 
 
-class SparseMatrix:
-    """Keeps its values in the order of the rows and of the columns, so reuse is cheap."""
+@eager
+def spmm(graph: dgl.DGLGraph, x: Tensor, weight: Tensor | None = None) -> Tensor:
+    """The weighted sum of each node's sources. With no `weight`, edges weigh 1.
 
-    def __init__(self, pattern: COO, values: Tensor) -> None:
-        self.pattern, self.values = pattern, at_least_float32(values)
-
-    def times(self, x: Tensor, initial: Tensor | None = None) -> Tensor:
-        samples = max(self.values.shape[1], x.shape[1])
-        initial = None if initial is None else initial.to(self.values.dtype)
-        wide = x.to(self.values.dtype)
-        return _Product.apply(self, self.values, wide, initial, samples).to(x.dtype)
-
-    @property
-    def transposed(self) -> "SparseMatrix":
-        return self if self.pattern.mirrored else self._transposed
-
-    @cached_property
-    def _transposed(self) -> "SparseMatrix":
-        return SparseMatrix(self.pattern.transposed, self.values)
-
-    @cached_property
-    @torch.inference_mode(False)
-    def values_by_row(self) -> Tensor:
-        return self.pattern.by_row.take(self.values.detach())
+    >>> graph = dgl.graph(([0, 1], [2, 2]))
+    >>> spmm(graph, torch.tensor([[1.0], [10.0], [0.0]]), torch.tensor([2.0, 3.0]))[2]
+    tensor([32.])
+    """
+    has_samples = x.ndim == 3 or (weight is not None and weight.ndim == 2)
+    wide = at_least_float32(_with_samples(x))
+    if weight is not None:
+        weight = (weight if weight.ndim == 2 else weight[:, None]).to(wide)
+    with torch.autocast(x.device.type, enabled=False):
+        if takes(wide):
+            values = wide.new_ones(graph.num_edges(), 1) if weight is None else weight
+            out = accelerated.SparseMatrix(coo_of(graph), values).spmm(wide)
+        elif devices.dgl_runs_on(x.device):
+            out = _dgl_spmm(devices.structure_on(graph, x.device), wide, weight)
+        else:
+            out = _torch_spmm(graph, wide, weight)
+    return (out if has_samples else out[:, 0]).to(x.dtype)
 
 
-def entry_dots(pattern: COO, x: Tensor, y: Tensor) -> Tensor:
-    """In a mirrored pattern, an entry has the sum of both its directions."""
-    wide = at_least_float32(x)
-    return _Dots.apply(pattern, wide, y.to(wide.dtype)).to(x.dtype)
+@eager
+def sddmm(graph: dgl.DGLGraph, x: Tensor, y: Tensor) -> Tensor:
+    """For each edge, the dot product of its source's row of x and its destination's row of y.
+
+    >>> x = torch.tensor([[1.0, 2.0], [3.0, 4.0]])
+    >>> sddmm(dgl.graph(([0], [1])), x, x)
+    tensor([11.])
+    """
+    left = at_least_float32(_with_samples(x))
+    right = _with_samples(y).to(left.dtype)
+    with torch.autocast(x.device.type, enabled=False):
+        if takes(left):
+            out = accelerated.sddmm(coo_of(graph), left, right)
+        elif devices.dgl_runs_on(x.device):
+            on_device = devices.structure_on(graph, x.device)
+            samples = max(left.shape[1], right.shape[1])
+            both = (side.expand(-1, samples, -1) for side in (left, right))
+            out = dgl.ops.u_dot_v(on_device, *both)[..., 0]
+        else:
+            out = _torch_sddmm(graph, left, right)
+    return (out if 3 in (x.ndim, y.ndim) else out[:, 0]).to(x.dtype)
 
 
+def one_way_graph(keys: Keys, num_nodes: int) -> dgl.DGLGraph:
+    """Edge e runs from pair e's lower end to its higher one."""
+    return dgl.graph(tuple(map(torch.from_numpy, decode(keys, np.int32))), num_nodes=num_nodes)
+
+
+@eager
 def pair_dots(x: Tensor, keys: Keys) -> Tensor:
     """x[u] · x[v] for each pair; x is (N, F)."""
-    return entry_dots(COO.of_pairs(keys, len(x), x.device), x[:, None], x[:, None])[:, 0]
+    return sddmm(one_way_graph(keys, len(x)), x, x)
 
 
-def plain_product(matrix: SparseMatrix, x: Tensor, initial: Tensor | None, samples: int) -> Tensor:
-    rows, values = matrix.pattern.by_row, matrix.values_by_row
-    count = max(values.shape[1], x.shape[1])
-    sets = zip(x.expand(-1, count, -1).unbind(1), values.expand(-1, count).unbind(1), strict=True)
-    bags: dict[str, Any] = {"offsets": rows.starts[:-1].to(rows.columns), "mode": "sum"}
-    parts = [
-        F.embedding_bag(rows.columns, h.contiguous(), per_sample_weights=w.contiguous(), **bags)
-        for h, w in sets
+def _with_samples(x: Tensor) -> Tensor:
+    return x if x.ndim == 3 else x[:, None]
+
+
+def _dgl_spmm(graph: dgl.DGLGraph, x: Tensor, weight: Tensor | None) -> Tensor:
+    if weight is None:
+        return dgl.ops.copy_u_sum(graph, x)
+    # In any other shapes, DGL's gradient of the weights stores (E, S, F).
+    if weight.shape[1] == 1:
+        return dgl.ops.u_mul_e_sum(graph, x.flatten(1), weight).unflatten(1, x.shape[1:])
+    return dgl.ops.u_mul_e_sum(graph, x.expand(-1, weight.shape[1], -1), weight[..., None])
+
+
+def _torch_spmm(graph: dgl.DGLGraph, x: Tensor, weight: Tensor | None) -> Tensor:
+    offsets, sources, edges = _bags(graph, x.device)
+    samples = max(x.shape[1], 1 if weight is None else weight.shape[1])
+    by_sample = [None] * samples if weight is None else weight[edges].expand(-1, samples).unbind(1)
+    sums = [
+        F.embedding_bag(sources, rows.contiguous(), offsets, mode="sum", per_sample_weights=w)
+        for rows, w in zip(x.expand(-1, samples, -1).unbind(1), by_sample, strict=True)
     ]
-    out = torch.stack(parts, dim=1).sum_to_size(len(parts[0]), samples, x.shape[2])
-    return out if initial is None else out + initial
+    return torch.stack(sums, dim=1)
 
 
-def plain_dots(pattern: COO, x: Tensor, y: Tensor) -> Tensor:
-    def dots(rows: Tensor, columns: Tensor) -> Tensor:
-        return (x.index_select(0, columns) * y.index_select(0, rows)).sum(dim=-1)
+def _torch_sddmm(graph: dgl.DGLGraph, x: Tensor, y: Tensor) -> Tensor:
+    def dots(source: Tensor, target: Tensor) -> Tensor:
+        return (x.index_select(0, source) * y.index_select(0, target)).sum(dim=-1)
 
     step = max(_GATHERED_AT_ONCE // (max(x.shape[1], y.shape[1]) * x.shape[2]), 1)
-    runs = zip(pattern.rows.split(step), pattern.columns.split(step), strict=True)
-    return torch.cat([dots(i, j) + dots(j, i) if pattern.mirrored else dots(i, j) for i, j in runs])
+    runs = zip(*(ids.split(step) for ids in _edges(graph, x.device)), strict=True)
+    return torch.cat([checkpoint(dots, *run, use_reentrant=False) for run in runs])
 
 
-def compiled_product(
-    matrix: SparseMatrix, x: Tensor, initial: Tensor | None, samples: int
-) -> Tensor:
-    pattern = matrix.pattern
-    if x.shape[2] > 1:
-        return sum_rows(pattern.by_row, matrix.values_by_row, x, initial, samples)
-    # Degrees and their gradients are not worth a sort.
-    out = output_buffer((pattern.shape[0], samples, 1), x.dtype)
-    out = out.zero_() if initial is None else out.copy_(initial)
-    sparse_loops.scatter(pattern.rows, pattern.columns, pattern.mirrored, matrix.values, x, out)
-    return out
-
-
-def sum_rows(rows: CSR, values: Tensor, x: Tensor, initial: Tensor | None, samples: int) -> Tensor:
-    """The product on the CPU, for `values` in the order of the rows."""
-    out = output_buffer((len(rows.starts) - 1, samples, x.shape[2]), x.dtype)
-    initial, threads = x[:0] if initial is None else initial, torch.get_num_threads()
-    sparse_loops.sum_rows(rows.starts, rows.columns, values, x, initial, out, threads)
-    return out
-
-
-def compiled_dots(pattern: COO, x: Tensor, y: Tensor) -> Tensor:
-    out = output_buffer((len(pattern), max(x.shape[1], y.shape[1])), x.dtype)
-    sparse_loops.dot_entries(pattern.rows, pattern.columns, pattern.mirrored, x, y, out)
-    return out
-
-
-def compiled_gradients(matrix: SparseMatrix, x: Tensor, grad: Tensor) -> tuple[Tensor, Tensor]:
-    """Those of the values and of x in a mirrored product, from one pass over the rows of `grad`."""
-    rows, values = matrix.pattern.by_row, matrix.values_by_row
-    of_x, by_place = buffer_like(x), buffer_like(values)
-    given = rows.starts, rows.columns, values, grad, x
-    sparse_loops.sum_and_dot_rows(*given, of_x, by_place, torch.get_num_threads())
-    of_values = buffer_like(matrix.values).zero_()
-    sparse_loops.add_to_rows(by_place, rows.entries, of_values)
-    return of_values, of_x
-
-
-def _has_joint_gradients(matrix: SparseMatrix, x: Tensor, grad: Tensor) -> bool:
-    is_in_each_set = matrix.values.shape[1] == grad.shape[1] >= x.shape[1]
-    is_wide_and_mirrored = x.shape[2] > 1 and matrix.pattern.mirrored
-    is_first_order = not torch.is_grad_enabled()
-    return is_in_each_set and is_wide_and_mirrored and is_first_order and has_compiled_loops(x)
-
-
-def _passes(x: Tensor) -> tuple[Any, Any]:
-    return (
-        (compiled_product, compiled_dots) if has_compiled_loops(x) else (plain_product, plain_dots)
+@once_per_graph
+def _bags(graph: dgl.DGLGraph, device: torch.device) -> tuple[Tensor, ...]:
+    csr = csr_of(graph)
+    assert csr.entries is not None
+    return tuple(
+        ids.to(device, graph.idtype) for ids in (csr.indptr[:-1], csr.indices, csr.entries)
     )
 
 
-class _Product(torch.autograd.Function):
-    """With `samples` = 1, the sets' products are added up."""
-
-    @staticmethod
-    def forward(
-        ctx: Any,
-        matrix: SparseMatrix,
-        values: Tensor,
-        x: Tensor,
-        initial: Tensor | None,
-        samples: int,
-    ) -> Tensor:
-        ctx.matrix, ctx.samples = matrix, x.shape[1]
-        ctx.save_for_backward(values, x if ctx.needs_input_grad[1] else None)
-        return _passes(x)[0](matrix, x, initial, samples)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        values, x = ctx.saved_tensors
-        _, needs_values, needs_x, needs_initial, _ = ctx.needs_input_grad
-        grad = grad.contiguous()
-        if needs_values and needs_x and _has_joint_gradients(ctx.matrix, x, grad):
-            both = compiled_gradients(ctx.matrix, x, grad)
-            return None, *both, grad if needs_initial else None, None
-        return (
-            None,
-            _Dots.apply(ctx.matrix.pattern, x, grad) if needs_values else None,
-            _Product.apply(ctx.matrix.transposed, values, grad, None, ctx.samples)
-            if needs_x
-            else None,
-            grad if needs_initial else None,
-            None,
-        )
-
-
-class _Dots(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, pattern: COO, x: Tensor, y: Tensor) -> Tensor:
-        ctx.pattern = pattern
-        ctx.save_for_backward(x, y)
-        return _passes(x)[1](pattern, x, y)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, y = ctx.saved_tensors
-        _, needs_x, needs_y = ctx.needs_input_grad
-        matrix = SparseMatrix(ctx.pattern, grad)
-        return (
-            None,
-            _Product.apply(matrix.transposed, grad, y, None, x.shape[1]) if needs_x else None,
-            _Product.apply(matrix, grad, x, None, y.shape[1]) if needs_y else None,
-        )
+@once_per_graph
+def _edges(graph: dgl.DGLGraph, device: torch.device) -> tuple[Tensor, ...]:
+    return tuple(ids.to(device) for ids in graph.edges())

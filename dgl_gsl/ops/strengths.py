@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from dgl_gsl.ops.pairs import Keys, contains, encode
-from dgl_gsl.ops.propagation import Adjacency, Pairs
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,14 +56,3 @@ class Strengths:
 
     def on(self, graph: dgl.DGLGraph) -> Tensor:
         return self.between(*graph.edges())
-
-
-@dataclass(frozen=True)
-class WeightedPairs:
-    """Pairs whose sampled weights are multiplied by fixed ones."""
-
-    pairs: Pairs
-    weights: Tensor
-
-    def adjacency(self, pair_weights: Tensor) -> Adjacency:
-        return self.pairs.adjacency(pair_weights * self.weights.to(pair_weights)[:, None])

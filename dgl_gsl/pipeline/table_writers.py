@@ -14,9 +14,10 @@ import pyarrow.parquet
 import torch
 from torch import Tensor
 
+from dgl_gsl._runtime.chunks import chunks
 from dgl_gsl.data import Dataset
 from dgl_gsl.nn import VGCN
-from dgl_gsl.ops.pairs import chunks, decode
+from dgl_gsl.ops.pairs import decode
 from dgl_gsl.pipeline.run_folder import Writer
 from dgl_gsl.pipeline.spreadsheet_text import as_text
 from dgl_gsl.pipeline.state import State

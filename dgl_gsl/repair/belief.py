@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from dgl_gsl.ops.normalize import l2_normalize
+from dgl_gsl.ops.pair_graph import PairGraph
 from dgl_gsl.ops.pairs import Keys
-from dgl_gsl.ops.propagation import Pairs, steps_to_spread
+from dgl_gsl.ops.propagation import steps_to_spread
 
 _TELEPORT = 0.15
 
@@ -17,7 +18,7 @@ class BelievedGraph:
     """Weighted pairs: the observed ones first, then some candidates."""
 
     keys: Keys
-    pairs: Pairs
+    pairs: PairGraph
     weights: Tensor
     most_steps: int
 

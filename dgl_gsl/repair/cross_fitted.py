@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 
+import dgl
 import numpy as np
 import torch
 from torch import Tensor
 
-from dgl_gsl._cpu.formats import COO
 from dgl_gsl.ops.normalize import l2_normalize
 from dgl_gsl.ops.overlap import adamic_adar
 from dgl_gsl.ops.pairs import Keys
-from dgl_gsl.ops.sparse import entry_dots, pair_dots
+from dgl_gsl.ops.sparse import one_way_graph, pair_dots, sddmm
 from dgl_gsl.repair.belief import Belief
 from dgl_gsl.repair.pair_features import Columns, PairFeatures, Queries
 
@@ -51,7 +51,7 @@ class CrossFitted(PairFeatures):
         self._cosines = [pair_dots(x, keys) for x in (features, self._narrow)]
         fold = self._fold_of(keys)
         self._members = [np.flatnonzero(fold == index) for index in range(folds)]
-        self._patterns = [COO.of_pairs(keys[rows], len(features)) for rows in self._members]
+        self._graphs = [one_way_graph(keys[rows], len(features)) for rows in self._members]
 
     def __call__(self, belief: Callable[[], Belief]) -> Tensor:
         believed = belief()
@@ -64,7 +64,7 @@ class CrossFitted(PairFeatures):
         fold = torch.from_numpy(self._fold_of(graph.keys))
         is_observed = torch.arange(len(fold)) < count
         fakeness = torch.cat([believed.fakeness, believed.fakeness.new_zeros(len(fold) - count)])
-        for index, (members, queries) in enumerate(zip(self._members, self._patterns, strict=True)):
+        for index, (members, queries) in enumerate(zip(self._members, self._graphs, strict=True)):
             kept = (fold != index).float()
             beliefs = believed.classes(kept)
             # A candidate may have been found through the very edge that is left out.
@@ -83,7 +83,7 @@ class CrossFitted(PairFeatures):
 
     def _columns(
         self,
-        queries: COO,
+        queries: dgl.DGLGraph,
         neighbours: Tensor,
         smoothed: Tensor,
         beliefs: Tensor,
@@ -91,9 +91,9 @@ class CrossFitted(PairFeatures):
         suspects: Tensor,
     ) -> Tensor:
         def dots(x: Tensor, y: Tensor) -> Tensor:
-            return entry_dots(queries, x[:, None], y[:, None])[:, 0]
+            return sddmm(queries, x, y)
 
-        ends = torch.stack([queries.rows, queries.columns]).long()
+        ends = torch.stack(queries.edges()).long()
         across = torch.stack([dots(self._narrow, neighbours), dots(neighbours, self._narrow)])
         log_degrees, suspicion = degree.log()[ends], (0.05 + suspects).log()[ends]
         columns = [

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgl_gsl._cpu.formats import COO, CSR
+from dgl_gsl._runtime.chunks import chunks
 from dgl_gsl.features.inputs import (
     compress,
     similarity_embedding,
@@ -22,9 +22,8 @@ from dgl_gsl.features.inputs import (
 )
 from dgl_gsl.ops.neighbours import EXACT_UP_TO_ROWS, neighbour_pairs
 from dgl_gsl.ops.normalize import l2_normalize
-from dgl_gsl.ops.pairs import Keys, chunks, contains, count_pairs, graph_of
-from dgl_gsl.ops.propagation import PairGraph, Pairs
-from dgl_gsl.ops.streaming import StreamedPairs
+from dgl_gsl.ops.pair_graph import PairGraph
+from dgl_gsl.ops.pairs import Keys, contains, count_pairs, graph_of
 from dgl_gsl.repair.belief import Belief, BelievedGraph
 from dgl_gsl.repair.budget import budget_for, can_fit
 from dgl_gsl.repair.cross_fitted import CrossFitted
@@ -35,6 +34,7 @@ from dgl_gsl.repair.pair_features import PairFeatures, Queries
 from dgl_gsl.repair.proxy import KnownLabels, Proxy
 from dgl_gsl.repair.rules import LOWEST_LOGIT, Rule, with_best_cut, with_best_level
 from dgl_gsl.structure.candidates import (
+    NeighbourLists,
     best_per_node,
     candidate_pool,
     neighbour_lists,
@@ -61,10 +61,8 @@ class PriorFit:
         self.budget = budget = budget_for(num_nodes, len(observed))
         self.can_fit = can_fit(num_nodes, len(observed))
         features, self.embedding = self._embed(graph, feat)
-        self.streamed: Pairs | None = None
         if budget.is_streamed:
-            lists = COO.of_pairs(observed, num_nodes, mirrored=True).by_row
-            self.streamed = StreamedPairs(lists, _BATCH_ROWS)
+            lists = self._pairs(observed).neighbour_lists()
         else:
             lists = neighbour_lists(observed, num_nodes)
         self.neighbours = self._search_neighbours(features)
@@ -121,7 +119,7 @@ class PriorFit:
             found.append(neighbour_pairs(self._graph(self.observed).smooth(self.embedding), k // 2))
         return found
 
-    def _draw(self, lists: CSR, noise_width: int, seed: int) -> list[np.ndarray]:
+    def _draw(self, lists: NeighbourLists, noise_width: int, seed: int) -> list[np.ndarray]:
         """The random pairs, the pool of candidates, and noise for each node."""
         observed, budget, rng = self.observed, self.budget, np.random.default_rng(seed)
         draws: list[Callable[[], np.ndarray]] = [
@@ -254,7 +252,6 @@ class PriorFit:
         weights = self.embedding.new_ones(len(keys))
         return BelievedGraph(keys, self._pairs(keys), weights, self.budget.steps)
 
-    def _pairs(self, keys: Keys) -> Pairs:
-        if self.streamed is not None and keys is self.observed:
-            return self.streamed
-        return PairGraph.of(keys, self.num_nodes)
+    def _pairs(self, keys: Keys) -> PairGraph:
+        batch_size = _BATCH_ROWS if self.budget.is_streamed else None
+        return PairGraph(keys, self.num_nodes, batch_size=batch_size)

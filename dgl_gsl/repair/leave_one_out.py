@@ -8,10 +8,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from dgl_gsl._cpu.formats import COO
 from dgl_gsl.ops.pairs import Keys
 from dgl_gsl.ops.propagation import Adjacency
-from dgl_gsl.ops.sparse import entry_dots
+from dgl_gsl.ops.sparse import one_way_graph, sddmm
 from dgl_gsl.repair.belief import Belief
 from dgl_gsl.repair.pair_features import Columns, PairFeatures, Queries
 
@@ -45,14 +44,12 @@ class LeaveOneOut(PairFeatures):
     def of(self, keys: Keys, is_linked: bool) -> Tensor:
         """The rows of any pairs, among the queries or not."""
         own, sums, link = self._own, self._sums, float(is_linked)
-        pairs = COO.of_pairs(keys, len(own))
-        ends = torch.stack(
-            [self._by_node.index_select(0, ids).T for ids in (pairs.columns, pairs.rows)], dim=1
-        )
+        pairs = one_way_graph(keys, len(own))
+        ends = torch.stack([self._by_node.index_select(0, ids).T for ids in pairs.edges()], dim=1)
         degree, own_square, own_sums, sums_square = ends
-        cosine, both_sums = (entry_dots(pairs, x, x)[:, 0] for x in (own, sums))
+        cosine, both_sums = (sddmm(pairs, x, x)[:, 0] for x in (own, sums))
         # For each end: its neighbours against the other end, and then without that end.
-        across = torch.stack([entry_dots(pairs, *xy)[:, 0] for xy in ((sums, own), (own, sums))])
+        across = torch.stack([sddmm(pairs, *xy)[:, 0] for xy in ((sums, own), (own, sums))])
         other_square = own_square.flip(0)
         squares = sums_square - link * (2 * across - other_square)
         scale = torch.where(degree > link, squares.clamp(min=1e-3).rsqrt(), 0)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from dgl_gsl._cpu.formats import CSR
 from dgl_gsl.ops.pairs import (
     Keys,
     contains,
@@ -14,6 +13,9 @@ from dgl_gsl.ops.pairs import (
     sample_free_pairs,
 )
 
+# CSR's `indptr` and `indices`, of a symmetric graph.
+NeighbourLists = tuple[np.ndarray, np.ndarray]
+
 
 def uniform_pairs(num_nodes: int, taken: Keys, count: int, rng: np.random.Generator) -> Keys:
     """`count` uniform pairs outside `taken`, or all of them if there are fewer."""
@@ -21,23 +23,27 @@ def uniform_pairs(num_nodes: int, taken: Keys, count: int, rng: np.random.Genera
     return sample_free_pairs(num_nodes, taken, count, rng)
 
 
-def neighbour_lists(keys: Keys, num_nodes: int) -> CSR:
-    starts, neighbours, _ = graph_of(keys, num_nodes).adj_tensors("csr")
-    return CSR(starts, neighbours, None)
+def neighbour_lists(keys: Keys, num_nodes: int) -> NeighbourLists:
+    indptr, indices, _ = graph_of(keys, num_nodes).adj_tensors("csr")
+    return indptr.numpy(), indices.numpy()
 
 
-def two_hop_pairs(graph: CSR, walks_per_node: int, rng: np.random.Generator) -> Keys:
+def two_hop_pairs(graph: NeighbourLists, walks_per_node: int, rng: np.random.Generator) -> Keys:
     """The ends of random two-step walks on a symmetric graph. A hub costs no more than a leaf."""
-    starts, neighbours = graph.starts.numpy(), graph.columns.numpy()
-    degrees = np.diff(starts)
+    indptr, neighbours = graph
+    degrees = np.diff(indptr)
     origins = ends = np.repeat(np.flatnonzero(degrees), walks_per_node)
     for _ in range(2):
-        ends = neighbours[starts[ends] + rng.integers(degrees[ends])]
+        ends = neighbours[indptr[ends] + rng.integers(degrees[ends])]
     return pair_set(origins, ends)
 
 
 def candidate_pool(
-    graph: CSR, walks_per_node: int, others: list[Keys], taken: Keys, rng: np.random.Generator
+    graph: NeighbourLists,
+    walks_per_node: int,
+    others: list[Keys],
+    taken: Keys,
+    rng: np.random.Generator,
 ) -> Keys:
     """The ends of two-step walks and the `others`, each once, but for the pairs `taken`."""
     pool = distinct(two_hop_pairs(graph, walks_per_node, rng), *others)

@@ -5,8 +5,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dgl_gsl._runtime.eager import eager
 from dgl_gsl.errors import require_known, require_setting
-from dgl_gsl.ops.bernoulli import discrete_kl
 from dgl_gsl.ops.neighbours import neighbour_pairs
 from dgl_gsl.ops.normalize import l2_normalize
 from dgl_gsl.ops.pairs import Keys, graph_of
@@ -17,13 +17,12 @@ from dgl_gsl.structure.candidates import (
     neighbour_lists,
     uniform_pairs,
 )
-from dgl_gsl.structure.kl import relaxed_kl
+from dgl_gsl.structure.kl import discrete_kl, relaxed_kl
 from dgl_gsl.structure.posteriors import FreePosterior, SharedPosterior, SmoothPosterior
 from dgl_gsl.structure.prior import EdgePrior
 from dgl_gsl.structure.sampling import sample_edges
 from dgl_gsl.structure.support import Support
 
-_CANDIDATES_PER_NODE = 2
 _OUTSIDE_DRAWS_PER_NODE = 8
 
 
@@ -54,8 +53,8 @@ class EdgeDistribution(nn.Module):
             require_setting(getattr(self, name) > 0, name, getattr(self, name), "above 0")
         prior = EdgePrior() if prior is None else prior
         require_setting(isinstance(prior, EdgePrior), "prior", prior, "an EdgePrior")
-        if candidates is None:  # a prior per pair brings its own candidates
-            candidates = _CANDIDATES_PER_NODE if prior.probabilities is None else 0
+        if candidates is None:
+            candidates = prior.default_candidates(graph.num_nodes())
         require_setting(candidates >= 0, "candidates", candidates, "0 or more")
         require_setting(rank >= 1, "rank", rank, "1 or more")
 
@@ -68,9 +67,8 @@ class EdgeDistribution(nn.Module):
             self.posterior = SharedPosterior()
         else:
             start = self.support.unobserved_logit if start_logit is None else start_logit
-            self.posterior = SmoothPosterior(
-                self.support, rank, start, prior.probabilities is not None
-            )
+            follows_prior = prior.is_per_pair(self.support.keys[self.support.observed])
+            self.posterior = SmoothPosterior(self.support, rank, start, follows_prior)
         if candidates:
             self._unit_features = l2_normalize(feat.detach().cpu().float())
             self._feature_neighbours = neighbour_pairs(self._unit_features, 2 * candidates)
@@ -88,8 +86,8 @@ class EdgeDistribution(nn.Module):
         self._choose_candidates(by_posterior=True, optimizer=optimizer)
 
     def logits(self, chosen: Tensor | None = None) -> Tensor:
-        """logit ρ for each pair of the support, of shape (P,), or for those at `chosen` places."""
-        return self.posterior.inside(self.support, chosen)
+        """logit ρ for each pair of the support, of shape (P,), or for those at `chosen` indices."""
+        return self.posterior(self.support, chosen)
 
     def estimated_kl(self, pairs: int, num_samples: int = 1) -> Tensor:
         """An unbiased estimate of `kl`, from about so many uniform `pairs` of the support.
@@ -128,6 +126,7 @@ class EdgeDistribution(nn.Module):
         graph.edata.update({name: values.cpu().repeat(2) for name, values in pair_data.items()})
         return graph
 
+    @eager
     def _outside_kl(self, draws: int, num_samples: int) -> Tensor | float:
         support = self.support
         if not self.posterior.moves_outside_pairs or support.num_outside == 0:

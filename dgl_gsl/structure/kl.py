@@ -1,4 +1,4 @@
-"""KL(q ‖ p) of the relaxed variables for each pair, from the logits of q and of p."""
+"""KL(q ‖ p) for each pair, from the logits of q and of p."""
 
 import math
 
@@ -7,6 +7,16 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dgl_gsl.structure.sampling import logistic_noise
+
+
+def discrete_kl(logits: Tensor, prior_logits: Tensor) -> Tensor:
+    """ρ log(ρ / ρ°) + (1 − ρ) log((1 − ρ) / (1 − ρ°)), for a fixed prior.
+
+    Working from the rarer outcome keeps the digits of small KLs.
+    """
+    sign = torch.ones_like(logits).copysign(-logits.detach())
+    rare, prior = sign * logits, sign * prior_logits.detach()
+    return rare.sigmoid() * (rare - prior) + (F.logsigmoid(-rare) - F.logsigmoid(-prior))
 
 
 def relaxed_kl(

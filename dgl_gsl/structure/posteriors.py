@@ -1,6 +1,6 @@
 """The posteriors. Each gives the logit of ρᵢⱼ, inside the support and outside it.
 
-Inside, that is for all its pairs, or for those at the `chosen` places in its keys.
+A call is for the inside: for all its pairs, or for those at the `chosen` indices in its keys.
 """
 
 import torch
@@ -28,7 +28,7 @@ class FreePosterior(nn.Module):
     def reset_parameters(self) -> None:
         nn.init.zeros_(self.residual)
 
-    def inside(self, support: Support, chosen: Tensor | None = None) -> Tensor:
+    def forward(self, support: Support, chosen: Tensor | None = None) -> Tensor:
         residual: Tensor = self.residual
         slots = chosen
         if support.has_candidates:
@@ -64,7 +64,7 @@ class SharedPosterior(nn.Module):
     def reset_parameters(self) -> None:
         nn.init.zeros_(self.change)
 
-    def inside(self, support: Support, chosen: Tensor | None = None) -> Tensor:
+    def forward(self, support: Support, chosen: Tensor | None = None) -> Tensor:
         slope, shift = _SHARED_STEP * self.change
         return torch.addcmul(shift, 1 + slope, support.prior_logits(self.change, chosen))
 
@@ -100,7 +100,7 @@ class SmoothPosterior(nn.Module):
         nn.init.zeros_(self.bias)
         nn.init.zeros_(self.shift)
 
-    def inside(self, support: Support, chosen: Tensor | None = None) -> Tensor:
+    def forward(self, support: Support, chosen: Tensor | None = None) -> Tensor:
         logits = self.outside(
             support, support.keys if chosen is None else support.keys[chosen.numpy()]
         )

@@ -11,6 +11,8 @@ from dgl_gsl._runtime.checks import check_node_ids, first_index
 from dgl_gsl.errors import DataError, require_setting
 from dgl_gsl.ops.pairs import Keys, contains, distinct, encode
 
+_CANDIDATES_PER_NODE = 2
+
 
 @dataclass(frozen=True, eq=False)
 class EdgePrior:
@@ -18,6 +20,9 @@ class EdgePrior:
 
     To give a prior per pair, list `pairs` (shape [P, 2], in either direction) and their
     `probabilities` (shape [P]). Listed pairs override the rule and always stay in the support.
+
+    >>> listed = {"pairs": torch.tensor([[0, 3]]), "probabilities": torch.tensor([0.5])}
+    >>> prior = EdgePrior(observed=0.9, unobserved=1e-5, **listed)
     """
 
     observed: float = 0.9
@@ -35,14 +40,21 @@ class EdgePrior:
     def unobserved_logit(self) -> float:
         return float(logit(self.unobserved))
 
+    def default_candidates(self, num_nodes: int) -> int:
+        """For each node. A prior that lists pairs brings its own."""
+        return _CANDIDATES_PER_NODE if self.probabilities is None else 0
+
+    def is_per_pair(self, observed_keys: Keys) -> bool:
+        return self.probabilities is not None
+
     def own_logits(self, observed_keys: Keys, num_nodes: int) -> tuple[Keys, np.ndarray]:
         """The observed and the listed pairs, sorted, and their logits."""
         listed_keys, listed_probabilities = self._listed(num_nodes)
         keys = distinct(observed_keys, listed_keys)
         probabilities = np.where(contains(observed_keys, keys), self.observed, self.unobserved)
-        places = np.searchsorted(keys, listed_keys)
-        probabilities[places] = listed_probabilities
-        clashes = probabilities[places] != listed_probabilities
+        indices = np.searchsorted(keys, listed_keys)
+        probabilities[indices] = listed_probabilities
+        clashes = probabilities[indices] != listed_probabilities
         if clashes.any():
             raise DataError(
                 f"The prior's pairs, row {clashes.argmax()}: this pair is listed again with "

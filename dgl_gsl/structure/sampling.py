@@ -11,22 +11,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dgl_gsl._cpu.buffers import empty_beside
-from dgl_gsl.ops.bernoulli import relax
-
 
 def sample_edges(
     logits: Tensor, count: int, temperature: float | None, generator: torch.Generator | None = None
 ) -> Tensor:
     """Relaxed samples, or hard ones if the `temperature` is None."""
-    noise = logistic_noise(logits, count, generator)
+    noisy = logistic_noise(logits, count, generator).add_(logits[:, None])
     if temperature is None:
-        return (logits[:, None] + noise > 0).to(logits.dtype)
-    return relax(logits, noise, temperature)
+        return (noisy > 0).to(logits.dtype)
+    # Weights too small to change a degree become 0, so that sparse passes can leave them out.
+    return F.threshold(noisy.div_(temperature).sigmoid_(), torch.finfo(logits.dtype).eps, 0)
 
 
 def logistic_noise(logits: Tensor, count: int, generator: torch.Generator | None = None) -> Tensor:
-    uniform = empty_beside(logits, (len(logits), count), logits.dtype).uniform_(generator=generator)
+    uniform = logits.new_empty(len(logits), count).uniform_(generator=generator)
     return uniform.logit_(eps=torch.finfo(logits.dtype).eps / 2)  # a draw can be exactly 0
 
 

@@ -12,18 +12,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dgl_gsl._cpu.formats import COO, CSR
-from dgl_gsl._runtime.memo import once_per_array
 from dgl_gsl.errors import DataError
+from dgl_gsl.ops.pair_graph import PairGraph
 from dgl_gsl.ops.pairs import Keys, contains, count_pairs, pairs_of
-from dgl_gsl.ops.propagation import PairGraph
 from dgl_gsl.structure.prior import EdgePrior
 
 _VACANT = -1
-
-# Models on one prior share their keys, and so these.
-_pair_graph = once_per_array(PairGraph.of)
-_rows = once_per_array(lambda keys, nodes: COO.of_pairs(keys, nodes, mirrored=True).by_row)
 
 
 class Support(nn.Module):
@@ -59,12 +53,8 @@ class Support(nn.Module):
 
     @property
     def pairs(self) -> PairGraph:
-        return _pair_graph(self.keys, self.num_nodes)
-
-    @property
-    def rows(self) -> CSR:
-        """Each node's pairs, which is all that batches need."""
-        return _rows(self.keys, self.num_nodes)
+        """Its DGLGraph is built when first asked for, and again after each refresh."""
+        return PairGraph(self.keys, self.num_nodes, self.idtype)
 
     @property
     def unobserved_logit(self) -> float:
@@ -79,7 +69,7 @@ class Support(nn.Module):
         return self.keys[len(self.fixed_keys) :]
 
     def prior_logits(self, like: Tensor, chosen: Tensor | None = None) -> Tensor:
-        """Of all pairs, or of those at the `chosen` places in `keys`."""
+        """Of all pairs, or of those at the `chosen` indices in `keys`."""
         fixed = self.fixed_logits
         if chosen is not None:
             return fixed[chosen.clamp(max=len(fixed) - 1).to(fixed.device)].to(like)

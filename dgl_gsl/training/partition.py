@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgl_gsl.ops.pairs import chunks
+from dgl_gsl._runtime.chunks import chunks
 from dgl_gsl.training import multilevel
 from dgl_gsl.training.batches import count_batches
 

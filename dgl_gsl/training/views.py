@@ -12,8 +12,7 @@ from torch import Tensor, nn
 from dgl_gsl._runtime.workers import attention_across_workers
 from dgl_gsl.data.molecules import Molecules
 from dgl_gsl.ops.propagation import lacks_self_loop, with_self_loops
-from dgl_gsl.ops.streaming import rows_of
-from dgl_gsl.ops.subgraphs import pairs_among
+from dgl_gsl.ops.subgraphs import node_subgraph
 from dgl_gsl.training.batches import Batch
 from dgl_gsl.training.devices import beside, device_of
 from dgl_gsl.training.problem import Problem, graph_on
@@ -77,8 +76,7 @@ class NodeViews:
     def _subgraph(self, nodes: Tensor, device: torch.device) -> dgl.DGLGraph | None:
         if self.graph is None:
             return None
-        high, low, _ = pairs_among(rows_of(self.graph), nodes)
-        graph = dgl.graph((torch.cat([low, high]), torch.cat([high, low])), num_nodes=len(nodes))
+        graph = node_subgraph(self.graph, nodes)
         graph = graph if lacks_self_loop(self.graph).any() else with_self_loops(graph)[0]
         return _placed_for(self.model, graph, device)
 

@@ -72,16 +72,17 @@ def test_graphsage_samples_neighbours_only_in_training():
 
 
 @pytest.mark.parametrize("idtype", [torch.int32, torch.int64])
-@pytest.mark.parametrize(
-    ("kind", "weighted"),
-    [(kind, False) for kind in FORMULAS] + [(GAT, True), (GraphSAGE, True), (MLP, True)],
-)
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("kind", FORMULAS)
 def test_full_blocks_give_their_rows_of_the_dense_formula(kind, weighted, idtype):
     graph, model = dense.awkward_graph(idtype), dense.randomised(kind(5, 16, 3))
     feat, weight = dense.leaf(dense.NODES, 5), dense.leaf(graph.num_edges(), positive=True)
     seeds = [6, 2, 0]
     sources, blocks = full_blocks(graph, seeds)
     weights = [weight[block.edata[dgl.EID]] for block in blocks] if weighted else None
+    of_links = (dense.adjacency(graph, weight) * (1 - torch.eye(dense.NODES))).sum(dim=1)
+    for block in blocks if weighted else ():
+        block.srcdata["weighted_degree"] = of_links[block.srcdata[dgl.NID]]
     expected = formula(model, graph, feat, weight if weighted else None)[seeds]
     ours = model(blocks, feat[sources], weights)
     dense.assert_same_value_and_gradient(ours, expected, [feat, weight, *model.parameters()])

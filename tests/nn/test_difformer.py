@@ -49,7 +49,7 @@ GRAPHS = {
 }
 
 
-@pytest.mark.usefixtures("either_path")
+@pytest.mark.usefixtures("each_path")
 @pytest.mark.parametrize("kind", GRAPHS)
 @pytest.mark.parametrize("form", ["gated", "sum", "joint"])
 @pytest.mark.parametrize(("kernel", "heads"), [("simple", 1), ("simple", 3), ("advanced", 2)])
@@ -68,7 +68,7 @@ def test_the_model_equals_the_dense_formula(kernel, heads, form, kind):
     )
 
 
-@pytest.mark.usefixtures("either_path")
+@pytest.mark.usefixtures("each_path")
 @pytest.mark.parametrize(("width", "heads"), [(1, 1), (16, 4), (70, 2), (256, 1)])
 def test_a_layer_equals_the_dense_formula_at_any_width(width, heads):
     graph = dgl.rand_graph(33, 100)

@@ -6,7 +6,7 @@ import torch
 
 from dgl_gsl.errors import DataError
 from dgl_gsl.nn import VGCN, DIFFormer, DIFFormerConv, EdgePrior
-from dgl_gsl.ops.blocks import block_matrix
+from dgl_gsl.ops.blocks import block_adjacency
 from dgl_gsl.ops.pairs import decode
 from tests import dense, toy
 
@@ -25,6 +25,7 @@ def with_degrees(graph):
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("form", ["gated", "joint"])
 @pytest.mark.parametrize("size", [1, 3, 99])
+@pytest.mark.usefixtures("each_path")
 def test_difformers_inference_equals_its_forward_pass(idtype, weighted, form, size):
     graph, feat = dense.awkward_graph(idtype), dense.leaf(dense.NODES, 5)
     weight = dense.leaf(graph.num_edges(), positive=True) if weighted else None
@@ -36,6 +37,7 @@ def test_difformers_inference_equals_its_forward_pass(idtype, weighted, form, si
 
 @pytest.mark.parametrize("network", ["pagerank", "separate", "gcn", "mlp"])
 @pytest.mark.parametrize("size", [1, 3, 99])
+@pytest.mark.usefixtures("each_path")
 def test_vgcn_predicts_the_same_in_batches(network, size):
     feat = dense.leaf(dense.NODES, 5)
     options = {"network": network, "num_samples": 1, "prior": EdgePrior(0.7, 0.2), "bias": True}
@@ -57,7 +59,7 @@ def test_a_block_with_degrees_estimates_the_whole_graphs_rows_without_bias():
     def rows(fanout):
         inputs, _, (block,) = dgl.dataloading.NeighborSampler([fanout]).sample(graph, nodes)
         block.srcdata["degree"] = graph.ndata["degree"][inputs]
-        return block_matrix(block, x).times(x[inputs])[:, 0]
+        return block_adjacency(block, None, x).propagate(x[inputs])[:, 0]
 
     dgl.seed(0)
     torch.testing.assert_close(rows(-1), expected)
@@ -65,12 +67,36 @@ def test_a_block_with_degrees_estimates_the_whole_graphs_rows_without_bias():
     torch.testing.assert_close(mean, expected, atol=0.05, rtol=0)
 
 
-def test_a_layer_on_a_block_of_all_nodes_equals_the_whole_graphs():
-    graph, feat = with_degrees(toy.dataset().graph), dense.leaf(toy.NODES, 4)
-    layer = dense.randomised(DIFFormerConv(4, 4, 2))
-    ((inputs, outputs, (block,)),) = loader(graph, graph.nodes(), [-1], toy.NODES)
-    expected = layer(graph, feat)[outputs]
-    dense.assert_same_value_and_gradient(layer(block, feat[inputs]), expected, [feat])
+@pytest.mark.usefixtures("each_path")
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("options", [{}, {"kernel": "advanced"}, {"graph_term": "joint"}], ids=str)
+def test_a_model_on_blocks_of_all_nodes_equals_the_whole_graphs(options, weighted):
+    graph, feat = dgl.add_self_loop(with_degrees(toy.dataset().graph)), dense.leaf(toy.NODES, 4)
+    model, weight = (
+        DIFFormer(4, 4, 3, 2, 2, **options),
+        dense.leaf(graph.num_edges(), positive=True),
+    )
+    ((inputs, outputs, blocks),) = loader(graph, graph.nodes(), [-1, -1], toy.NODES)
+    expected = dense.randomised(model)(graph, feat, weight if weighted else None)[outputs]
+    weights = [weight[block.edata[dgl.EID]] for block in blocks] if weighted else None
+    ours = model(blocks, feat[inputs], weights)
+    dense.assert_same_value_and_gradient(ours, expected, [feat, weight])
+
+
+@pytest.mark.usefixtures("each_path")
+@pytest.mark.parametrize("has_degrees", [False, True])
+def test_a_weighted_block_has_the_whole_graphs_rows_or_else_the_mean(has_degrees):
+    graph, nodes = toy.dataset().graph, torch.arange(5, 25)
+    x, weight = dense.leaf(toy.NODES, 2), dense.leaf(graph.num_edges(), positive=True)
+    inputs, _, (block,) = dgl.dataloading.NeighborSampler([-1]).sample(graph, nodes)
+    if has_degrees:
+        block.srcdata["degree"] = graph.in_degrees()[inputs]
+        block.srcdata["weighted_degree"] = dense.adjacency(graph, weight).sum(dim=1)[inputs]
+    normalise = dense.normalised if has_degrees else dense.rownorm
+    expected = (normalise(dense.looped(graph, weight)) @ x)[nodes]
+    adjacency = block_adjacency(block, weight[block.edata[dgl.EID]], x)
+    ours = adjacency.propagate(x[inputs, None])[:, 0]
+    dense.assert_same_value_and_gradient(ours, expected, [x, weight])
 
 
 @pytest.mark.parametrize("kind", ["difformer", "difformer with degrees", "vgcn"])
@@ -96,7 +122,7 @@ def test_the_models_learn_in_a_dgl_loader_loop(kind):
     assert (out.argmax(dim=1) == labels)[split.test].float().mean() > 0.8
 
 
-@pytest.mark.usefixtures("either_path")
+@pytest.mark.usefixtures("each_path")
 @pytest.mark.parametrize("posterior", ["free", "shared", "smooth"])
 def test_a_node_batch_is_the_dense_model_on_its_subgraph(posterior, monkeypatch):
     monkeypatch.setattr(torch.Tensor, "uniform_", lambda x, *a, **k: x.fill_(0.5))  # no noise
@@ -135,6 +161,8 @@ def test_bad_batches_are_refused():
     inputs, _, blocks = next(iter(loader(data.graph, torch.arange(9), [2], 9)))
     with pytest.raises(DataError, match="2 fanouts"):
         DIFFormer(6, 4, 3)(blocks, data.features[inputs])
+    with pytest.raises(DataError, match="a list of 1 tensors"):
+        DIFFormer(6, 4, 3, 1)(blocks, data.features[inputs], torch.ones(blocks[0].num_edges()))
     with pytest.raises(DataError, match="each once"):
         VGCN(data.graph, data.features, 4, 3)(data.features, torch.tensor([1, 1]))
     block = dgl.to_block(dgl.graph(([0] * 9, range(9))), torch.arange(9), include_dst_in_src=False)

@@ -37,6 +37,7 @@ def loss_of(model, graph, feat):
 
 
 @each_model
+@pytest.mark.usefixtures("each_path")
 @pytest.mark.parametrize("nodes", [1, 5])
 @pytest.mark.parametrize("edgeless", [None, "graph"])
 def test_no_edges_and_zero_features_give_finite_gradients(build, nodes, edgeless):
@@ -57,7 +58,10 @@ def test_the_callers_graph_and_features_stay_as_they_were(build, idtype):
     assert feat.equal(before)
     assert not graph.ndata
     assert not graph.edata
+    assert dgl.remove_nodes(graph, [6]).num_nodes() == dense.NODES - 1
     assert [ids.tolist() for ids in graph.edges()] == [dense.SOURCE.tolist(), dense.TARGET.tolist()]
+    graph.remove_nodes([0])
+    assert graph.batch_num_nodes().tolist() == [dense.NODES - 1]
 
 
 @each_model
@@ -94,6 +98,7 @@ def test_a_graph_with_restricted_formats_is_refused(build):
         loss_of(build(graph, feat), graph, feat)
 
 
+@pytest.mark.usefixtures("each_path")
 @pytest.mark.parametrize("name", list(MODELS)[:6])
 def test_our_models_run_under_autocast(name):
     graph, feat = dense.awkward_graph(), torch.randn(dense.NODES, 4)
@@ -153,6 +158,7 @@ def test_nothing_builds_an_n_by_n_tensor(build):
     assert nodes <= largest.entries < nodes**2 / 10
 
 
+@pytest.mark.usefixtures("each_path")
 @pytest.mark.parametrize("kernel", ["simple", "advanced"])
 def test_the_backward_pass_stores_linear_memory(kernel):
     stored, feat = [], torch.randn(3000, 4, requires_grad=True)

@@ -13,7 +13,7 @@ def finish(layer, z, message):
     return F.layer_norm(0.7 * z + 0.3 * message, z.shape[1:], layer.norm.weight, layer.norm.bias)
 
 
-@pytest.mark.usefixtures("either_path")
+@pytest.mark.usefixtures("each_path")
 @pytest.mark.parametrize("has_graph", [False, True])
 @pytest.mark.parametrize("are_learned", [False, True])
 @pytest.mark.parametrize(("kernel", "heads", "slope"), [("simple", 2, 0.6), ("advanced", 1, 0.47)])

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from dgl_gsl.errors import DataError, SettingError
-from dgl_gsl.nn import VGCN, EdgePrior
+from dgl_gsl.nn import VGCN, EdgePrior, fit_prior, stored_prior
 from dgl_gsl.ops.pairs import decode
 from tests import dense
 
@@ -75,7 +75,7 @@ class Case:
         assert error[of_edges].norm() < 0.05 * expected[of_edges].norm()
 
 
-@pytest.mark.usefixtures("either_path")
+@pytest.mark.usefixtures("each_path")
 @pytest.mark.parametrize("kl", ["discrete", "relaxed"])
 @pytest.mark.parametrize("posterior", ["free", "smooth"])
 def test_the_loss_equals_the_dense_models(posterior, kl):
@@ -93,10 +93,16 @@ def test_the_loss_equals_the_dense_models(posterior, kl):
     )
 
 
-@pytest.mark.usefixtures("either_path")
-@pytest.mark.parametrize("network", ["pagerank", "separate", "gcn", "mlp"])
-def test_each_network_equals_its_dense_formula(network):
-    case = Case(dense.awkward_graph(), network=network, bias=True, num_samples=1)
+@pytest.mark.usefixtures("each_path")
+@pytest.mark.parametrize(
+    ("network", "options"),
+    [
+        *((name, {}) for name in ("pagerank", "separate", "gcn", "mlp")),
+        ("pagerank", {"propagation_steps": 11, "teleport": 0.4}),
+    ],
+)
+def test_each_network_equals_its_dense_formula(network, options):
+    case = Case(dense.awkward_graph(), network=network, bias=True, num_samples=1, **options)
     a = torch.zeros(7, 7, dtype=torch.float64)
     a[case.low, case.high] = case.relaxed(case.seeded_noise(1))[0]
     a, net = a + a.T, case.model.network
@@ -106,14 +112,14 @@ def test_each_network_equals_its_dense_formula(network):
         if network == "separate":
             h = h[:, : len(bias)] + a @ h[:, len(bias) :] / a.sum(1, keepdim=True).clamp(min=1)
         h = (normalised @ h if network == "gcn" else h) + bias
-    z = h
-    for _ in range(8 if network == "pagerank" else 0):
-        z = 0.85 * normalised @ z + 0.15 * h
+    z, teleport = h, options.get("teleport", 0.15)
+    for _ in range(options.get("propagation_steps", 8) if network == "pagerank" else 0):
+        z = (1 - teleport) * normalised @ z + teleport * h
     ours = case.model(case.feat)[:, 0]
     dense.assert_same_value_and_gradient(ours, z, [case.feat, *case.model.parameters()])
 
 
-@pytest.mark.usefixtures("either_path")
+@pytest.mark.usefixtures("each_path")
 def test_leaving_out_negligible_pairs_changes_no_value_or_gradient():
     case = Case(dense.awkward_graph(), beta=0)
     off = 30.0 * (torch.arange(len(case.logits)) % 3 > 0)
@@ -246,6 +252,44 @@ def test_masks_ids_and_unlabelled_nodes_give_one_loss():
     assert len(losses) == 1
 
 
+def test_class_weights_act_as_in_torchs_cross_entropy():
+    graph, feat, labels = two_clusters()
+    model, nodes = VGCN(graph, feat, 8, 2, beta=0).eval(), torch.arange(13)
+    weight = torch.tensor([0.2, 3.0])
+    torch.manual_seed(1)
+    ours = model.loss(feat, labels, nodes, class_weight=weight)
+    torch.manual_seed(1)
+    by_sample = model(feat)[nodes].unbind(dim=1)
+    losses = [torch.nn.functional.cross_entropy(x, labels[nodes], weight) for x in by_sample]
+    dense.assert_same_value_and_gradient(ours, sum(losses) / 3, list(model.parameters()))
+
+
+@pytest.mark.parametrize("posterior", ["free", "shared", "smooth"])
+@pytest.mark.parametrize("kind", ["fixed", "no candidates", "more candidates", "listed", "fitted"])
+def test_saved_weights_load_under_their_stored_prior(kind, posterior):
+    graph, feat, _ = two_clusters()
+    listed = {"pairs": torch.tensor([[0, 39]]), "probabilities": torch.tensor([0.3])}
+    options = {
+        "fixed": dict,
+        "no candidates": lambda: {"candidates": 0},
+        "more candidates": lambda: {"candidates": 30},
+        "listed": lambda: {"prior": EdgePrior(**listed), "candidates": 1},
+        "fitted": lambda: {"prior": fit_prior(graph, feat)},
+    }[kind]()
+    saved = dense.randomised(VGCN(graph, feat, 8, 2, posterior, **options))
+    saved.refresh()
+    loaded = VGCN(graph, feat, 8, 2, posterior, prior=stored_prior(saved.state_dict())).double()
+    loaded.load_state_dict(saved.state_dict())
+    torch.testing.assert_close(*(x.predict_on_mean_graph(feat.double()) for x in (loaded, saved)))
+
+
+@pytest.mark.parametrize("call", ["forward", "predict", "uncertainty", "loss"])
+def test_a_graph_in_a_call_is_refused_with_the_right_call(call):
+    graph, feat, labels = two_clusters()
+    with pytest.raises(DataError, match=r"write model\(feat\)"):
+        getattr(VGCN(graph, feat, 8, 2), call)(graph, feat, *[labels] * (call == "loss"))
+
+
 def test_multilabel_loss_is_binary_cross_entropy_on_known_entries():
     graph, feat, _ = two_clusters()
     model, labels = (
@@ -268,6 +312,9 @@ def test_multilabel_loss_is_binary_cross_entropy_on_known_entries():
         ({"gradient": "score", "num_samples": 1}, "2 or more"),
         ({"temperature": 0}, "temperature must be above 0"),
         ({"temprature": 1}, "Did you mean 'temperature'"),
+        ({"teleport": 0.2}, "unless the network is"),
+        ({"network": "pagerank", "propagation_steps": 0}, "1 or more"),
+        ({"network": torch.nn.Linear}, "an instance of"),
         ({"prior": 0.5}, "an EdgePrior"),
         ({"candidates": -1}, "candidates"),
     ],

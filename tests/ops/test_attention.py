@@ -22,11 +22,11 @@ def check_against_dense(kernel, slope, sizes, width=3):
     dense.assert_same_value_and_gradient(ours, expected, (q, k, v))
 
 
-@pytest.mark.usefixtures("either_path")
+@pytest.mark.usefixtures("each_path")
 @pytest.mark.parametrize(("kernel", "slope"), KERNELS)
 @pytest.mark.parametrize("sizes", [[1], [1100], [600, 3, 520]], ids=str)
 def test_sums_match_the_dense_formula_across_tiles(kernel, slope, sizes, monkeypatch):
-    monkeypatch.setattr("dgl_gsl._cpu.sigmoid_product._PLAIN_TILE", 512)
+    monkeypatch.setattr("dgl_gsl.ops.attention._TILE_ENTRIES", {"cpu": 1 << 19})
     check_against_dense(kernel, slope, sizes)
 
 

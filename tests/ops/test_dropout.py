@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from dgl_gsl._runtime.memo import constant
-from dgl_gsl.ops.dropout import dropout, dropout_linear, encode_features
+from dgl_gsl.ops.dropout import dropout, dropout_linear
 from tests import dense
 
 
@@ -37,16 +37,16 @@ def test_encoding_matches_the_dense_formula(density):
     x[3] = 0
     weight = dense.leaf(6, 200)
     torch.manual_seed(1)
-    dropped = encode_features(x, torch.eye(200, dtype=torch.float64), 0.25)
+    dropped = dropout_linear(x, torch.eye(200, dtype=torch.float64), 0.25)
     torch.manual_seed(1)
-    ours = encode_features(x, weight, 0.25)
+    ours = dropout_linear(x, weight, 0.25)
     torch.testing.assert_close(dropped, x * (dropped != 0) / 0.75)
     torch.testing.assert_close(ours, dropped @ weight.T)
-    unchanged = encode_features(x, weight, 0.25, training=False)
+    unchanged = dropout_linear(x, weight, 0.25, training=False)
     dense.assert_same_value_and_gradient(unchanged, x @ weight.T, [weight])
 
 
-@pytest.mark.usefixtures("either_path")
+@pytest.mark.usefixtures("each_path")
 @pytest.mark.parametrize("relu", [False, True])
 @pytest.mark.parametrize("rate", [0, 0.3])
 def test_dropout_linear_is_dropout_then_a_linear_map(rate, relu):
@@ -70,6 +70,6 @@ def test_a_large_result_can_be_changed_in_place():
 def test_nothing_about_a_tensor_is_remembered_after_its_constant_block():
     x, weight = torch.eye(50), torch.randn(3, 50)
     with constant(x):
-        torch.testing.assert_close(encode_features(x, weight, 0), weight.T)
+        torch.testing.assert_close(dropout_linear(x, weight, 0), weight.T)
     x.numpy()[:] *= 2
-    torch.testing.assert_close(encode_features(x, weight, 0), 2 * weight.T)
+    torch.testing.assert_close(dropout_linear(x, weight, 0), 2 * weight.T)

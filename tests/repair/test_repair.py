@@ -9,8 +9,8 @@ from dgl_gsl.data import load
 from dgl_gsl.errors import DataError
 from dgl_gsl.evaluation import score_audit
 from dgl_gsl.nn import GCN, VGCN
+from dgl_gsl.ops.pair_graph import PairGraph
 from dgl_gsl.ops.pairs import contains, distinct, encode, graph_of, pair_set, pairs_of
-from dgl_gsl.ops.propagation import PairGraph
 from dgl_gsl.repair import EdgeAudit, budget, fit_prior
 from dgl_gsl.repair.belief import Belief, BelievedGraph
 from dgl_gsl.repair.cross_fitted import CrossFitted
@@ -90,7 +90,7 @@ def test_a_pair_is_described_the_same_whether_or_not_it_is_linked():
     features, rows = CrossFitted(Queries(keys[:1], keys[:0], keys[:0]), x, x, folds=4, seed=0), []
     for linked in (keys, keys[1:]):
         half = torch.full((len(linked),), 0.5)
-        graph = BelievedGraph(linked, PairGraph.of(linked, 40), half, most_steps=6)
+        graph = BelievedGraph(linked, PairGraph(linked, 40), half, most_steps=6)
         belief = Belief(graph, half, lambda kept, g=graph: g.smooth(x, kept).softmax(1))
         rows.append(features(lambda belief=belief: belief))
     torch.testing.assert_close(*rows)

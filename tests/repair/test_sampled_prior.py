@@ -3,11 +3,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from dgl_gsl._cpu.formats import COO
 from dgl_gsl.data import load
 from dgl_gsl.evaluation import score_audit
+from dgl_gsl.ops.pair_graph import PairGraph
 from dgl_gsl.ops.pairs import pairs_of
-from dgl_gsl.ops.streaming import StreamedPairs
 from dgl_gsl.repair import fit_prior
 from dgl_gsl.repair.leave_one_out import LeaveOneOut
 from dgl_gsl.repair.pair_features import Queries
@@ -19,8 +18,7 @@ def test_a_pair_is_described_the_same_whether_or_not_it_is_linked():
     keys, embedding = pairs_of(toy.dataset().graph), F.normalize(torch.randn(toy.NODES, 5))
 
     def features(linked):
-        rows = COO.of_pairs(linked, toy.NODES, mirrored=True).by_row
-        adjacency = StreamedPairs(rows, 7).adjacency(torch.ones(len(linked)))
+        adjacency = PairGraph(linked, toy.NODES, batch_size=7).adjacency(torch.ones(len(linked)))
         return LeaveOneOut(Queries(linked, keys[:0], keys[:0]), adjacency, embedding).of
 
     without = [features(np.delete(keys, i))(keys[i : i + 1], False) for i in range(len(keys))]

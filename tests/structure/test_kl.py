@@ -4,8 +4,7 @@ import pytest
 import torch
 from scipy import integrate, stats
 
-from dgl_gsl.ops.bernoulli import discrete_kl
-from dgl_gsl.structure.kl import relaxed_kl
+from dgl_gsl.structure.kl import discrete_kl, relaxed_kl
 from dgl_gsl.structure.sampling import sample_edges
 from tests import dense
 
@@ -24,7 +23,7 @@ def integrated_slope(logit, *others):
     return (integrated_kl(logit + 1e-3, *others) - integrated_kl(logit - 1e-3, *others)) / 2e-3
 
 
-@pytest.mark.usefixtures("either_path")
+@pytest.mark.usefixtures("each_path")
 def test_discrete_kl_equals_the_sum_over_all_graphs():
     logits, prior_logits = dense.leaf(6), 4 * torch.randn(6, dtype=torch.float64)
     graphs = torch.tensor(list(itertools.product([0.0, 1.0], repeat=6)), dtype=torch.float64)

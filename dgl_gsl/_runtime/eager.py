@@ -1,0 +1,26 @@
+"""Keeps `torch.compile` out of DGL's calls, numba's loops and the checks on values."""
+
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import torch
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def eager(function: Function) -> Function:
+    """`torch.compiler.disable`, put off until the compiler is loaded, since that takes a second."""
+    disabled: list[Callable[..., Any]] = []
+
+    def call(*arguments: Any, **options: Any) -> Any:
+        if "torch._dynamo" not in sys.modules:
+            return function(*arguments, **options)
+        if not disabled:
+            disabled.append(torch.compiler.disable(function))
+        return disabled[0](*arguments, **options)
+
+    # The compiler counts its attempts by code object, and warns if one has many.
+    call.__code__ = call.__code__.replace(co_name=function.__name__)
+    return cast(Function, wraps(function)(call))

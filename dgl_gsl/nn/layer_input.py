@@ -1,0 +1,115 @@
+"""From what a caller gives a DIFFormer, checked once, to what its layers need."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import dgl
+import torch
+from torch import Tensor
+
+from dgl_gsl._runtime.checks import (
+    check_block_input,
+    check_edge_weight,
+    check_features,
+    check_graph,
+    check_positions,
+    check_relation,
+    graph_sizes,
+    joins_two_types,
+)
+from dgl_gsl._runtime.eager import eager
+from dgl_gsl.errors import DataError
+from dgl_gsl.ops.attention import Positions
+from dgl_gsl.ops.blocks import block_adjacency
+from dgl_gsl.ops.propagation import Adjacency, adjacency_of
+
+Features: TypeAlias = Tensor | tuple[Tensor, Tensor]
+
+
+class Context(NamedTuple):
+    """All that a layer knows beside the states. `graph_sizes` is None unless there are several."""
+
+    adjacency: Adjacency | None
+    graph_sizes: Tensor | None
+    positions: Positions | None
+
+    def targets_of(self, sources: Tensor) -> Tensor:
+        count = len(sources if self.adjacency is None else self.adjacency.loops)
+        return sources if count == len(sources) else sources[:count]
+
+
+class LayerInput(NamedTuple):
+    """The `context` for a stock layer, and the arguments for any other."""
+
+    context: Context
+    graph: dgl.DGLGraph | None
+    keywords: dict[str, Tensor]
+
+
+@eager
+def context_of(
+    graph: dgl.DGLGraph | None,
+    source: Tensor,
+    edge_weight: Tensor | None,
+    positions: Tensor | None,
+    batch_size: int | None = None,
+) -> Context:
+    """For a `graph` and the sources' features that are already checked."""
+    check_edge_weight(edge_weight, graph)
+    placed = None
+    if positions is not None:
+        check_positions(positions, graph, source)
+        dtype = torch.promote_types(source.dtype, torch.float32)
+        placed = Positions.of(positions.to(source.device, dtype))
+    if graph is None:
+        return Context(None, None, placed)
+    if not graph.is_homogeneous:
+        return Context(block_adjacency(graph, edge_weight, source), None, placed)
+    sizes, adjacency = graph_sizes(graph), adjacency_of(graph, edge_weight, source, batch_size)
+    return Context(adjacency, sizes if len(sizes) > 1 else None, placed)
+
+
+@eager
+def split_features(
+    graph: dgl.DGLGraph | None, feat: Features, in_feats: int | tuple[int, int]
+) -> tuple[Tensor, Tensor | None]:
+    """Checks one layer's input. The destinations' features are None if they are the sources'."""
+    widths = in_feats if isinstance(in_feats, tuple) else (in_feats, in_feats)
+    if graph is not None:
+        check_relation(graph)
+    source, target = feat if isinstance(feat, tuple) else (feat, None)
+    check_features(source, None if graph is None else graph.num_src_nodes(), widths[0])
+    if target is not None:
+        check_features(target, len(source) if graph is None else graph.num_dst_nodes(), widths[1])
+    elif widths[0] != widths[1] or (graph is not None and joins_two_types(graph)):
+        raise DataError(
+            "The sources and the destinations are different kinds of node, so feat must be a "
+            "pair: (the sources' features, the destinations')."
+        )
+    return source, None if target is source else target
+
+
+@eager
+def per_layer(
+    model: Any,
+    graph: dgl.DGLGraph | Sequence[dgl.DGLGraph] | None,
+    feat: Tensor,
+    edge_weight: Any,
+    positions: Tensor | None,
+    batch_size: int | None,
+) -> list[LayerInput]:
+    """Checks a model's input. On a whole graph, its layers share one Ã."""
+
+    def layer_input(graph: dgl.DGLGraph | None, weight: Tensor | None) -> LayerInput:
+        named = {"edge_weight": weight, "positions": positions}
+        keywords = {name: x for name, x in named.items() if x is not None}
+        return LayerInput(context_of(graph, feat, weight, positions, batch_size), graph, keywords)
+
+    count = len(model.layers)
+    if isinstance(graph, list | tuple):
+        weights = check_block_input(graph, count, feat, edge_weight, model.in_feats)
+        return list(map(layer_input, graph, weights))
+    if graph is not None:
+        check_graph(graph)
+    check_features(feat, None if graph is None else graph.num_nodes(), model.in_feats)  # type: ignore[union-attr]
+    return [layer_input(graph, edge_weight)] * count

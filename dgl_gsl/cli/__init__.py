@@ -90,6 +90,7 @@ def _add_shared(command: argparse.ArgumentParser, seeds: int, corrupt: str) -> N
         help="a folder of tables, an .npz file, or a name such as digits",
     )
     add("--corrupt", action="append", default=[], metavar="NAME:AMOUNT", help=corrupt)
+    add("--repair", action="store_true", help="audit the edges, and train on the repaired graph")
     add("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE", help="see: list")
     add("--seed", type=int, default=0, help="the first seed (default: 0)")
     add("--seeds", type=int, default=seeds, metavar="N", help=f"how many (default: {seeds})")

@@ -34,7 +34,8 @@ def run(arguments: argparse.Namespace) -> None:
     load = Load(_data(arguments), arguments.root, split=arguments.split, metric=arguments.metric)
     chain = [Corrupt(spec) for spec in arguments.corrupt]
     train = Train(config, device=arguments.device)
-    states = run_grid(load, [chain], [train], seeds, folder_for, lambda s: _tell(describe_data(s)))
+    grid = load, [chain], [train], seeds, folder_for
+    states = run_grid(*grid, lambda s: _tell(describe_data(s)), repair=arguments.repair)
     results, audit = [], ""
     for state in states:
         _tell(f"{'Finished earlier, in' if state.fit is None else 'Saved to'} {state.folder}")
@@ -64,7 +65,7 @@ def compare(arguments: argparse.Namespace) -> None:
     from dgl_gsl.report.comparison_page import TABLE_FILES
     from dgl_gsl.report.pages import check_ours
 
-    shared = ("corrupt", "split", "metric", "root", "device", "out")
+    shared = ("corrupt", "repair", "split", "metric", "root", "device", "out")
     options = {name: getattr(arguments, name) for name in shared}
     if arguments.out is not None:
         check_ours(arguments.out, *TABLE_FILES)
@@ -87,13 +88,13 @@ def tune(arguments: argparse.Namespace) -> None:
     settings, seeds = parse_settings(arguments.set), _seeds(arguments)
     configure(arguments.model, None, settings)
 
-    shared = ("trials", "corrupt", "split", "metric", "root", "device")
+    shared = ("trials", "corrupt", "repair", "split", "metric", "root", "device")
     options = {name: getattr(arguments, name) for name in shared}
     pipeline.tune(
         _data(arguments), arguments.model, arguments.out, settings=settings, seeds=seeds, **options
     )
     print(arguments.out.read_text(encoding="utf-8"), end="")
-    _tell(f"Use it with --recipe {arguments.out}")
+    _tell(f"Use it with --recipe {arguments.out}{' --repair' * arguments.repair}")
 
 
 def list_names(arguments: argparse.Namespace) -> None:

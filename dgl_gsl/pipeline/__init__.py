@@ -1,4 +1,4 @@
-"""Load → corrupt → train → evaluate → save, as steps from state to state."""
+"""Load → corrupt → repair → train → evaluate → save, as steps from state to state."""
 
 import lazy_loader
 

@@ -10,6 +10,7 @@ from .state import Step as Step
 from .steps.corrupt import Corrupt as Corrupt
 from .steps.evaluate import Evaluate as Evaluate
 from .steps.load import Load as Load
+from .steps.repair import Repair as Repair
 from .steps.save import Save as Save
 from .steps.train import Train as Train
 from .table_readers import read_table as read_table

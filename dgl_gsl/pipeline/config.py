@@ -100,6 +100,11 @@ def configure_each(models: Sequence[str], settings: Mapping[str, Any]) -> list[M
     return configs
 
 
+def label_of(config: Mapping[str, Any]) -> str:
+    """The name of a run's model in tables and folders, from the `config` of its result."""
+    return (config["recipe"] or config["model"]) + "+repair" * bool(config.get("repair"))
+
+
 def parse_settings(assignments: Sequence[str]) -> dict[str, str | None]:
     """`key=value` texts as a mapping. The settings' own types convert the values later."""
     settings: dict[str, str | None] = {}

@@ -31,6 +31,7 @@ _FILES = (
     "changes.csv",
     "weights.safetensors",
     "scaling.safetensors",
+    "prior.safetensors",
     "report.html",
 )
 

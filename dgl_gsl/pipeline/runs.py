@@ -8,7 +8,7 @@ from typing import Any
 
 from dgl_gsl._runtime import workers
 from dgl_gsl.errors import SettingError
-from dgl_gsl.pipeline.config import configure, configure_each
+from dgl_gsl.pipeline.config import configure, configure_each, label_of
 from dgl_gsl.pipeline.result import result_record, short_hash, with_fingerprints
 from dgl_gsl.pipeline.run_folder import RESULT, is_unfinished
 from dgl_gsl.pipeline.saved_run import SavedRun
@@ -16,6 +16,7 @@ from dgl_gsl.pipeline.state import Pipeline, State
 from dgl_gsl.pipeline.steps.corrupt import Corrupt
 from dgl_gsl.pipeline.steps.evaluate import Evaluate
 from dgl_gsl.pipeline.steps.load import Load
+from dgl_gsl.pipeline.steps.repair import Repair
 from dgl_gsl.pipeline.steps.save import Save
 from dgl_gsl.pipeline.steps.train import Train
 
@@ -29,6 +30,7 @@ def run(
     recipe: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     corrupt: str | Sequence[str] = (),
+    repair: bool = False,
     seed: int = 0,
     split: int | None = None,
     metric: str | None = None,
@@ -37,16 +39,15 @@ def run(
     out: str | Path | None = None,
     progress: bool = True,
 ) -> State:
-    """Load, apply each of `corrupt` in turn, train, evaluate, and save if there is an `out`.
+    """Load, apply each of `corrupt` in turn, repair if asked, train, evaluate, and save to `out`.
 
     A run that was interrupted there resumes, and a finished one is read back.
     """
     load = Load(data, root, split=split, metric=metric)
     train = Train(configure(model, recipe, settings), device=device, progress=progress)
     chain = [Corrupt(spec) for spec in _listed(corrupt)]
-    (state,) = run_grid(
-        load, [chain], [train], [seed], None if out is None else lambda _: Path(out)
-    )
+    folder_for = None if out is None else lambda _: Path(out)
+    (state,) = run_grid(load, [chain], [train], [seed], folder_for, repair=repair)
     if state.fit is None:
         state = Evaluate()(SavedRun(state.require("folder")).trained(state, train.device))
     return replace(state, fingerprints=None)
@@ -58,6 +59,7 @@ def compare(
     *,
     settings: Mapping[str, Any] | None = None,
     corrupt: str | Sequence[str] = (),
+    repair: bool = False,
     seeds: int | Iterable[int] = 5,
     split: int | None = None,
     metric: str | None = None,
@@ -68,7 +70,8 @@ def compare(
 ) -> list[dict[str, Any]]:
     """Run each model at each amount of `corrupt`, such as `add:0,0.5,1`, and with each seed.
 
-    Under one seed, all models get the same corrupted graph. Returns each run's `result.json`.
+    Under one seed, all models get the same corrupted graph, and with `repair` the same prior.
+    Returns each run's `result.json`.
     """
     load = Load(data, root, split=split, metric=metric)
     configs = configure_each(_listed(models), settings or {})
@@ -77,7 +80,8 @@ def compare(
     chains = [[step] for step in levels.values()] or [[]]
     seeds = seeds if isinstance(seeds, Iterable) else range(seeds)
     folder_for = None if out is None else lambda state: Path(out, *_cell_path(state))
-    return [result_record(state) for state in run_grid(load, chains, trains, seeds, folder_for)]
+    states = run_grid(load, chains, trains, seeds, folder_for, repair=repair)
+    return [result_record(state) for state in states]
 
 
 def run_grid(
@@ -87,6 +91,8 @@ def run_grid(
     seeds: Iterable[int],
     folder_for: FolderRule | None,
     on_start: Callable[[State], None] | None = None,
+    *,
+    repair: bool = False,
 ) -> Iterator[State]:
     """Yields each finished run. Whatever could be refused is refused before the first trains.
 
@@ -99,6 +105,7 @@ def run_grid(
 
     def plan(chain: Sequence[Corrupt], seed: int) -> list[tuple[State, Train, Save | None]]:
         state = Pipeline(load)(State(seed))
+        state = Repair().planned(state) if repair else state
         for train in trains:
             train.planned(state)  # refuses what is too large before the time is spent to corrupt it
         state, plans = with_fingerprints(Pipeline(*chain)(state)), []
@@ -117,19 +124,24 @@ def run_grid(
         plans = plan(*cell) if index else first
         if index == len(cells) - 1:
             load.forget()
+        prior = None
         for state, train, save in plans:
-            yield _carry_out(state, train, save)
+            steps = Pipeline(*([Repair.sharing(prior)] if repair else []), train, Evaluate())
+            state = _carry_out(state, steps, save)
+            prior = state.prior or prior
+            yield state
+            del state  # its model is freed before the next is built
 
 
-def _carry_out(state: State, train: Train, save: Save | None) -> State:
+def _carry_out(state: State, steps: Pipeline, save: Save | None) -> State:
     if save is None:
-        return Pipeline(train, Evaluate())(state)
+        return steps(state)
     if not workers.from_first(lambda: is_unfinished(save.folder)):
         return _with_stored_result(state, save) if state.result is None else state
     with save.claiming(state) as checkpoints:
         if workers.from_first((save.folder / RESULT).exists):  # only its checkpoints were left
             return _with_stored_result(state, save)
-        return Pipeline(train, Evaluate(), save)(replace(state, checkpoints=checkpoints))
+        return Pipeline(steps, save)(replace(state, checkpoints=checkpoints))
 
 
 def _with_stored_result(state: State, save: Save | None) -> State:
@@ -141,16 +153,12 @@ def _with_stored_result(state: State, save: Save | None) -> State:
 def default_folder(state: State) -> Path:
     """A folder under `runs` that only the same run maps to."""
     config = state.config
-    return Path("runs", f"{Path(config['data']).stem}-{_label(state)}-{short_hash(state)}")
+    return Path("runs", f"{Path(config['data']).stem}-{label_of(config)}-{short_hash(state)}")
 
 
 def _cell_path(state: State) -> tuple[str, ...]:
     level = "+".join(state.config["corrupt"]).replace(":", "-") or "clean"
-    return _label(state), level, f"seed-{state.seed}"
-
-
-def _label(state: State) -> str:
-    return state.config["recipe"] or state.config["model"]
+    return label_of(state.config), level, f"seed-{state.seed}"
 
 
 def _listed(names: str | Sequence[str]) -> Sequence[str]:

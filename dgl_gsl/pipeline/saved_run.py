@@ -27,10 +27,12 @@ from dgl_gsl.pipeline.models.base import ModelSettings
 from dgl_gsl.pipeline.problems import problem_of
 from dgl_gsl.pipeline.run_folder import damage_explained, read_result
 from dgl_gsl.pipeline.state import State
-from dgl_gsl.pipeline.table_readers import read_pairs, read_predictions
-from dgl_gsl.repair import EdgeAudit
+from dgl_gsl.pipeline.table_readers import read_table
+from dgl_gsl.repair import EdgeAudit, FittedPrior
+from dgl_gsl.repair.carrying import carried_pairs
 from dgl_gsl.training import Epoch, Fit, Objective, Problem
 from dgl_gsl.training.devices import seeded
+from dgl_gsl.transforms.repair import repaired_pairs
 
 
 class SavedRun:
@@ -66,9 +68,24 @@ class SavedRun:
         with damage_explained(self.folder):
             return Scaling.from_tensors(load_file(self.folder / "scaling.safetensors"))
 
-    def history(self, lower_is_better: bool) -> list[Epoch]:
+    @cached_property
+    def prior(self) -> FittedPrior | None:
+        """What the step Repair fitted, if the run had it."""
+        if not self.record["config"].get("repair"):
+            return None
         with damage_explained(self.folder):
-            table = pd.read_csv(self.folder / "history.csv", engine="pyarrow")
+            return FittedPrior.from_tensors(load_file(self.folder / "prior.safetensors"))
+
+    def table(self, name: str) -> pd.DataFrame:
+        """The run's file `name`.csv, with ids and class names as the user wrote them."""
+        with damage_explained(self.folder):
+            return read_table(self.folder / f"{name}.csv")
+
+    def has_table(self, name: str) -> bool:
+        return (self.folder / f"{name}.csv").exists()
+
+    def history(self, lower_is_better: bool) -> list[Epoch]:
+        table = self.table("history")
         rows = table.astype(object).where(table.notna(), None).to_dict("records")
         return [Epoch(**row, lower_is_better=lower_is_better) for row in rows]
 
@@ -76,18 +93,26 @@ class SavedRun:
         """The ids, and the probabilities [N, C]."""
         width = len(self.record["data"]["classes"])
         with damage_explained(self.folder):
-            table = read_predictions(self.folder)
+            table = self.table("predictions")
             probabilities = np.array(table.iloc[:, -width:], dtype=np.float32, order="C")
         return pa.array(table.iloc[:, 0]), torch.from_numpy(probabilities)
 
     def pairs(self, ids: pa.Array) -> pd.DataFrame:
         """The columns of `edges.csv`, with the ends as indices into the `predictions`' `ids`."""
+        whole, names = self.folder / "edges.parquet", ids.cast(pa.string())
         with damage_explained(self.folder):
-            return read_pairs(self.folder, ids)
+            table = pd.read_parquet(whole) if whole.exists() else self.table("edges")
+            ends = {end: pa.array(table[end]) for end in ("source", "target")}
+            if whole.exists() and pa.types.is_integer(ends["source"].type):
+                return table
+            places = {end: pc.index_in(x.cast(pa.string()), names) for end, x in ends.items()}
+            return table.assign(**{end: x.to_numpy() for end, x in places.items()})
 
     def audit(self, ids: pa.Array) -> EdgeAudit | None:
         if "audit" not in self.record:
             return None
+        if self.prior is not None:
+            return self.prior.audit
         table = self.pairs(ids).dropna(subset="real_probability")
         with damage_explained(self.folder):
             keys = encode(table["source"], table["target"])
@@ -108,6 +133,7 @@ class SavedRun:
         """The trained model, under the run's seed. Give `new_graph` unless it is the run's own."""
         settings, weights, chosen = self.settings, self.weights, self.record["chosen"]
         with seeded(self.record["seed"], device):
+            problem = self._repaired(problem, new_graph)
             if new_graph is None:
                 objective = settings.restore(problem, weights)
             else:
@@ -126,6 +152,7 @@ class SavedRun:
         best = history[self.record["best_epoch"] - 1]
         best = replace(best, val_score=score, val_log_loss=log_loss)
         audit = self.audit(ids)
+        state = state if self.prior is None else state.with_prior(self.prior)
         with self.rebuilt(problem, device) as objective:
             return replace(
                 state,
@@ -137,6 +164,16 @@ class SavedRun:
                 chosen=chosen,
                 audit=audit,
             )
+
+    def _repaired(self, problem: Problem, new_graph: Dataset | None) -> Problem:
+        """Known pairs keep their weight, and new ones are judged as the run judged its own."""
+        prior, pairs = self.prior, self.settings.repaired_pairs(self.prior)
+        if prior is None or pairs is None:
+            return problem
+        if new_graph is not None:
+            given = problem.graph, problem.features, prior.rule
+            pairs = repaired_pairs(*carried_pairs(*given, *self._known_pairs(new_graph)))
+        return problem.repaired(pairs)
 
     def _known_pairs(self, dataset: Dataset) -> tuple[pd.DataFrame, np.ndarray]:
         """The run's pairs whose ends are still there, by their new indices; the nodes it knew."""

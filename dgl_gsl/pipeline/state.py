@@ -13,13 +13,14 @@ from dgl_gsl.data import Dataset, Split
 from dgl_gsl.errors import SettingError, require_setting
 from dgl_gsl.features.scaling import Scaling
 from dgl_gsl.pipeline.fingerprints import Fingerprints
-from dgl_gsl.repair import EdgeAudit
+from dgl_gsl.repair import EdgeAudit, FittedPrior
 from dgl_gsl.training import Fit, Objective
 from dgl_gsl.transforms import EdgeChanges
 
 _MAKERS = {
     "dataset": "Load",
     "split": "Load",
+    "prior": "Repair",
     "fit": "Train",
     "model": "Train",
     "scores": "Evaluate",
@@ -35,6 +36,7 @@ class State:
     config: what the steps were asked to do. `result.json` stores it.
     source: where the data was read from, unless it was in memory.
     changes: the pairs that corruption added and removed, all steps together.
+    prior: what Repair fitted, and `prior_inputs` the graph and the split that it read.
     features: the model's input, derived from the graph or made by `scaling`.
     fit: the history, the selected epoch, and the probabilities [N, C].
     chosen: the settings that the run filled in, from the data or on validation.
@@ -66,6 +68,8 @@ class State:
     checkpoints: Path | None = None
     resumed_from_epoch: int = 0
     fingerprints: Fingerprints | None = field(default=None, repr=False)
+    prior: FittedPrior | None = field(default=None, repr=False)
+    prior_inputs: tuple[Any, Split] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         is_seed = isinstance(self.seed, Integral) and 0 <= self.seed < 2**31
@@ -79,6 +83,10 @@ class State:
     @property
     def test_score(self) -> float | None:
         return self.require("scores")["test_score"]
+
+    def with_prior(self, prior: FittedPrior) -> "State":
+        inputs = self.require("dataset").graph, self.require("split")
+        return replace(self, prior=prior, prior_inputs=inputs, audit=prior.audit)
 
     def require(self, name: str) -> Any:
         """A field that an earlier step should have filled."""

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from dgl_gsl.pipeline.spreadsheet_text import as_written
@@ -34,20 +33,3 @@ def read_table(path: str | Path) -> pd.DataFrame:
     ]
     frame = pa.table(columns, table.column_names).to_pandas()
     return frame.set_axis(as_written(pa.array(header)).to_pylist(), axis=1)
-
-
-def read_predictions(folder: Path) -> pd.DataFrame:
-    return read_table(folder / "predictions.csv")
-
-
-def read_pairs(folder: Path, ids: pa.Array) -> pd.DataFrame:
-    """All of VGCN's pairs, with their ends as places in `ids`."""
-    whole = folder / "edges.parquet"
-    table = pd.read_parquet(whole) if whole.exists() else read_table(folder / "edges.csv")
-    ends = {end: pa.array(table[end]) for end in ("source", "target")}
-    if whole.exists() and pa.types.is_integer(ends["source"].type):
-        return table
-    names = ids.cast(pa.string())
-    return table.assign(
-        **{end: pc.index_in(x.cast(pa.string()), names).to_numpy() for end, x in ends.items()}
-    )

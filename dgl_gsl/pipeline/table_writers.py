@@ -16,12 +16,12 @@ from torch import Tensor
 
 from dgl_gsl._runtime.chunks import chunks
 from dgl_gsl.data import Dataset
-from dgl_gsl.nn import VGCN
-from dgl_gsl.ops.pairs import decode
+from dgl_gsl.ops.pairs import Keys, decode
 from dgl_gsl.pipeline.run_folder import Writer
 from dgl_gsl.pipeline.spreadsheet_text import as_text
 from dgl_gsl.pipeline.state import State
 from dgl_gsl.repair.audit import EdgeAudit, top_places
+from dgl_gsl.structure.distribution import EdgeDistribution
 from dgl_gsl.training import ElboObjective
 from dgl_gsl.transforms import EdgeChanges
 
@@ -41,12 +41,18 @@ def table_writers(state: State) -> dict[str, Writer]:
         ),
     }
     whole: dict[str, Writer] = {}
-    if isinstance(state.objective, ElboObjective):
-        edges = _Edges(state.objective.model, state.audit, dataset)
-        tables |= {
-            "edges.csv": edges.ranked,
-            "uncertainty.csv": partial(_uncertainty, state.objective, _namer(dataset)),
-        }
+    edges, objective = None, state.objective
+    if (posterior := getattr(objective, "edge_posterior", None)) is not None:
+        pairs = posterior.support.keys, posterior.support.observed
+        edges = _Edges(*pairs, partial(_probabilities, posterior), state.audit, dataset)
+        tables["uncertainty.csv"] = partial(
+            _uncertainty, state.require("objective"), _namer(dataset)
+        )
+    elif (prior := state.prior) is not None:
+        pairs = prior.audit.keys, prior.audit.observed.numpy()
+        edges = _Edges(*pairs, np.asarray(prior.probabilities).take, prior.audit, dataset)
+    if edges is not None:
+        tables["edges.csv"] = edges.ranked
         whole = {"edges.parquet": edges.write_parquet} if edges.is_huge else {}
     if state.changes is not None:
         tables["changes.csv"] = partial(_changes, state.changes, _namer(dataset))
@@ -92,9 +98,18 @@ def _namer(dataset: Dataset, for_spreadsheets: bool = True) -> Namer:
 
 
 class _Edges:
-    def __init__(self, model: VGCN, audit: EdgeAudit | None, dataset: Dataset) -> None:
-        self._distribution, self._audit, self._dataset = model.edges, audit, dataset
-        self._keys, self._observed = model.edges.support.keys, model.edges.support.observed
+    """`probability` gives, for places in `keys`, the weights that the model had for those pairs."""
+
+    def __init__(
+        self,
+        keys: Keys,
+        observed: np.ndarray,
+        probability: Callable[[np.ndarray], np.ndarray],
+        audit: EdgeAudit | None,
+        dataset: Dataset,
+    ) -> None:
+        self._keys, self._observed, self._probability = keys, observed, probability
+        self._audit, self._dataset = audit, dataset
         self.is_huge = len(self._keys) > _ALL_PAIRS_UP_TO
 
     def ranked(self) -> pd.DataFrame:
@@ -121,21 +136,22 @@ class _Edges:
             "source": source,
             "target": target,
             "observed": self._observed[places].astype(np.int8),
-            "probability": self._posterior(places),
+            "probability": self._probability(places),
             "real_probability": self._real(places),
         }
         return pd.DataFrame(columns)
 
-    @torch.no_grad()
-    def _posterior(self, places: np.ndarray) -> np.ndarray:
-        return self._distribution.logits(torch.from_numpy(places)).sigmoid().cpu().numpy()
-
     def _real(self, places: np.ndarray) -> np.ndarray:
         if self._audit is None:
-            return self._posterior(places).astype(np.float64)
+            return self._probability(places).astype(np.float64)
         # The audit's pairs are the support's first ones, which it holds for good.
         real = self._audit.real_probability.numpy()
         return np.where(places < len(real), real.take(places, mode="clip"), np.nan)
+
+
+@torch.no_grad()
+def _probabilities(posterior: EdgeDistribution, places: np.ndarray) -> np.ndarray:
+    return posterior.logits(torch.from_numpy(places)).sigmoid().cpu().numpy()
 
 
 def _uncertainty(objective: ElboObjective, name: Namer) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -15,6 +16,7 @@ from dgl_gsl.pipeline.result import short_hash
 from dgl_gsl.pipeline.state import Pipeline, State
 from dgl_gsl.pipeline.steps.corrupt import Corrupt
 from dgl_gsl.pipeline.steps.load import Load
+from dgl_gsl.pipeline.steps.repair import Repair
 from dgl_gsl.pipeline.steps.train import Train
 
 
@@ -26,6 +28,7 @@ def tune(
     trials: int = 30,
     settings: Mapping[str, Any] | None = None,
     corrupt: Sequence[str] = (),
+    repair: bool = False,
     seeds: Sequence[int] = (0,),
     split: int | None = None,
     metric: str | None = None,
@@ -52,7 +55,13 @@ def tune(
     states = [Pipeline(load, *map(Corrupt, corrupt))(State(seed)) for seed in seeds]
     if not all(state.require("split").val.any() for state in states):
         raise SettingError("Tuning needs validation nodes, and this split has none.")
+    states = [Repair().planned(state) for state in states] if repair else states
     search = [short_hash(Train(config, device=device).planned(state)) for state in states]
+
+    @cache
+    def prepared() -> list[State]:
+        """All trials share one prior for each seed, and a finished search fits none."""
+        return [Repair()(state) for state in states] if repair else states
 
     def score(trial: Any) -> float:
         drawn = (
@@ -62,7 +71,7 @@ def tune(
         )
         train = Train(configure(config.model, None, fixed | drawn), device=device, progress=False)
         try:
-            value = fmean(train(state).require("fit").best.score.metric for state in states)
+            value = fmean(train(state).require("fit").best.score.metric for state in prepared())
         except DivergenceError:
             raise optuna.TrialPruned from None
         print(

@@ -1,14 +1,17 @@
-"""Carries a trained posterior over to a graph with new nodes and edges."""
+"""Carries a run's weights for pairs over to a graph with new nodes and edges."""
 
 from typing import Any, NamedTuple
 
 import dgl
 import numpy as np
 import torch
+from scipy.special import expit
+from torch import Tensor
 
 from dgl_gsl.ops.pairs import Keys, contains, decode, encode, ends_of, pairs_of
 from dgl_gsl.repair.fitted_prior import FittedPrior
-from dgl_gsl.repair.rules import Rule
+from dgl_gsl.repair.fitting import fit_prior
+from dgl_gsl.repair.rules import HIGHEST_LOGIT, Rule
 from dgl_gsl.structure.prior import EdgePrior
 
 _MARGIN = 1e-7
@@ -36,8 +39,26 @@ def as_fitted(fitted: FittedPrior, rule: Rule, trusted: float) -> Judged:
     return Judged(fitted.audit.keys[kept], observed[kept], probabilities[kept])
 
 
+def carried_pairs(
+    graph: dgl.DGLGraph, feat: Tensor, rule: Rule, old: Any, is_known: np.ndarray
+) -> tuple[Keys, np.ndarray]:
+    """The sorted pairs of a new graph, with the probabilities that a run's prior gives them."""
+    fresh = as_fitted(fit_prior(graph, feat), rule, float(expit(HIGHEST_LOGIT)))
+    keys, probabilities = _carried(fresh, old, is_known)
+    order = np.argsort(keys)
+    return keys[order], probabilities[order]
+
+
 def carried_prior(fresh: Judged, old: Any, is_known: np.ndarray) -> EdgePrior:
-    """`old` has the columns of edges.csv. A pair that is observed as before keeps its posterior."""
+    keys, probabilities = _carried(fresh, old, is_known)
+    return EdgePrior(
+        pairs=torch.from_numpy(ends_of(keys)),
+        probabilities=torch.from_numpy(probabilities.clip(_MARGIN, 1 - _MARGIN)),
+    )
+
+
+def _carried(fresh: Judged, old: Any, is_known: np.ndarray) -> tuple[Keys, np.ndarray]:
+    """`old` has the columns of edges.csv. A pair that is observed as before keeps its value."""
     keys = encode(old["source"], old["target"])
     stands = contains(fresh.keys[fresh.observed], keys) == (old["observed"] == 1).to_numpy()
     keys, low, high = keys[stands], *decode(fresh.keys)
@@ -47,7 +68,4 @@ def carried_prior(fresh: Judged, old: Any, is_known: np.ndarray) -> EdgePrior:
     probabilities = np.append(
         old["probability"].to_numpy(float)[stands], fresh.probabilities[is_new]
     )
-    return EdgePrior(
-        pairs=torch.from_numpy(ends_of(np.append(keys, fresh.keys[is_new]))),
-        probabilities=torch.from_numpy(probabilities.clip(_MARGIN, 1 - _MARGIN)),
-    )
+    return np.append(keys, fresh.keys[is_new]), probabilities

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dgl_gsl.pipeline.run_folder import damage_explained, read_result
-from dgl_gsl.pipeline.table_readers import read_predictions, read_table
+from dgl_gsl.pipeline.config import label_of
+from dgl_gsl.pipeline.run_folder import damage_explained
+from dgl_gsl.pipeline.saved_run import SavedRun
 from dgl_gsl.report.charts import COLOURS, Series, chart
 from dgl_gsl.report.data_summary import describe_columns
 from dgl_gsl.report.neighbourhoods import most_changed
@@ -18,21 +19,17 @@ _EDGES_LISTED = 15
 
 
 def write_report(run: str | Path) -> Path:
-    folder = Path(run).expanduser()
-    result = read_result(folder)
-    with damage_explained(folder):
-        history = pd.read_csv(folder / "history.csv")
-        edges = read_table(folder / "edges.csv") if (folder / "edges.csv").exists() else None
-        audit = (
-            None
-            if edges is None or edges.empty
-            else _audit(edges, read_predictions(folder), result)
-        )
+    saved = SavedRun(run)
+    result, history, audit = saved.record, saved.table("history"), None
+    if saved.has_table("edges") and not (edges := saved.table("edges")).empty:
+        with damage_explained(saved.folder):
+            audit = _audit(edges, saved.table("predictions"), result)
     part = "test" if result["test"] else "val"
     scores, classes = result[part], result["data"]["classes"]
     page = render(
         "run.html",
         result=result,
+        label=label_of(result["config"]),
         part={"test": "test", "val": "validation"}[part],
         scores=scores,
         metric_names=METRIC_NAMES,
@@ -42,7 +39,7 @@ def write_report(run: str | Path) -> Path:
         columns=describe_columns(result.get("reading")),
         audit=audit,
     )
-    return write_files(folder, {PAGE: page})
+    return write_files(saved.folder, {PAGE: page})
 
 
 def _curves(history: pd.DataFrame, metric: str) -> list[dict[str, Any]]:

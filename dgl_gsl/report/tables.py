@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from dgl_gsl.errors import SettingError
 from dgl_gsl.evaluation import is_error
+from dgl_gsl.pipeline.config import label_of
 
 
 class Grid(NamedTuple):
@@ -38,7 +39,7 @@ def score_grid(results: Iterable[Mapping[str, Any]], part: str = "test") -> Grid
     for result in results:
         config = result["config"]
         level = " ".join(config["corrupt"]) or "as given"
-        model = config["recipe"] or config["model"]
+        model = label_of(config)
         if settings.setdefault(model, config["settings"]) != config["settings"]:
             raise SettingError(
                 f"The runs of {model} differ in their settings. Make a table of each."

@@ -12,13 +12,16 @@ from torch import Tensor, nn
 
 from dgl_gsl.nn import VGCN
 from dgl_gsl.nn.consistency import consistency_penalty, consistency_strength
+from dgl_gsl.structure.distribution import EdgeDistribution
 from dgl_gsl.training.batches import Batch
 from dgl_gsl.training.devices import beside, device_of, seeded
 from dgl_gsl.training.problem import Problem
-from dgl_gsl.training.views import MoleculeViews, NodeViews
+from dgl_gsl.training.views import MoleculeViews, NodeViews, edge_weight_argument
 
 
 class Objective(Protocol):
+    """One may also say that it `takes_edge_weights`, or have an `edge_posterior`, as below."""
+
     @property
     def model(self) -> nn.Module: ...
 
@@ -53,6 +56,10 @@ class SupervisedObjective:
     balance: bool = False
     # Validation follows each step on the whole graph, and its logits can teach the next one.
     _validated: list[Tensor] = field(default_factory=list, init=False, repr=False)
+
+    @property
+    def takes_edge_weights(self) -> bool:
+        return edge_weight_argument(self.model) is not None
 
     def decayed_parameters(self) -> list[nn.Parameter]:
         """Decay would drag gates and layer norms away from their deliberate starts."""
@@ -108,6 +115,11 @@ class ElboObjective:
     model: VGCN
     problem: Problem
     prediction_samples: int
+
+    @property
+    def edge_posterior(self) -> EdgeDistribution:
+        """A run saves it in `edges.csv`, and the `uncertainty` that it brings."""
+        return self.model.edges
 
     def decayed_parameters(self) -> list[nn.Parameter]:
         return list(self.model.network.parameters())  # the KL already regularises the posterior

@@ -1,7 +1,8 @@
 """What a model may see of a run's data."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from operator import mul
 
 import dgl
 import torch
@@ -11,11 +12,15 @@ from dgl_gsl.data.molecules import Molecules
 from dgl_gsl.errors import SettingError
 from dgl_gsl.features.labels import Fold
 from dgl_gsl.features.scaling import Scaling
+from dgl_gsl.ops.pairs import graph_of
 from dgl_gsl.ops.propagation import with_self_loops
 from dgl_gsl.ops.strengths import Strengths
+from dgl_gsl.repair import FittedPrior, fit_prior
 from dgl_gsl.tasks import Task, class_shares, task_of
 from dgl_gsl.training.checkpoints import Checkpoints
 from dgl_gsl.training.validation import Validation
+
+_LIKELY = 0.5
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,9 @@ class Problem:
     With `folds`, those hold the training labels, so a loss must use `for_a_step`.
     With a `batch_size`, all of this stays on the CPU, and each batch moves to the model. With
     `molecules`, the labels and the "nodes" are those of whole graphs.
+
+    After the step Repair, a model that learns its edges has the `prior`. For any other, `graph`
+    holds the pairs of `repair`, whose weights multiply the data's own `strengths`.
     """
 
     graph: dgl.DGLGraph
@@ -41,6 +49,8 @@ class Problem:
     batch_size: int | None = None
     molecules: Molecules | None = None
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    prior: FittedPrior | None = None
+    repair: Strengths | None = None
 
     @cached_property
     def task(self) -> Task:
@@ -57,10 +67,38 @@ class Problem:
         fold = self.folds[int(torch.randint(len(self.folds), ()))]
         return fold.features, fold.nodes
 
-    def weights_on(self, graph: dgl.DGLGraph | None) -> Tensor | None:
-        if graph is None or self.strengths is None:
+    def kept_prior(self, seed: int, shared: FittedPrior | None = None) -> FittedPrior:
+        """The checkpoint's prior, else the `shared` one, else one that the first worker fits."""
+
+        def fit() -> FittedPrior:
+            validation, labels = self.validation, self.labels.cpu().clone()
+            labels[validation.nodes] = validation.labels
+            features = None if self.derived else self.features
+            masks = self.train_nodes, validation.nodes
+            return fit_prior(self.graph, features, labels, *masks, seed=seed)
+
+        kept = self.checkpoints.keep("prior", lambda: (shared or fit()).as_tensors())
+        return FittedPrior.from_tensors(kept)
+
+    def repaired(self, pairs: Strengths) -> "Problem":
+        graph = graph_of(pairs.keys, self.graph.num_nodes(), self.graph.idtype)
+        return replace(self, graph=graph, repair=pairs)
+
+    def with_likely_pairs(self) -> "Problem":
+        """For what reads no weights, and would count a doubtful pair in full: only likely ones."""
+        if self.repair is None:
+            return self
+        likely = self.repair.keys[self.repair.values >= _LIKELY]
+        graph = graph_of(likely, self.graph.num_nodes(), self.graph.idtype)
+        return replace(self, graph=graph, repair=None)
+
+    def weights_on(self, graph: dgl.DGLGraph | None, nodes: Tensor | None = None) -> Tensor | None:
+        """A weight for each edge, or None if all are 1. A subgraph comes with its `nodes`."""
+        factors = [pairs for pairs in (self.strengths, self.repair) if pairs is not None]
+        if graph is None or not factors:
             return None
-        return self.strengths.on(graph).to(self.features.device)
+        ends = [ids if nodes is None else nodes[ids.cpu()] for ids in graph.edges()]
+        return reduce(mul, (pairs.between(*ends) for pairs in factors)).to(self.features.device)
 
     def looped_graph(self) -> dgl.DGLGraph:
         return with_self_loops(self.graph_beside_features())[0]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
+from inspect import signature
 
 import dgl
 import torch
@@ -47,31 +48,47 @@ class NodeViews:
         problem = self.problem
         features, nodes = problem.for_a_step()
         if batch is None:
-            forward = partial(self.model, self.graph, features, *self._weights, **self.node_inputs)
+            forward = self._call(self.graph, features, self._weights, self.node_inputs)
             return View(forward, nodes, problem.labels[nodes], len(nodes))
         members, device = batch.members, device_of(self.model)
         features, labels = (x[members].to(device) for x in (features, problem.labels))
         inputs = {name: x[members].to(device) for name, x in self.node_inputs.items()}
-        graph, weights = self._subgraph(members, device), []
-        if graph is not None and problem.strengths is not None:
-            ends = (members[ids.cpu()] for ids in graph.edges())
-            weights = [problem.strengths.between(*ends).to(device)]
-        forward = partial(self.model, graph, features, *weights, **inputs)
+        graph = self._subgraph(members, device)
+        weights = problem.weights_on(graph, members)
+        forward = self._call(
+            graph, features, None if weights is None else weights.to(device), inputs
+        )
         rows = torch.isin(members, nodes).nonzero().flatten().to(device)
         return View(forward, rows, labels[rows], batch.share * len(nodes), attention_across_workers)
 
     def all_logits(self, final: bool) -> Tensor:
-        problem, forward = self.problem, self.model
+        problem = self.problem
+        forward = self._call(self.graph, problem.features, self._weights, self.node_inputs)
         if problem.batch_size is not None and hasattr(self.model, "inference"):
-            forward = partial(self.model.inference, batch_size=problem.batch_size)  # type: ignore
+            options = {**forward.keywords, "batch_size": problem.batch_size}
+            forward = partial(self.model.inference, *forward.args, **options)  # type: ignore
         with beside(self.model, problem.features):
-            return forward(self.graph, problem.features, *self._weights, **self.node_inputs)
+            return forward()
 
     @cached_property
-    def _weights(self) -> tuple[Tensor, ...]:
-        """Empty for unweighted data, so that a module need not take edge weights."""
-        weights = self.problem.weights_on(self.graph)
-        return () if weights is None else (weights,)
+    def _weights(self) -> Tensor | None:
+        return self.problem.weights_on(self.graph)
+
+    def _call(
+        self,
+        graph: dgl.DGLGraph | None,
+        features: Tensor,
+        weights: Tensor | None,
+        inputs: Mapping[str, Tensor],
+    ) -> partial[Tensor]:
+        """Without weights the module gets none, so that it need not take any."""
+        call = partial(self.model, graph, features, **inputs)
+        if weights is None:
+            return call
+        # The third argument of DGL's GraphConv is a weight matrix.
+        name = edge_weight_argument(self.model)
+        is_third = name is None or list(signature(self.model.forward).parameters)[2:3] == [name]
+        return partial(call, weights) if is_third else partial(call, **{str(name): weights})
 
     def _subgraph(self, nodes: Tensor, device: torch.device) -> dgl.DGLGraph | None:
         if self.graph is None:
@@ -109,6 +126,12 @@ class MoleculeViews:
         device = device_of(self.model)
         graph = _placed_for(self.model.get_submodule("body"), graph, device)
         return self.model(graph, atoms.to(device), bonds.to(device))
+
+
+def edge_weight_argument(model: nn.Module) -> str | None:
+    """The name under which the module takes edge weights, if it is one of DGL's two."""
+    arguments = signature(model.forward).parameters
+    return next((name for name in ("edge_weight", "eweight") if name in arguments), None)
 
 
 def _placed_for(model: nn.Module, graph: dgl.DGLGraph, device: torch.device) -> dgl.DGLGraph:

@@ -1,13 +1,25 @@
 """VGCN's repair as a transform, so that it can help any model."""
 
+from typing import Any
+
 import dgl
 import numpy as np
 import torch
 
 from dgl_gsl._runtime.checks import check_single_graph
 from dgl_gsl.errors import DataError, require_setting
+from dgl_gsl.ops.pairs import Keys
+from dgl_gsl.ops.strengths import Strengths
 from dgl_gsl.repair import fit_prior
 from dgl_gsl.transforms.relink import relink
+
+MIN_WEIGHT = 0.01
+
+
+def repaired_pairs(keys: Keys, probabilities: Any, min_weight: float = MIN_WEIGHT) -> Strengths:
+    """The repaired graph: those of the sorted `keys` that a prior weighs enough to keep."""
+    weights = np.asarray(probabilities, np.float32)
+    return Strengths(keys[weights >= min_weight], weights[weights >= min_weight])
 
 
 class RepairGraph(dgl.transforms.BaseTransform):
@@ -26,7 +38,7 @@ class RepairGraph(dgl.transforms.BaseTransform):
         train_mask_name: str | None = None,
         val_mask_name: str | None = None,
         *,
-        min_weight: float = 0.01,
+        min_weight: float = MIN_WEIGHT,
         seed: int = 0,
     ) -> None:
         require_setting(0 <= min_weight < 1, "min_weight", min_weight, "0 or more, and below 1")
@@ -50,15 +62,14 @@ class RepairGraph(dgl.transforms.BaseTransform):
             raise DataError("Labels are read only under a training mask. Give train_mask_name.")
         supervision = () if labels is None or train is None else (labels, train, val)
         prior = fit_prior(graph, feat, *supervision, seed=self.seed)
-        audit, weight = prior.audit, torch.as_tensor(prior.probabilities).float()
-        kept = np.flatnonzero(weight >= self.min_weight)
-        result = relink(graph, audit.keys[kept], keep_loops=False)
+        audit = prior.audit
+        pairs = repaired_pairs(audit.keys, prior.probabilities, self.min_weight)
+        kept = np.searchsorted(audit.keys, pairs.keys)
+        result = relink(graph, pairs.keys, keep_loops=False)
         columns = {
-            "weight": weight,
-            "real_probability": audit.real_probability,
-            "observed": audit.observed,
+            "weight": torch.from_numpy(pairs.values),
+            "real_probability": audit.real_probability[kept],
+            "observed": audit.observed[kept],
         }
-        result.edata.update(
-            {name: x[kept].repeat(2).to(graph.device) for name, x in columns.items()}
-        )
+        result.edata.update({name: x.repeat(2).to(graph.device) for name, x in columns.items()})
         return result

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -21,7 +22,8 @@ from dgl_gsl.errors import SettingError
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from dgl_gsl.repair import EdgeAudit
+    from dgl_gsl.ops.strengths import Strengths
+    from dgl_gsl.repair import EdgeAudit, FittedPrior
     from dgl_gsl.training import Objective, Problem
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
@@ -56,6 +58,10 @@ class Size(NamedTuple):
     classes: int
     memory: int
     many_graphs: bool = False
+
+
+def _takes_weights(objective: Objective) -> bool:
+    return getattr(objective, "takes_edge_weights", False)
 
 
 class ModelSettings(BaseModel):
@@ -101,7 +107,26 @@ class ModelSettings(BaseModel):
         """The models among which validation chooses, the likeliest winner first."""
         chosen = self.automatic(problem)
         settings = self.model_copy(update=chosen)
-        yield Trial(settings, settings._objective(problem), chosen)
+        objective = settings._objective(problem)
+        if problem.repair is not None:
+            chosen["repaired_graph"] = "weighted" if _takes_weights(objective) else "likely pairs"
+            if not _takes_weights(objective):
+                warnings.warn(
+                    f"{type(objective.model).__name__} is not known to take edge_weight, so it "
+                    "trains on the repaired pairs that weigh 0.5 or more, without those weights. "
+                    "To use them, give SupervisedObjective a module with that argument.",
+                    stacklevel=2,
+                )
+        yield Trial(settings, objective, chosen)
+
+    def check_repair(self) -> None:
+        """Refuse the step Repair if these settings contradict it."""
+
+    def repaired_pairs(self, prior: FittedPrior | None) -> Strengths | None:
+        """What the model trains on after Repair; None if its graph stays as given."""
+        from dgl_gsl.transforms.repair import repaired_pairs
+
+        return None if prior is None else repaired_pairs(prior.audit.keys, prior.probabilities)
 
     def with_chosen(self, chosen: Mapping[str, Any]) -> ModelSettings:
         """These settings, filled in by a run's `chosen`, which also holds other things."""
@@ -164,7 +189,10 @@ class ModelSettings(BaseModel):
 
         molecules, width = problem.molecules, self.hidden
         if molecules is None:
-            return self.build(problem)
+            objective = self.build(problem)
+            if problem.repair is None or _takes_weights(objective):
+                return objective
+            return self.build(problem.with_likely_pairs())
         graph, features = dgl.graph(([0, 1], [1, 0])), torch.empty(2, width)
         body = self.build(replace(problem, graph=graph, features=features, num_classes=width)).model
         sizes = molecules.atom_sizes, molecules.bond_sizes

@@ -105,10 +105,11 @@ class DifformerSettings(ModelSettings):
                 "positions, profiles and consistency are for one graph, and this data has many."
             )
         graph, inputs = self._graph(problem), {}
+        unweighted = self._graph(problem.with_likely_pairs())
         if self.positions and self.kernel != "none":
-            inputs["positions"] = node_positions(graph, problem.features, self.positions)
+            inputs["positions"] = node_positions(unweighted, problem.features, self.positions)
         if self.profiles:
-            inputs["profiles"] = node_profiles(graph, problem.features)
+            inputs["profiles"] = node_profiles(unweighted, problem.features)
         model = DIFFormer(
             **self.network_arguments(problem),
             **self.model_dump(include={"kernel", "slope", "graph_term", "tau"}),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -79,7 +80,10 @@ class VgcnSettings(ModelSettings):
     def trials(self, problem: Problem, seed: int) -> Iterator[Trial]:
         from dgl_gsl.nn.networks import NETWORKS
 
-        fitted = self._fit_prior(problem, seed) if self.prior == "fitted" else None
+        fitted = None
+        if self.prior == "fitted":
+            fitted = problem.prior or problem.kept_prior(seed)
+            fitted = replace(fitted, unobserved=self.prior_unobserved)
         networks = [*NETWORKS] if self.network == "auto" else [self.network]
         if len(problem.validation.nodes) == 0:
             networks = networks[:1]  # nothing could choose among them
@@ -91,6 +95,16 @@ class VgcnSettings(ModelSettings):
                 prior, chosen["graph"] = self._prior_for(network, fitted)
             audit = None if fitted is None else fitted.audit
             yield Trial(settings, settings.build(problem, prior), chosen, network, audit)
+
+    def check_repair(self) -> None:
+        if self.prior != "fitted":
+            raise SettingError(
+                "With prior=fixed, VGCN would ignore the prior that Repair fits. "
+                "Set prior=fitted, or run it without repair."
+            )
+
+    def repaired_pairs(self, prior: FittedPrior | None) -> None:
+        """It keeps the given graph, and starts from the prior itself."""
 
     def rebuild(self, problem: Problem, weights: Mapping[str, Tensor]) -> Objective:
         from dgl_gsl.nn import stored_prior
@@ -176,21 +190,6 @@ class VgcnSettings(ModelSettings):
         )
         model.edges.requires_grad_(self.learn_posterior)
         return ElboObjective(model, problem, self.prediction_samples or 16)
-
-    def _fit_prior(self, problem: Problem, seed: int) -> FittedPrior:
-        from dataclasses import replace
-
-        from dgl_gsl.repair import FittedPrior, fit_prior
-
-        validation, labels = problem.validation, problem.labels.cpu().clone()
-        labels[validation.nodes] = validation.labels
-        features = None if problem.derived else problem.features
-        masks = problem.train_nodes, validation.nodes
-        kept = problem.checkpoints.keep(
-            "prior",
-            lambda: fit_prior(problem.graph, features, labels, *masks, seed=seed).as_tensors(),
-        )
-        return replace(FittedPrior.from_tensors(kept), unobserved=self.prior_unobserved)
 
     def _prior_for(self, network: str, fitted: FittedPrior) -> tuple[FittedPrior, Any]:
         """The fitted rule was chosen for smoothing, so its rivals take the graph as it is."""

@@ -36,6 +36,8 @@ class Corrupt:
     def __call__(self, state: State) -> State:
         if state.fit is not None:
             raise SettingError("Put Corrupt before Train: these predictions are already made.")
+        if state.prior is not None:
+            raise SettingError("Put Corrupt before Repair: the prior is fitted to this graph.")
         dataset, earlier = state.require("dataset"), state.config.get("corrupt", [])
         if dataset.molecules is not None:
             raise SettingError(f"{dataset.name} has many graphs, and a corruption acts on one.")

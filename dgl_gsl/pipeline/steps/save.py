@@ -48,5 +48,7 @@ class Save:
         writers = table_writers(state) | {"weights.safetensors": partial(save_file, weights)}
         if state.scaling is not None:
             writers["scaling.safetensors"] = partial(save_file, state.scaling.as_tensors())
+        if state.prior is not None:
+            writers["prior.safetensors"] = partial(save_file, state.prior.as_tensors())
         run_folder.write(self.folder, writers, lambda: result_record(replace(state, result=None)))
         return run_folder.read_result(self.folder)

@@ -9,6 +9,7 @@ import torch
 
 from dgl_gsl._runtime import workers
 from dgl_gsl._runtime.memo import constant
+from dgl_gsl.errors import SettingError
 from dgl_gsl.pipeline.config import ModelConfig, configure
 from dgl_gsl.pipeline.models.base import ModelSettings, Trial
 from dgl_gsl.pipeline.problems import batches_of, problem_of, two_nodes
@@ -70,6 +71,15 @@ class Train:
         """`state` with this step in its configuration, once the data is known to fit."""
         for variant in self.config.variants:
             variant.check_size(size_of(state.require("dataset"), self.device))
+            if state.config.get("repair"):
+                variant.check_repair()
+        if state.prior_inputs is not None:
+            graph, split = state.prior_inputs
+            # With another split, the prior could have read test labels.
+            if graph is not state.require("dataset").graph or split is not state.split:
+                raise SettingError(
+                    "The graph or the split has changed since Repair. Put Repair after that step."
+                )
         place: dict[str, Any] = {"device": str(self.device)}
         if workers.count() > 1:
             place = {"device": self.device.type, "workers": workers.count()}
@@ -96,7 +106,7 @@ class Train:
             objective=best.trial.objective,
             fit=best.fit,
             chosen=best.chosen,
-            audit=best.trial.audit,
+            audit=best.trial.audit if state.prior is None else state.prior.audit,
             resumed_from_epoch=resumed,
         )
 
@@ -121,11 +131,14 @@ class Train:
 
     def _problem(self, state: State, variant: ModelSettings, checkpoints: Checkpoints) -> Problem:
         dataset = state.require("dataset")
+        whole, pairs = size_of(dataset, self.device), variant.repaired_pairs(state.prior)
+        whole = whole if pairs is None else whole._replace(pairs=len(pairs.keys))
         # Kept, so that a run resumes in the same batches on a machine with other memory.
-        size = choose_batch_size(variant, size_of(dataset, self.device)) or 0
+        size = choose_batch_size(variant, whole) or 0
         size = int(checkpoints.keep("batch-size", lambda: {"size": torch.tensor(size)})["size"])
         given = dataset, state.require("split"), variant.scaling, self.device
-        return problem_of(*given, size or None, checkpoints)
+        problem = problem_of(*given, size or None, checkpoints)
+        return replace(problem, prior=state.prior) if pairs is None else problem.repaired(pairs)
 
     def _fit(self, state: State, trial: Trial, problem: Problem, **options: Any) -> Fit:
         words = (

@@ -1,8 +1,10 @@
 """Clusters of nodes for mini-batches, as in Cluster-GCN (Chiang et al., 2019)."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 
 import dgl
 import numpy as np
@@ -15,6 +17,8 @@ from dgl_gsl.training.batches import count_batches
 
 _CLUSTERS_PER_BATCH = 4
 _MOST_EDGES_FOR_METIS = 12_000_000
+_FEWEST_NODES_FOR_METIS = 1_000  # `_zeroed_memory` misses the small blocks of a smaller graph
+_M_PERTURB = -6
 
 
 def find_clusters(graph: dgl.DGLGraph, batch_size: int, seed: int) -> Tensor:
@@ -24,12 +28,12 @@ def find_clusters(graph: dgl.DGLGraph, batch_size: int, seed: int) -> Tensor:
     if graph.num_edges() == 0 or 2 * count > nodes:
         return torch.from_numpy(np.random.default_rng(seed).permutation(nodes) % count)
     thinned = _thinned(graph, seed)
-    try:
-        with _silenced():
+    if nodes >= _FEWEST_NODES_FOR_METIS:
+        # DGL has no METIS on Windows, and refuses conda-forge's 32-bit one.
+        with suppress(dgl.DGLError), _silenced(), _zeroed_memory():
             return dgl.metis_partition_assignment(thinned, count)
-    except dgl.DGLError:  # DGL has no METIS on Windows, and refuses conda-forge's 32-bit one
-        source, target = (ids.numpy() for ids in thinned.edges())
-        return torch.from_numpy(multilevel.partition(source, target, nodes, count, seed))
+    source, target = (ids.numpy() for ids in thinned.edges())
+    return torch.from_numpy(multilevel.partition(source, target, nodes, count, seed))
 
 
 def _thinned(graph: dgl.DGLGraph, seed: int) -> dgl.DGLGraph:
@@ -52,6 +56,23 @@ def _thinned(graph: dgl.DGLGraph, seed: int) -> dgl.DGLGraph:
         source, target = source[kept], target[kept]
     ends = (torch.from_numpy(ids).long() for ids in (source, target))
     return dgl.graph(tuple(ends), num_nodes=graph.num_nodes())
+
+
+@contextmanager
+def _zeroed_memory() -> Iterator[None]:
+    """DGL's METIS reads memory that it never wrote, so its parts depend on what was freed before.
+
+    Inside, glibc fills each new block with the complement of 255. Other C libraries cannot.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    mallopt, usual = ctypes.CDLL(None).mallopt, os.environ.get("MALLOC_PERTURB_", "")
+    mallopt(_M_PERTURB, 255)
+    try:
+        yield
+    finally:
+        mallopt(_M_PERTURB, int(usual) if usual.isdecimal() else 0)
 
 
 @contextmanager

@@ -1,3 +1,5 @@
+import platform
+
 import dgl
 import numpy as np
 import pytest
@@ -57,6 +59,19 @@ def test_tiny_graphs_are_dealt_without_an_empty_batch(nodes, edges, size):
     members = [batch.members for batch in Batches.of_clusters(clusters, size).epoch()]
     assert all(map(len, members))
     assert set(torch.cat(members).tolist()) == set(range(nodes))
+
+
+@pytest.mark.parametrize(("nodes", "edges"), [(90, 400), (30_000, 200_000)])
+def test_clusters_do_not_depend_on_what_the_process_freed_before(nodes, edges):
+    if nodes > 1000 and platform.libc_ver()[0] != "glibc":
+        pytest.skip("only glibc can hand METIS zeroed memory")
+    graph = dgl.to_bidirected(dgl.graph(tuple(torch.randint(nodes, (2, edges))), num_nodes=nodes))
+    found, rng = set(), np.random.default_rng(0)
+    for _ in range(8):
+        litter = [rng.integers(-(2**40), 2**40, 2**power) for power in range(20)]
+        del litter
+        found.add(find_clusters(graph, nodes // 5, 0).numpy().tobytes())
+    assert len(found) == 1
 
 
 @pytest.mark.usefixtures("without_metis")

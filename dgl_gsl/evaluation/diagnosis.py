@@ -29,11 +29,9 @@ def diagnostics(
 
 def _confusion(probabilities: Tensor, labels: Tensor, names: Sequence[str]) -> dict[str, Any]:
     """The matrix has a row for each true class. A share of nothing is None."""
-    from sklearn.metrics import confusion_matrix  # slow to import
-
-    decisions = probabilities.argmax(dim=1).numpy()
-    matrix = confusion_matrix(labels.numpy(), decisions, labels=range(len(names)))
-    columns = (x.tolist() for x in (matrix.diagonal(), matrix.sum(axis=0), matrix.sum(axis=1)))
+    width, decisions = len(names), probabilities.argmax(dim=1)
+    matrix = (labels * width + decisions).bincount(minlength=width**2).view(width, width)
+    columns = (x.tolist() for x in (matrix.diagonal(), matrix.sum(dim=0), matrix.sum(dim=1)))
     by_class = {
         name: {
             "precision": hits / said if said else None,

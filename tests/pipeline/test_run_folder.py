@@ -145,7 +145,8 @@ def test_edges_are_ranked_by_the_audit_which_the_result_scores(tmp_path):
     assert missing.real_probability.is_monotonic_decreasing
     is_real = observed.merge(changes, how="left").change.isna()
     result = read_result(state.folder)
-    assert roc_auc_score(is_real, observed.real_probability) == result["audit"]["fake_auroc"]
+    auroc = roc_auc_score(is_real, observed.real_probability)
+    assert result["audit"]["fake_auroc"] == pytest.approx(auroc, abs=1e-12)
     assert {"log_loss", "calibration_error"} <= result["test"].keys()
     uncertainty = pd.read_csv(state.folder / "uncertainty.csv")
     assert uncertainty.graph_uncertainty.between(0, uncertainty.entropy).all()

@@ -20,7 +20,7 @@ from dgl_gsl.errors import SettingError, exit_on_error
 # isort: split
 import torch
 from cases import Case, all_cases
-from measure import side_by_side
+from measure import Entry, side_by_side
 
 sys.path.append(str(Path(__file__).resolve().parents[2]))  # the checkout, for `pipelines`
 from pipelines.experiments import store
@@ -34,8 +34,15 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a pattern to find in 'section: case'")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--results", type=Path, default=store.RESULTS, help="where speed.csv is")
+    parser.add_argument("--against", type=Path, help="a checkout to time ours beside; stores nothing")
     arguments = parser.parse_args()
+    if arguments.against:
+        compare_with_checkout(arguments)
+    else:
+        compare_with_peers(arguments)
 
+
+def compare_with_peers(arguments: argparse.Namespace) -> None:
     path, measured = arguments.results / "speed.csv", []
     for title, cases in all_cases(arguments.root, arguments.photo).items():
         rows = []
@@ -51,9 +58,27 @@ def main() -> None:
     print(speed_tables([row for row in store.read(path) if _key(row) in measured]))
 
 
+def compare_with_checkout(arguments: argparse.Namespace) -> None:
+    """Each case's own contender, here and in another checkout, such as that of a release."""
+    checkout = arguments.against.resolve()
+    if not (checkout / "pipelines/benchmarks").is_dir():
+        raise SettingError(f"{checkout} is no checkout of dgl_gsl: it has no pipelines/benchmarks.")
+    for title, cases in all_cases(arguments.root, arguments.photo).items():
+        for case in cases:
+            if re.search(arguments.only, name := f"{title}: {case.name}"):
+                entries = [Entry(case.ours, case.data, place) for place in (None, checkout)]
+                here, there = side_by_side(entries, arguments.device, max(case.rounds, 7))
+                print(
+                    f"{name}: {here.seconds / there.seconds:.2f} times the time "
+                    f"({1e3 * here.seconds:,.1f} ms against {1e3 * there.seconds:,.1f}; "
+                    f"{here.megabytes:,.0f} MB against {there.megabytes:,.0f})",
+                    flush=True,
+                )
+
+
 def rows_of(title: str, cases: list[Case], device: str) -> list[store.Row]:
     """All contenders of these cases take turns."""
-    entries = [(who, case.data) for case in cases for who in (case.ours, case.peer) if who]
+    entries = [Entry(who, case.data) for case in cases for who in (case.ours, case.peer) if who]
     found, rows = iter(side_by_side(entries, device, cases[0].rounds)), []
     for case in cases:
         ours, peer = next(found), case.peer and next(found)

@@ -4,6 +4,7 @@ import ctypes
 import gc
 import multiprocessing
 import re
+import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -11,6 +12,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
+from unittest.mock import patch
 
 from dgl_gsl.data import Dataset
 
@@ -32,15 +35,22 @@ class Measurement:
     megabytes: float
 
 
-def side_by_side(
-    contenders: Sequence[tuple[Contender, Callable[[], Dataset]]], device: str, rounds: int
-) -> list[Measurement]:
-    """Each contender comes with the source of its data."""
+class Entry(NamedTuple):
+    """With a `checkout`, the contender of that name and the library are those found there."""
+
+    contender: Contender
+    data: Callable[[], Dataset]
+    checkout: Path | None = None
+
+
+def side_by_side(entries: Sequence[Entry], device: str, rounds: int) -> list[Measurement]:
     with ExitStack() as stack:
         context = multiprocessing.get_context("spawn")
-        workers = [stack.enter_context(ProcessPoolExecutor(1, context)) for _ in contenders]
-        for worker, (contender, data) in zip(workers, contenders, strict=True):
-            worker.submit(_Worker.start, contender, data, device).result()
+        workers = [stack.enter_context(ProcessPoolExecutor(1, context)) for _ in entries]
+        for worker, (contender, data, checkout) in zip(workers, entries, strict=True):
+            first = [] if checkout is None else [checkout / "pipelines/benchmarks", checkout]
+            with patch.object(sys, "path", [*map(str, first), *sys.path]):  # the process copies it
+                worker.submit(_Worker.start, contender, data, device).result()
         turns = [[w.submit(_Worker.turn).result() for w in workers] for _ in range(rounds)]
         peaks = [worker.submit(_Worker.megabytes).result() for worker in workers]
     medians = map(median, zip(*turns, strict=True))

@@ -22,6 +22,7 @@ from torch import Tensor
 from dgl_gsl._runtime.checks import check_node_ids, first_index
 from dgl_gsl._runtime.precision import at_least_float32
 from dgl_gsl.errors import DataError, SettingError
+from dgl_gsl.ops.row_sums import sum_over_rows
 
 _RARE = 0.3
 
@@ -68,10 +69,14 @@ class Task(ABC):
         `class_weight` [C] multiplies each label's term by its class's weight. With multi-label
         data it multiplies the positive terms, like torch's `pos_weight`.
         """
-        logits = at_least_float32(logits.index_select(0, nodes))
+        logits = at_least_float32(logits)
         if class_weight is not None:
-            class_weight = _checked_weight(class_weight, logits.shape[-1]).to(logits)
-        return self._log_terms(logits, labels, class_weight).sum(dim=(0, 2))
+            class_weight = _checked_weight(class_weight, logits.shape[-1]).detach().to(logits)
+
+        def total(logits: Tensor, labels: Tensor) -> Tensor:
+            return self._log_terms(logits, labels, class_weight).sum(dim=(0, 2))
+
+        return sum_over_rows(logits, nodes, labels, total)
 
     def total_weight(self, labels: Tensor, class_weight: Tensor | None = None) -> float:
         """What the log-likelihood of these labelled nodes is divided by, to give a mean."""

@@ -165,7 +165,7 @@ class DIFFormerConv(nn.Module):
         else:
             of_attention, of_graph = self.shares()
             message = _mean_of_heads(weighted * divide_by_row_sums(of_attention, total))
-            message = torch.addcmul(message, of_graph, adjacency.propagate(mean_value))
+            message = adjacency.propagate(of_graph * mean_value, plus=message)
         return torch.lerp(own, _mean_of_heads(message).squeeze(1).to(own.dtype), tau)
 
     def value_maps(self) -> Tensor:

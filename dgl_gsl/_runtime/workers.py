@@ -79,6 +79,10 @@ def attention_across_workers() -> Iterator[None]:
     """Inside, DIFFormer's simple kernel attends to the nodes of every worker's batch.
 
     All workers must run the same layers, forward and backward, the same number of times.
+
+    >>> from dgl_gsl.nn import DIFFormer
+    >>> with attention_across_workers():
+    ...     logits = DIFFormer(3, 8, 2)(None, torch.randn(5, 3))
     """
     token = _sums_are_shared.set(dist.is_available() and dist.is_initialized())
     try:

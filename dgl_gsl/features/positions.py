@@ -1,4 +1,4 @@
-"""Where each node lies among the others, by its features and its links. No label plays any part.
+"""Spectral positional encodings, from the features and the links. No label plays any part.
 
 Each node is linked to the 20 with the most similar features, and keeps its links in the graph at
 twice that weight. A node's position is its row of the leading eigenvectors of that graph's Â,
@@ -34,6 +34,9 @@ def node_positions(graph: dgl.DGLGraph | None, feat: Tensor, width: int = 64) ->
     """Unit rows [N, at most `width`], on `feat`'s device, for the `positions` of `DIFFormer`.
 
     A node with no link and no similar node gets zeros. Edges count as undirected and unweighted.
+
+    >>> node_positions(dgl.rand_graph(30, 60), torch.randn(30, 5), width=8).shape
+    torch.Size([30, 8])
     """
     require_setting(width >= 1, "width", width, "1 or more")
     if graph is not None:

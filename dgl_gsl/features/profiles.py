@@ -12,6 +12,9 @@ from dgl_gsl.ops.propagation import adjacency_of
 def node_profiles(graph: dgl.DGLGraph | None, feat: Tensor) -> Tensor:
     """[N, 7]: the logs of a node's degree and of its count of non-zero features, their means over
     one hop and over two, and its row sum of Â.
+
+    >>> node_profiles(dgl.rand_graph(30, 60), torch.randn(30, 5)).shape
+    torch.Size([30, 7])
     """
     if graph is not None:
         check_graph(graph)

@@ -17,6 +17,13 @@ def consistency_penalty(
     That prediction is the softmax of the `teacher`'s logits (N, C), or else the mean over S. Given
     the `shares` (C,) that the classes should have, it is first multiplied by √(those / its own).
     Without that or a good graph, a few classes swallow the others.
+
+    Consistency regularisation, after Feng et al., "Graph Random Neural Networks for Semi-Supervised
+    Learning on Graphs" (NeurIPS 2020), which has a squared error in place of the cross-entropy.
+
+    >>> import torch
+    >>> consistency_penalty(torch.zeros(5, 3, 2))
+    tensor(0.6931)
     """
     for name, x, shape in (
         ("teacher", teacher, (len(logits), logits.shape[-1])),

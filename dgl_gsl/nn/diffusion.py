@@ -3,7 +3,8 @@
     step:    Z ← (1 − τ) Z + τ D⁻¹ Ω Z
     energy:  E = ‖Z − anchor‖² + λ Σᵢⱼ δ(‖z̃ᵢ − z̃ⱼ‖²),    z̃ = z / ‖z‖ per row
 
-Z is (N, F). `ops.kernels` gives Ω and δ, and their costs.
+Z is (N, F). `ops.kernels` gives Ω and δ, and their costs. After Wu, Yang, Zhao, He, Wipf and Yan,
+"DIFFormer" (ICLR 2023).
 """
 
 import torch
@@ -19,6 +20,11 @@ from dgl_gsl.ops.normalize import l2_normalize
 def diffusion_step(
     z: Tensor, tau: float = 0.5, kernel: str = "simple", *, slope: float = 1.0
 ) -> Tensor:
+    """(1 − τ) Z + τ D⁻¹ Ω Z, with Z (N, F) as its own queries and keys.
+
+    >>> diffusion_step(torch.randn(6, 4), tau=0.1).shape
+    torch.Size([6, 4])
+    """
     check_features(z)
     require_setting(0 < tau < 1, "tau", tau, "above 0 and below 1")
     one_head = z[:, None]
@@ -34,7 +40,12 @@ def energy(
     weight: float = 1.0,
     slope: float = 1.0,
 ) -> Tensor:
-    """E as a scalar. `anchor` is the state before the step (by default `z`), and `weight` is λ."""
+    """E as a scalar. `anchor` is the state before the step (by default `z`), and `weight` is λ.
+
+    >>> z = torch.eye(4)
+    >>> bool(energy(diffusion_step(z, tau=0.1), anchor=z) < energy(z))
+    True
+    """
     check_features(z)
     if anchor is not None and anchor.shape != z.shape:
         raise DataError(f"anchor has shape {list(anchor.shape)}, but z has {list(z.shape)}.")

@@ -45,6 +45,9 @@ class Elbo:
 
     `penalty` is the weighted consistency penalty, a mean over nodes, and no part of the bound.
     With class weights, `num_labels` is the labels' total weight.
+
+    >>> Elbo(torch.tensor(-6.0), kl=torch.tensor(2.0), beta=1.0, num_labels=4).loss
+    tensor(2.)
     """
 
     log_likelihood: Tensor

@@ -52,7 +52,9 @@ class Kernel(nn.Module):
 
 
 class SimpleKernel(Kernel):
-    """ω(x) = 1 + slope · x, in linear time. `Kernel` has the shapes and the paper.
+    """ω(x) = 1 + slope · x, in linear time: the simple diffusivity of Wu et al. (ICLR 2023).
+
+    Shapes: as for `Kernel`.
 
     >>> SimpleKernel(slope=0.5).weights(torch.tensor([-1.0, 1.0]))
     tensor([0.5000, 1.5000])
@@ -73,7 +75,9 @@ class SimpleKernel(Kernel):
 
 
 class AdvancedKernel(Kernel):
-    """ω(x) = σ(x), in quadratic time. `Kernel` has the shapes and the paper.
+    """ω(x) = σ(x), in quadratic time: the advanced diffusivity of Wu et al. (ICLR 2023).
+
+    Shapes: as for `Kernel`.
 
     >>> AdvancedKernel().weights(torch.zeros(1))
     tensor([0.5000])

@@ -43,7 +43,9 @@ class ModelConfig:
         return self.recipe or self.model
 
     def as_record(self) -> dict[str, Any]:
-        settings = self.variants[0].model_dump(exclude={*self.choose, "checkpoint_every"})
+        first = self.variants[0]
+        unset = {name for name in first.recorded_only_if_set if getattr(first, name) is None}
+        settings = first.model_dump(exclude={*self.choose, *unset, "checkpoint_every"})
         return {
             "model": self.model,
             "recipe": self.recipe,

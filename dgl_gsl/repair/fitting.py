@@ -34,6 +34,11 @@ def fit_prior(
 
     Either `graph` or `feat` may be None. Only labels under the two masks are read. With no labels,
     nothing is chosen: the cut falls where `real_probability` is ½, and candidates weigh little.
+
+    >>> prior = fit_prior(dgl.graph(([0, 1, 2], [1, 2, 3])), torch.randn(4, 5))
+    >>> pairs, real_probability = prior.audit.suspects(2)
+    >>> pairs.shape
+    torch.Size([2, 2])
     """
     require_setting(seed >= 0, "seed", seed, "0 or more")
     if graph is None and feat is None:

@@ -37,13 +37,18 @@ def stored_prior(state_dict: Mapping[str, Tensor]) -> EdgePrior:
     >>> VGCN(graph, feat, 8, 2, prior=stored_prior(weights)).load_state_dict(weights)
     <All keys matched successfully>
     """
+    prior = listed_prior(state_dict)
+    slots = len(state_dict["edges.support.slot_keys"]) - len(np.asarray(prior.probabilities))
+    return _StoredPrior(**vars(prior), slots=slots)
+
+
+def listed_prior(state_dict: Mapping[str, Tensor]) -> EdgePrior:
+    """The same probabilities, for a caller that knows that the prior was one per pair."""
     if "edges.support.fixed_logits" not in state_dict:
         raise DataError("state_dict has no 'edges.support.fixed_logits'. Give that of a VGCN.")
     probabilities = state_dict["edges.support.fixed_logits"].cpu().double().sigmoid()
-    count, keys = len(probabilities) - 1, state_dict["edges.support.slot_keys"].cpu().numpy()
-    return _StoredPrior(
-        unobserved=float(probabilities[-1]),
-        pairs=torch.from_numpy(ends_of(keys[:count])),
-        probabilities=probabilities[:-1],
-        slots=len(keys) - count,
+    keys = state_dict["edges.support.slot_keys"][: len(probabilities) - 1].cpu().numpy()
+    pairs = torch.from_numpy(ends_of(keys))
+    return EdgePrior(
+        unobserved=float(probabilities[-1]), pairs=pairs, probabilities=probabilities[:-1]
     )

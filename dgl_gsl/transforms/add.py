@@ -12,6 +12,11 @@ class AddEdges(Corruption):
     """Add fake edges at random; the amount is the corruption factor, fakes per real edge.
 
     The fakes are distinct, and uniform over the pairs that are not linked.
+
+    >>> import dgl
+    >>> ring = dgl.graph((range(10), [*range(1, 10), 0]))
+    >>> AddEdges(0.5, seed=0)(ring).num_edges()  # 15 pairs, in both directions
+    30
     """
 
     def choose(

@@ -16,6 +16,12 @@ class Dice(Corruption):
     The simulated attacker reads every label, test labels included, so the corrupted graph carries
     information about them. Half of the changes, rounded down, are removals and the rest are
     additions, both uniform. Pairs with an unlabelled node (−1 or NaN) are left alone.
+
+    >>> import dgl, torch
+    >>> ring = dgl.graph((range(10), [*range(1, 10), 0]))
+    >>> graph, changes = Dice(0.4, seed=0).apply(ring, torch.arange(10) // 5)
+    >>> len(changes.added), len(changes.removed)
+    (2, 2)
     """
 
     max_amount = 2

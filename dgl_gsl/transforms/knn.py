@@ -15,6 +15,12 @@ class KNNGraph(dgl.transforms.BaseTransform):
 
     Links run both ways, so a node can have more than `k`. A node whose features are all zero has
     none. The id type, the device and ndata are kept; edata goes with the old edges.
+
+    >>> import torch
+    >>> graph = dgl.graph(([], []), num_nodes=4)
+    >>> graph.ndata["feat"] = torch.eye(2).repeat(2, 1)
+    >>> KNNGraph(1)(graph).edges()
+    (tensor([0, 1, 2, 3]), tensor([2, 3, 0, 1]))
     """
 
     def __init__(self, k: int, feat_name: str = "feat") -> None:

@@ -1,4 +1,10 @@
-"""Edges lost at random."""
+"""Edges lost at random.
+
+>>> import dgl
+>>> ring = dgl.graph((range(10), [*range(1, 10), 0]))
+>>> RemoveEdges(0.5, seed=0)(ring).num_edges()  # 5 pairs, in both directions
+10
+"""
 
 import numpy as np
 from torch import Tensor
@@ -9,7 +15,13 @@ from dgl_gsl.transforms.corruption import Corruption
 
 
 class RemoveEdges(Corruption):
-    """Remove a share of the edges at random."""
+    """Remove a share of the edges at random.
+
+    >>> import dgl
+    >>> ring = dgl.graph((range(10), [*range(1, 10), 0]))
+    >>> RemoveEdges(0.5, seed=0)(ring).num_edges()  # 5 pairs, in both directions
+    10
+    """
 
     max_amount = 1
 

@@ -29,6 +29,9 @@ class RepairGraph(dgl.transforms.BaseTransform):
     others. Any may be absent, and labels are read only under the masks. The result has both
     directions of each pair whose weight is at least `min_weight`, with `edata` "weight",
     "real_probability" and "observed". It keeps `ndata`, and drops self-loops and other `edata`.
+
+    >>> sorted(RepairGraph()(dgl.graph(([0, 1, 2], [1, 2, 3]))).edata)
+    ['observed', 'real_probability', 'weight']
     """
 
     def __init__(

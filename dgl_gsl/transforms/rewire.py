@@ -24,6 +24,12 @@ class RewireEdges(Corruption):
     The number of pairs stays the same, and no new pair was linked before. An edge keeps a random
     one of its ends; if that end has no free partner left it keeps the other, and if neither has
     one it becomes a random free pair.
+
+    >>> import dgl
+    >>> ring = dgl.graph((range(10), [*range(1, 10), 0]))
+    >>> graph, changes = RewireEdges(0.5, seed=0).apply(ring)
+    >>> len(changes.added), len(changes.removed)
+    (5, 5)
     """
 
     max_amount = 1

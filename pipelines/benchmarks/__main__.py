@@ -34,7 +34,9 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a pattern to find in 'section: case'")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--results", type=Path, default=store.RESULTS, help="where speed.csv is")
-    parser.add_argument("--against", type=Path, help="a checkout to time ours beside; stores nothing")
+    parser.add_argument(
+        "--against", type=Path, help="a checkout to time ours beside; stores nothing"
+    )
     arguments = parser.parse_args()
     if arguments.against:
         compare_with_checkout(arguments)

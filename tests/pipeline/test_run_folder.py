@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from sklearn.metrics import roc_auc_score
 
 from dgl_gsl.data import Dataset
-from dgl_gsl.errors import RunFolderError
+from dgl_gsl.errors import RunFolderError, SettingError
 from dgl_gsl.nn import VGCN, stored_prior
 from dgl_gsl.pipeline import Save, predict, read_result, read_table, run
 from dgl_gsl.report import write_report
@@ -150,3 +150,20 @@ def test_edges_are_ranked_by_the_audit_which_the_result_scores(tmp_path):
     assert {"log_loss", "calibration_error"} <= result["test"].keys()
     uncertainty = pd.read_csv(state.folder / "uncertainty.csv")
     assert uncertainty.graph_uncertainty.between(0, uncertainty.entropy).all()
+
+
+@pytest.mark.parametrize("network", ["auto", "pagerank"])
+def test_appnps_settings_reach_its_network_and_its_saved_run(network):
+    settings = {"epochs": 3, "network": network, "propagation_steps": 3, "teleport": 0.4}
+    state = run(toy.write(val=np.zeros(toy.NODES, bool)), "vgcn", settings=settings, out="appnp")
+    assert (int(state.model.network.steps), state.model.network.teleport) == (3, 0.4)
+    np.testing.assert_allclose(predict("appnp").iloc[:, 3:], state.probabilities, atol=1e-6)
+
+
+def test_appnps_settings_pass_over_its_rivals_and_are_recorded_only_if_set():
+    settings = {"epochs": 2, "teleport": 0.4}
+    state = run(toy.write(), "vgcn", settings=settings, out="rivals")
+    assert len(state.chosen["val_scores"]) == 4
+    assert {"teleport", "propagation_steps"} & set(state.config["settings"]) == {"teleport"}
+    with pytest.raises(SettingError, match="teleport"):
+        run(toy.write(), "vgcn", settings=settings | {"network": "gcn"})

@@ -6,7 +6,7 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import (
     BaseModel,
@@ -69,6 +69,8 @@ class ModelSettings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    # A run is known by its settings, so one that is newer than a stored run must not show unset.
+    recorded_only_if_set: ClassVar[frozenset[str]] = frozenset()
     few_label_decay: ClassVar[float] = 5e-4
     word_dropout: ClassVar[float] = 0.5
     dropout_range: ClassVar[tuple[float, float]] = (0.5, 0.5)  # with many labels, and with few
@@ -128,7 +130,7 @@ class ModelSettings(BaseModel):
 
         return None if prior is None else repaired_pairs(prior.audit.keys, prior.probabilities)
 
-    def with_chosen(self, chosen: Mapping[str, Any]) -> ModelSettings:
+    def with_chosen(self, chosen: Mapping[str, Any]) -> Self:
         """These settings, filled in by a run's `chosen`, which also holds other things."""
         fields = type(self).model_fields
         return self.model_copy(update={name: x for name, x in chosen.items() if name in fields})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -34,6 +34,7 @@ _ONLY_WITH = {
     "start_logit": ("posterior", "smooth"),
     "prior_temperature": ("kl", "relaxed"),
 }
+_OF_APPNP = frozenset({"propagation_steps", "teleport"})
 _NAMED_AS_IN_THE_MODULE = {
     "posterior",
     "consistency",
@@ -54,10 +55,13 @@ class VgcnSettings(ModelSettings):
     """A Bayesian posterior over sparse candidate edges, which repairs and audits the graph."""
 
     few_label_decay = 1e-3
+    recorded_only_if_set = _OF_APPNP
 
     epochs: PositiveInt = 200
     lr: LearningRate = 0.02
     network: Literal["auto", "pagerank", "separate", "gcn", "mlp"] = "auto"
+    propagation_steps: PositiveInt | None = None
+    teleport: Share | None = None
     consistency: NonNegativeFloat | None = None
     bias: bool = True
     prior: Literal["fitted", "fixed"] = "fitted"
@@ -90,11 +94,16 @@ class VgcnSettings(ModelSettings):
         automatic = self.automatic(problem)
         for network in networks:
             chosen: dict[str, Any] = {"network": network, **automatic}
-            settings, prior = self.model_copy(update=chosen), fitted
+            settings, prior = self.with_chosen(chosen), fitted
             if fitted is not None:
                 prior, chosen["graph"] = self._prior_for(network, fitted)
             audit = None if fitted is None else fitted.audit
             yield Trial(settings, settings.build(problem, prior), chosen, network, audit)
+
+    def with_chosen(self, chosen: Mapping[str, Any]) -> Self:
+        """APPNP's settings do not pass to a rival that `auto` tries."""
+        is_rival = self.network == "auto" and chosen.get("network", "pagerank") != "pagerank"
+        return super().with_chosen({**chosen, **dict.fromkeys(_OF_APPNP if is_rival else ())})
 
     def check_repair(self) -> None:
         if self.prior != "fitted":
@@ -107,9 +116,9 @@ class VgcnSettings(ModelSettings):
         """It keeps the given graph, and starts from the prior itself."""
 
     def rebuild(self, problem: Problem, weights: Mapping[str, Tensor]) -> Objective:
-        from dgl_gsl.nn import stored_prior
+        from dgl_gsl.structure.stored_prior import listed_prior
 
-        return self.build(problem, stored_prior(weights) if self.prior == "fitted" else None)
+        return self.build(problem, listed_prior(weights) if self.prior == "fitted" else None)
 
     def carry_over(
         self,
@@ -181,7 +190,7 @@ class VgcnSettings(ModelSettings):
             problem.graph,
             problem.features,
             **arguments,
-            **self.model_dump(include=_NAMED_AS_IN_THE_MODULE),
+            **self.model_dump(include=_NAMED_AS_IN_THE_MODULE | _OF_APPNP),
             network="pagerank" if self.network == "auto" else self.network,
             prior=prior or EdgePrior(self.prior_observed, self.prior_unobserved),
             num_samples=self.samples,

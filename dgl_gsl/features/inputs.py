@@ -27,7 +27,7 @@ def input_features(features: Tensor | None, graph: dgl.DGLGraph, scaling: str = 
     """`features` scaled; or, if there are none or all nodes have the same, ones from `graph`.
 
     >>> input_features(torch.tensor([[1.0], [3.0]]), dgl.graph(([0], [1]))).flatten()
-    tensor([-1.,  1.])
+    tensor([-1.0000,  1.0000])
     """
     if features is None or not tells_nodes_apart(features):
         return standardise(structural_features(graph))

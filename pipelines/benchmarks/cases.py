@@ -8,6 +8,7 @@ from typing import Any
 from dgl_gsl.data import Dataset, load
 
 # isort: split
+import ablations
 import contenders as c
 import stages
 from graphs import many_small, skewed
@@ -42,6 +43,11 @@ def all_cases(root: str | None, photo_file: str | None) -> dict[str, list[Case]]
         ours = partial(c.vgcn, candidate_prior=prior, **options)
         return Case(name, data, ours, partial(c.dgl_gcn, **options))
 
+    def ablated(name: str, data: Source, ours: Contender, part: Any) -> Case:
+        return Case(name, data, ours, partial(ablations.without, part, ours), rounds=5)
+
+    graphs = {"arxiv": arxiv, "Cora": cora}
+    models = {"DIFFormer": c.difformer, "VGCN": c.vgcn}
     return {
         "DIFFormer against SGFormer": [
             transformers("arxiv", arxiv),
@@ -76,6 +82,37 @@ def all_cases(root: str | None, photo_file: str | None) -> dict[str, list[Case]]
             against_gcn("Cora", cora),
         ],
         "VGCN against the dense VGCN": [Case("Cora", cora, c.vgcn, c.dense_vgcn, rounds=9)],
+        "The accelerator against the definitions": [
+            ablated(f"{name}, {graph}", data, model, ablations.accelerator)
+            for name, model in models.items()
+            for graph, data in graphs.items()
+        ],
+        "The accelerator against itself without one part": [
+            *(
+                ablated(
+                    f"DIFFormer, {graph}, on DGL's `copy_u_sum`",
+                    data,
+                    c.difformer,
+                    ablations.sparse_loops,
+                )
+                for graph, data in graphs.items()
+            ),
+            *(
+                ablated(
+                    f"{name}, 1M nodes, with no reuse of blocks",
+                    by_size["1M nodes"],
+                    model,
+                    ablations.reuse_of_blocks,
+                )
+                for name, model in models.items()
+            ),
+            ablated(
+                "a default VGCN run on Cora, with features scanned in each call",
+                cora,
+                partial(c.whole_run, model="vgcn"),
+                ablations.constant_features,
+            ),
+        ],
         "Whole runs on Cora": [
             Case(
                 "default VGCN; 200 epochs of DGL's GCN",
@@ -92,7 +129,7 @@ def all_cases(root: str | None, photo_file: str | None) -> dict[str, list[Case]]
         ],
         "Ten times the nodes and edges": [
             Case(f"{name}, {size}", data, model, series=name)
-            for name, model in (("DIFFormer", c.difformer), ("VGCN", c.vgcn))
+            for name, model in models.items()
             for size, data in by_size.items()
         ],
         "Loading tables of 1M nodes and 10M edges, against pandas.read_csv alone": [

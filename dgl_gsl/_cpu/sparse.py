@@ -21,12 +21,15 @@ class SparseMatrix:
     """The entries' `values`, plus a `diagonal` (n, S). It keeps them sorted, so reuse is cheap."""
 
     def __init__(self, coo: COO, values: Tensor, diagonal: Tensor | None = None) -> None:
+        assert diagonal is None or len(diagonal) <= min(coo.shape)  # the loops check no bounds
         self.coo, self.values, self.diagonal = coo, values, diagonal
 
     def scaled(self, left: Tensor, right: Tensor) -> "SparseMatrix":
         """diag(left) M diag(right), for scales (n, S). A symmetric M must stay symmetric."""
         values = _scaled_entries(self.values, left, right, self.coo)
-        diagonal = None if self.diagonal is None else self.diagonal * left * right[: len(left)]
+        diagonal = self.diagonal
+        if diagonal is not None:
+            diagonal = diagonal * left[: len(diagonal)] * right[: len(diagonal)]
         return SparseMatrix(self.coo, values, diagonal)
 
     def spmm(self, x: Tensor, plus: Tensor | None = None) -> Tensor:

@@ -44,11 +44,7 @@ def check_graph(graph: dgl.DGLGraph) -> None:
 def check_relation(graph: dgl.DGLGraph, name: str = "The block") -> None:
     """One type of edge: a whole graph, a block, or edges between two types of node."""
     _check_edges(_a_graph(graph), False)
-    if graph.is_homogeneous:
-        return
-    if joins_two_types(graph):
-        if not graph.is_block and len(graph_sizes(graph, graph.srctypes[0])) > 1:
-            raise DataError("graph is a batch with two types of node. Give one graph at a time.")
+    if graph.is_homogeneous or joins_two_types(graph):
         return
     targets, ids = graph.num_dst_nodes(), [x.get(dgl.NID) for x in (graph.srcdata, graph.dstdata)]
     are_first = ids[0] is None or ids[1] is None or ids[0][:targets].equal(ids[1])

@@ -19,8 +19,7 @@ def eager(function: Function) -> Function:
             return function(*arguments, **options)
         if not disabled:
             disabled.append(torch.compiler.disable(function))
+            sys.modules["torch._dynamo.decorators"].skip(call)  # or it would compile this wrapper
         return disabled[0](*arguments, **options)
 
-    # The compiler counts its attempts by code object, and warns if one has many.
-    call.__code__ = call.__code__.replace(co_name=function.__name__)
     return cast(Function, wraps(function)(call))

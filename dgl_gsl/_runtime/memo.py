@@ -12,6 +12,8 @@ from weakref import finalize
 import torch
 from torch import Tensor
 
+from dgl_gsl._runtime.eager import eager
+
 Fact = TypeVar("Fact")
 
 _facts: dict[int, dict[Callable[..., Any], Any]] = {}
@@ -38,6 +40,7 @@ def once_per(anchor_of: Callable[[Any], object], find: Callable[..., Fact]) -> C
     """Keep `find(thing, *options)` for as long as the thing's anchor lives. It must not hold it."""
     known: dict[int, dict[Any, Fact]] = {}
 
+    @eager
     @wraps(find)
     def recall(thing: Any, *options: Any) -> Fact:
         anchor = anchor_of(thing)

@@ -1,7 +1,11 @@
 """Checks on the arguments that all models share."""
 
+from functools import partial
+from inspect import signature
 from numbers import Integral
 from typing import TypeVar
+
+from torch import Tensor, nn
 
 from dgl_gsl.errors import DataError, require_setting
 
@@ -34,3 +38,18 @@ def edge_weight_of(edge_weight: Weights | None, eweight: Weights | None) -> Weig
     if edge_weight is not None and eweight is not None:
         raise DataError("edge_weight and eweight are two names for one argument. Give only one.")
     return edge_weight if eweight is None else eweight
+
+
+def edge_weight_argument(model: nn.Module) -> str | None:
+    """The name under which the module takes edge weights, if it is one of DGL's two."""
+    arguments = signature(model.forward).parameters
+    return next((name for name in ("edge_weight", "eweight") if name in arguments), None)
+
+
+def with_edge_weight(call: partial[Tensor], model: nn.Module, weight: Tensor) -> partial[Tensor]:
+    """`call` is the `model` with its graph and features. The weights come third, unless the model
+    names them elsewhere: the third argument of DGL's GraphConv is a weight matrix.
+    """
+    name = edge_weight_argument(model)
+    is_third = name is None or list(signature(model.forward).parameters)[2:3] == [name]
+    return partial(call, weight) if is_third else partial(call, **{str(name): weight})

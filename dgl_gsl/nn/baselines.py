@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 from dgl_gsl._runtime.checks import check_block_input, check_model_input
 from dgl_gsl._runtime.eager import eager
+from dgl_gsl._runtime.precision import negligible_weight
 from dgl_gsl.errors import require_setting
 from dgl_gsl.nn.arguments import check_counts, dropout_rates, edge_weight_of, layer_widths
 from dgl_gsl.nn.modes import reset
@@ -27,6 +28,8 @@ from dgl_gsl.ops.propagation import adjacency_of, with_self_loops
 
 Convolve = Callable[[Any, Tensor], Tensor]
 EdgeWeights = Tensor | Sequence[Tensor] | None
+
+_HALF = torch.float16, torch.bfloat16
 
 
 class LayerStack(nn.Module):
@@ -74,6 +77,8 @@ class LayerStack(nn.Module):
         eweight: EdgeWeights = None,
     ) -> Tensor:
         edge_weight = edge_weight_of(edge_weight, eweight)
+        if edge_weight is not None and isinstance(feat, Tensor) and feat.dtype in _HALF:
+            feat = feat.to(next(self.parameters()).dtype)  # as from an earlier layer under autocast
         convolutions = self._bind_each_layer(graph, feat, edge_weight)
         # DGL's weighted passes refuse the mixed types of autocast.
         with (
@@ -283,8 +288,7 @@ def _or_edgeless(graph: dgl.DGLGraph | None, feat: Tensor) -> dgl.DGLGraph:
 def _without_zero_edges(
     graph: dgl.DGLGraph, weight: Tensor | None
 ) -> tuple[dgl.DGLGraph, Tensor | None]:
-    if weight is None or weight.all():
+    if weight is None or (is_present := weight > negligible_weight(weight.dtype)).all():
         return graph, weight
-    is_present = weight > 0
     ends = (ids[is_present.to(graph.device)] for ids in graph.edges())
     return with_edges(graph, *ends), weight[is_present]

@@ -8,7 +8,7 @@ import dgl
 import torch
 from torch import Tensor, nn
 
-from dgl_gsl._runtime.checks import check_model_input, check_node_ids, check_streaming
+from dgl_gsl._runtime.checks import check_model_input, check_node_ids, check_streaming, graph_sizes
 from dgl_gsl._runtime.workers import require_own_nodes_only
 from dgl_gsl.errors import DataError, SettingError, require_known, require_setting
 from dgl_gsl.nn.accelerated import after_dropout, diffuse_linearly, is_stock, normalise
@@ -16,7 +16,7 @@ from dgl_gsl.nn.arguments import check_counts, dropout_rates, edge_weight_of
 from dgl_gsl.nn.layer_input import Context, Features, context_of, per_layer, split_features
 from dgl_gsl.nn.modes import evaluating, reset
 from dgl_gsl.nn.profile_term import ProfileTerm
-from dgl_gsl.ops.attention import Positions, attention_rows, divide_by_row_sums
+from dgl_gsl.ops.attention import GraphSizes, Positions, attention_rows, divide_by_row_sums
 from dgl_gsl.ops.dropout import drop_node, dropout
 from dgl_gsl.ops.kernels import Kernel, make_kernel
 
@@ -115,14 +115,19 @@ class DIFFormerConv(nn.Module):
         *,
         positions: Tensor | None = None,
         eweight: Tensor | None = None,
+        batch_num_nodes: GraphSizes = None,
     ) -> Tensor:
         """Nodes attend only within their own graph of a batch. `eweight` is `edge_weight`.
+
+        `HeteroGraphConv` hides a batch from its layers. Give them `batch_num_nodes`, through its
+        `mod_kwargs`: that of the node type, or a pair (the sources', the destinations').
 
         On a block, or between two types of node, the destinations attend to all the sources. `feat`
         is then the sources' or a pair (sources', destinations'), and the result is the latter's.
         """
         source, target = split_features(graph, feat, self.in_feats)
-        context = context_of(graph, source, edge_weight_of(edge_weight, eweight), positions)
+        weight = edge_weight_of(edge_weight, eweight)
+        context = context_of(graph, source, weight, positions, batch_num_nodes=batch_num_nodes)
         return self.step(source, target, context)
 
     def step(self, source: Tensor, target: Tensor | None, context: Context) -> Tensor:
@@ -199,8 +204,8 @@ class DIFFormerConv(nn.Module):
         context, z = context_of(graph, source, None, positions), self.resize(source)
         own = z if self.resize_target is None else self.resize_target(source)
         query, key = self._query_and_key(z, own, context.positions)
-        rows = attention_rows(self.kernel, query, key, nodes.long(), context.graph_sizes)
-        return rows.mean(dim=1)
+        sizes = None if graph is None else graph_sizes(graph)
+        return attention_rows(self.kernel, query, key, nodes.long(), sizes).mean(dim=1)
 
     def _query_and_key(
         self, z: Tensor, own: Tensor, positions: Positions | None

@@ -19,7 +19,7 @@ from dgl_gsl._runtime.checks import (
 )
 from dgl_gsl._runtime.eager import eager
 from dgl_gsl.errors import DataError
-from dgl_gsl.ops.attention import Positions
+from dgl_gsl.ops.attention import GraphSizes, Positions
 from dgl_gsl.ops.blocks import block_adjacency
 from dgl_gsl.ops.propagation import Adjacency, adjacency_of
 
@@ -30,11 +30,11 @@ class Context(NamedTuple):
     """All that a layer knows beside the states. `graph_sizes` is None unless there are several."""
 
     adjacency: Adjacency | None
-    graph_sizes: Tensor | None
+    graph_sizes: GraphSizes
     positions: Positions | None
 
     def targets_of(self, sources: Tensor) -> Tensor:
-        count = len(sources if self.adjacency is None else self.adjacency.loops)
+        count = len(sources) if self.adjacency is None else self.adjacency.shape[0]
         return sources if count == len(sources) else sources[:count]
 
 
@@ -53,6 +53,7 @@ def context_of(
     edge_weight: Tensor | None,
     positions: Tensor | None,
     batch_size: int | None = None,
+    batch_num_nodes: GraphSizes = None,
 ) -> Context:
     """For a `graph` and the sources' features that are already checked."""
     check_edge_weight(edge_weight, graph)
@@ -61,12 +62,33 @@ def context_of(
         check_positions(positions, graph, source)
         dtype = torch.promote_types(source.dtype, torch.float32)
         placed = Positions.of(positions.to(source.device, dtype))
+    sizes = _sizes_of(graph, len(source), batch_num_nodes)
+    if sizes is not None and placed is not None:
+        raise DataError("positions are for one graph or subgraph, not for a batch.")
     if graph is None:
-        return Context(None, None, placed)
-    if not graph.is_homogeneous:
-        return Context(block_adjacency(graph, edge_weight, source), None, placed)
-    sizes, adjacency = graph_sizes(graph), adjacency_of(graph, edge_weight, source, batch_size)
-    return Context(adjacency, sizes if len(sizes) > 1 else None, placed)
+        return Context(None, sizes, placed)
+    if graph.is_homogeneous:
+        return Context(adjacency_of(graph, edge_weight, source, batch_size), sizes, placed)
+    return Context(block_adjacency(graph, edge_weight, source), sizes, placed)
+
+
+def _sizes_of(graph: dgl.DGLGraph | None, sources: int, given: GraphSizes) -> GraphSizes:
+    """None for a single graph."""
+    if given is not None:
+        sizes = list(given) if isinstance(given, tuple) else [given, given]
+        wanted = [sources, sources if graph is None else graph.num_dst_nodes()]
+        if [int(x.sum()) for x in sizes] != wanted or len(sizes[0]) != len(sizes[1]):
+            raise DataError(
+                f"batch_num_nodes must count the {wanted[0]} sources and the {wanted[1]} "
+                "destinations of each graph. With two types of node, give a pair."
+            )
+    elif graph is None or graph.is_block:
+        return None
+    else:
+        sizes = [graph_sizes(graph, types[0]) for types in (graph.srctypes, graph.dsttypes)]
+    if len(sizes[0]) <= 1:
+        return None
+    return sizes[0] if sizes[0].equal(sizes[1]) else (sizes[0], sizes[1])
 
 
 @eager

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from inspect import signature
 from typing import Any
 
@@ -18,9 +18,10 @@ from dgl_gsl._runtime.checks import (
 )
 from dgl_gsl._runtime.eager import eager
 from dgl_gsl._runtime.memo import once_per_array
+from dgl_gsl._runtime.precision import negligible_weight
 from dgl_gsl.errors import DataError, require_known, require_setting
 from dgl_gsl.nn.accelerated import is_stock
-from dgl_gsl.nn.arguments import check_counts, dropout_rates, layer_widths
+from dgl_gsl.nn.arguments import check_counts, dropout_rates, layer_widths, with_edge_weight
 from dgl_gsl.nn.consistency import consistency_penalty, consistency_strength
 from dgl_gsl.nn.modes import evaluating, reset
 from dgl_gsl.nn.networks import NETWORKS
@@ -217,11 +218,11 @@ class VGCN(nn.Module):
             graph = devices.structure_on(graph, feat.device)
         if type(network) in NETWORKS.values():  # with a hook, the samples still share one pass
             return network(graph.local_var(), feat, edge_weight)
-        if (
-            self.gradient != "score"
-        ):  # a relaxed weight is 0 only by rounding, and DGL may refuse it
-            edge_weight = edge_weight.clamp(min=torch.finfo(weights.dtype).eps ** 2)
-        by_sample = [network(graph.local_var(), feat, w) for w in edge_weight.T.contiguous()]
+        samples = edge_weight.clamp(min=negligible_weight(weights.dtype)).T.contiguous()
+        by_sample = [
+            with_edge_weight(partial(network, graph.local_var(), feat), network, w)()
+            for w in samples
+        ]
         _check_logits(by_sample[0], [len(feat), self.out_feats])
         return torch.stack(by_sample, dim=1)
 
@@ -322,7 +323,7 @@ class VGCN(nn.Module):
     def predict_on_mean_graph(self, feat: Tensor, *, batch_size: int | None = None) -> Tensor:
         """A quick stand-in for `predict` with no noise: one pass, weighted by the probabilities."""
         part = self._whole(feat, batch_size)
-        return self._probabilities(part, part.logits.sigmoid()[:, None])[:, 0]
+        return self._probabilities(part, part.logits.sigmoid_()[:, None])[:, 0]
 
     @torch.no_grad()
     def uncertainty(

@@ -27,6 +27,8 @@ from dgl_gsl.ops.sparse import sddmm, spmm
 
 # A module with `weights(dots)`, as in `ops.kernels`.
 Kernel: TypeAlias = Any
+# With two types of node, the sizes of the sources and those of the destinations.
+GraphSizes: TypeAlias = Tensor | tuple[Tensor, Tensor] | None
 # Ω v and the row sums, for G groups (G, n, F) of q, k and v. The last argument, `present`
 # (G, n, 1), is 1 for a node and 0 for padding, where k and v are 0.
 Sums: TypeAlias = Callable[[Tensor, Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
@@ -39,9 +41,17 @@ _PROBES = np.linspace(-1, 1, 129)
 
 
 def attention_sums(
-    kernel: Kernel, query: Tensor, key: Tensor, value: Tensor, graph_sizes: Tensor | None = None
+    kernel: Kernel, query: Tensor, key: Tensor, value: Tensor, graph_sizes: GraphSizes = None
 ) -> tuple[Tensor, Tensor]:
     """Ω V of shape (N, H, F), and the row sums D of shape (N, H, 1)."""
+    if isinstance(graph_sizes, tuple):
+        require_own_nodes_only("a batch of graphs")
+        of_keys, of_queries = (sizes.tolist() for sizes in graph_sizes)
+        parts = zip(query.split(of_queries), key.split(of_keys), value.split(of_keys), strict=True)
+        weighted, total = map(
+            torch.cat, zip(*(attention_sums(kernel, *x) for x in parts), strict=True)
+        )
+        return weighted, total
     with torch.autocast(value.device.type, enabled=False):
         q, v = l2_normalize(at_least_float32(query)), at_least_float32(value)
         k = q if key is query else l2_normalize(at_least_float32(key))
@@ -65,12 +75,15 @@ def attention_rows(
 
 
 def divide_by_row_sums(weighted: Tensor, total: Tensor) -> Tensor:
-    """D⁻¹ Ω V."""
-    return weighted * total.clamp(min=least_row_sum(total.dtype)).reciprocal()
+    """D⁻¹ Ω V, whatever the kernel's scale. A row of Ω that is all zeros gives zeros."""
+    return (
+        weighted
+        * torch.where(total > 2 * torch.finfo(total.dtype).tiny ** 0.5, total, 1).reciprocal()
+    )
 
 
 def least_row_sum(dtype: torch.dtype) -> float:
-    """A row of Ω is all zeros only if every key points away from its query."""
+    """Summed in linear time, a row whose keys all point away from its query is only rounding."""
     return torch.finfo(dtype).eps ** 0.5
 
 
@@ -105,8 +118,11 @@ def _probed(kernel: Kernel) -> np.ndarray | None:
     """ω across [−1, 1]. None if it learns, since a shortcut would then lose gradients."""
     if any(True for _ in chain(kernel.parameters(), kernel.buffers())):
         return None
-    found = kernel.weights(torch.tensor(_PROBES, device="cpu")[None, None])
-    return None if found.requires_grad else found.flatten().numpy()
+    try:
+        found = kernel.weights(torch.tensor(_PROBES, device="cpu")[None, None])
+    except RuntimeError:  # it holds tensors of another type or device, which the general sums suit
+        return None
+    return None if found.requires_grad else np.array(found.flatten().tolist())
 
 
 def _are_equal(found: np.ndarray, expected: np.ndarray) -> bool:
@@ -134,7 +150,7 @@ def _linear_sums(
     weighted, total = (
         torch.baddbmm(part[:, -1:], q, part[:, :-1]) for part in sums.split([v.shape[2], 1], dim=2)
     )
-    return weighted, total
+    return weighted, total.clamp(min=a * least_row_sum(total.dtype))
 
 
 def _tiled_sums(

@@ -29,13 +29,13 @@ class _BlockAdjacency(Adjacency):
         self, block: dgl.DGLGraph, weight: Tensor, loops: Tensor, whole_degree: Tensor | None = None
     ) -> None:
         super().__init__(edges_for(block, weight), weight[:, None], loops[:, None])
-        self._sources, self._whole_degree = block.num_src_nodes(), whole_degree
+        self._whole_degree = whole_degree
 
     def scales(self) -> tuple[Tensor, Tensor]:
         if self._whole_degree is None:
-            return self.inverse_root_degree.square(), self.loops.new_ones(self._sources, 1, 1)
+            return self.inverse_root_degree.square(), self.loops.new_ones(self.shape[1], 1, 1)
         scale = torch.where(self._whole_degree > 0, self._whole_degree, 1).rsqrt()[:, None, None]
-        return scale[: len(self.loops)], scale
+        return scale[: self.shape[0]], scale
 
 
 @eager
@@ -44,7 +44,7 @@ def block_adjacency(block: dgl.DGLGraph, weight: Tensor | None, like: Tensor) ->
     like, count = at_least_float32(like.new_empty(0)), block.num_dst_nodes()
     weight = like.new_ones(block.num_edges()) if weight is None else weight.flatten().to(like)
     if joins_two_types(block):
-        return _BlockAdjacency(block, weight, like.new_zeros(count))
+        return _BlockAdjacency(block, weight, like.new_zeros(0))
     loops = lacks_self_loop(block).to(like)
     if "degree" not in block.srcdata:
         return _BlockAdjacency(block, weight, loops)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from dgl_gsl.errors import require_known, require_setting
-from dgl_gsl.ops.attention import attention_sums
+from dgl_gsl.ops.attention import GraphSizes, attention_sums
 
 _PENALTY_ROWS = 128
 
@@ -45,7 +45,7 @@ class Kernel(nn.Module):
         raise NotImplementedError(f"{type(self).__name__} must define weights(dots).")
 
     def forward(
-        self, query: Tensor, key: Tensor, value: Tensor, graph_sizes: Tensor | None = None
+        self, query: Tensor, key: Tensor, value: Tensor, graph_sizes: GraphSizes = None
     ) -> tuple[Tensor, Tensor]:
         """With `graph_sizes`, as from `batch_num_nodes()`, nodes attend within their own graph."""
         return attention_sums(self, query, key, value, graph_sizes)

@@ -37,17 +37,18 @@ _LOG_REACH = 14
 class Adjacency:
     """Ã = A + diag(`loops`) for S weightings, ready to multiply tensors (N, S, F) or (N, 1, F).
 
-    `weight` is (E, S), or None for ones. `loops` is (N, 1), and gives the dtype and the device.
+    `weight` is (E, S), or None for ones. `loops` is (N, 1), or (0, 1) between two types of node.
+    It gives the dtype and the device.
     """
 
     def __init__(self, edges: Edges, weight: Tensor | None, loops: Tensor) -> None:
         self.edges, self.weight, self.loops = edges, weight, loops
+        is_graph = isinstance(edges, dgl.DGLGraph)
+        self.shape = (edges.num_dst_nodes(), edges.num_src_nodes()) if is_graph else edges.shape  # type: ignore[union-attr]
 
     @cached_property
     def degree(self) -> Tensor:
-        edges = self.edges
-        sources = edges.num_src_nodes() if isinstance(edges, dgl.DGLGraph) else edges.shape[1]
-        return self.multiply(self.loops.new_ones(sources, 1, 1))
+        return self.multiply(self.loops.new_ones(self.shape[1], 1, 1))
 
     @cached_property
     def inverse_root_degree(self) -> Tensor:
@@ -79,10 +80,11 @@ class Adjacency:
     def pagerank(self, x: Tensor, steps: int, teleport: float) -> Tensor:
         """Personalised PageRank: Z ← (1 − α) Â Z + α X from Z = X, with α the `teleport`."""
         left, right = self.scales()
-        spread, z, home = self._product(self.loops, ((1 - teleport) * left, right)), x, teleport * x
+        spread, x = self._product(self.loops, ((1 - teleport) * left, right)), x.contiguous()
+        z = x / teleport  # in units of α, so that α X need not be stored beside X
         for _ in range(steps):
-            z = self._apply(spread, z, home)
-        return z
+            z = self._apply(spread, z, x)
+        return teleport * z
 
     @cached_property
     def _unscaled(self) -> Product:
@@ -105,7 +107,9 @@ class Adjacency:
 
         def product(x: Tensor, plus: Tensor | None) -> Tensor:
             x = x if scales is None else scales[1] * x
-            out = spmm(edges, x, weight).addcmul(diagonal[..., None], x[: len(diagonal)])
+            out = spmm(edges, x, weight)
+            if len(diagonal):
+                out = out.addcmul(diagonal[..., None], x[: len(diagonal)])
             out = out if scales is None else scales[0] * out
             return out if plus is None else out + plus
 

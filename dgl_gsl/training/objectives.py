@@ -11,12 +11,13 @@ import torch
 from torch import Tensor, nn
 
 from dgl_gsl.nn import VGCN
+from dgl_gsl.nn.arguments import edge_weight_argument
 from dgl_gsl.nn.consistency import consistency_penalty, consistency_strength
 from dgl_gsl.structure.distribution import EdgeDistribution
 from dgl_gsl.training.batches import Batch
 from dgl_gsl.training.devices import beside, device_of, seeded
 from dgl_gsl.training.problem import Problem
-from dgl_gsl.training.views import MoleculeViews, NodeViews, edge_weight_argument
+from dgl_gsl.training.views import MoleculeViews, NodeViews
 
 
 class Objective(Protocol):

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
-from inspect import signature
 
 import dgl
 import torch
@@ -12,6 +11,7 @@ from torch import Tensor, nn
 
 from dgl_gsl._runtime.workers import attention_across_workers
 from dgl_gsl.data.molecules import Molecules
+from dgl_gsl.nn.arguments import with_edge_weight
 from dgl_gsl.ops.propagation import lacks_self_loop, with_self_loops
 from dgl_gsl.ops.subgraphs import node_subgraph
 from dgl_gsl.training.batches import Batch
@@ -83,12 +83,7 @@ class NodeViews:
     ) -> partial[Tensor]:
         """Without weights the module gets none, so that it need not take any."""
         call = partial(self.model, graph, features, **inputs)
-        if weights is None:
-            return call
-        # The third argument of DGL's GraphConv is a weight matrix.
-        name = edge_weight_argument(self.model)
-        is_third = name is None or list(signature(self.model.forward).parameters)[2:3] == [name]
-        return partial(call, weights) if is_third else partial(call, **{str(name): weights})
+        return call if weights is None else with_edge_weight(call, self.model, weights)
 
     def _subgraph(self, nodes: Tensor, device: torch.device) -> dgl.DGLGraph | None:
         if self.graph is None:
@@ -126,12 +121,6 @@ class MoleculeViews:
         device = device_of(self.model)
         graph = _placed_for(self.model.get_submodule("body"), graph, device)
         return self.model(graph, atoms.to(device), bonds.to(device))
-
-
-def edge_weight_argument(model: nn.Module) -> str | None:
-    """The name under which the module takes edge weights, if it is one of DGL's two."""
-    arguments = signature(model.forward).parameters
-    return next((name for name in ("edge_weight", "eweight") if name in arguments), None)
 
 
 def _placed_for(model: nn.Module, graph: dgl.DGLGraph, device: torch.device) -> dgl.DGLGraph:

@@ -29,7 +29,6 @@ def work(_):
 
 
 vgcn.loss(feat, data.labels, data.splits[0].train).backward()
-vgcn.eval(), difformer.eval()
 expected = work(None)
 with multiprocessing.get_context("fork").Pool(2) as pool:
     for found in pool.map_async(work, range(2)).get(timeout=180):
@@ -37,4 +36,5 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 with ThreadPoolExecutor(4) as threads:
     for found in threads.map(infer, range(40)):
         torch.testing.assert_close(found, expected[:3], atol=1e-4, rtol=0)
+assert all(part.training for model in (vgcn, difformer) for part in model.modules())
 print("all agree")

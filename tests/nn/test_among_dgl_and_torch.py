@@ -10,7 +10,7 @@ from dgl.nn import GNNExplainer, HeteroGraphConv
 
 from dgl_gsl import accelerate
 from dgl_gsl.errors import DataError
-from dgl_gsl.nn import VGCN, DIFFormer, DIFFormerConv, node_positions, node_profiles
+from dgl_gsl.nn import GCN, VGCN, DIFFormer, DIFFormerConv, node_positions, node_profiles
 from tests import dense, toy
 
 
@@ -52,6 +52,41 @@ def test_hetero_graph_conv_equals_the_dense_formula(as_block, kernel):
     dense.assert_same_value_and_gradient(found["film"], expected, inputs)
     expected = layers["follows"](homogeneous, feat["user"])
     dense.assert_same_value_and_gradient(found["user"], expected, inputs)
+
+
+@pytest.mark.usefixtures("each_path")
+@pytest.mark.parametrize("users", [0, 1, 3])
+@pytest.mark.parametrize("form", ["sum", "joint"])
+def test_a_relation_may_have_fewer_sources_than_destinations(form, users):
+    edges = torch.arange(users), torch.arange(users) + 5
+    graph = dgl.heterograph({("user", "rates", "film"): edges}, {"user": users, "film": 50})
+    layer = dense.randomised(DIFFormerConv(8, 8, graph_term=form))
+    source, target = dense.leaf(users, 8), dense.leaf(50, 8)
+    omega = dense.omega(layer.query(target), layer.key(source), "simple")
+    links = torch.zeros(50, users).index_put(edges[::-1], torch.ones(()))
+    mix = dense.rownorm(omega + links) if form == "joint" else dense.rownorm(omega) + links
+    mixed = 0.5 * target + 0.5 * mix @ (source + source @ layer.value_change[0].T)
+    expected = F.layer_norm(mixed, (8,), layer.norm.weight, layer.norm.bias)
+    dense.assert_same_value_and_gradient(layer(graph, (source, target)), expected, [source, target])
+
+
+def test_the_graphs_of_a_heterogeneous_batch_can_be_kept_apart():
+    graph = users_and_films()
+    conv = dense.randomised(HeteroGraphConv({name: DIFFormerConv(4, 4) for name in graph.etypes}))
+    feats = [{kind: dense.leaf(graph.num_nodes(kind), 4) for kind in graph.ntypes} for _ in "ab"]
+    batch, apart = dgl.batch([graph, graph]), [conv(graph, feat) for feat in feats]
+    users, films = (batch.batch_num_nodes(kind) for kind in ("user", "film"))
+    sizes = {"follows": {"batch_num_nodes": users}, "rates": {"batch_num_nodes": (users, films)}}
+
+    def joined(parts):
+        return {kind: torch.cat([part[kind] for part in parts]) for kind in graph.ntypes}
+
+    torch.testing.assert_close(conv(batch, joined(feats), mod_kwargs=sizes), joined(apart))
+    rates = dgl.batch([graph["rates"]] * 2)
+    alone = conv.mods["rates"](rates, (joined(feats)["user"], joined(feats)["film"]))
+    torch.testing.assert_close(alone, joined(apart)["film"])
+    with pytest.raises(DataError, match="give a pair"):
+        conv(batch, joined(feats), mod_kwargs={"rates": {"batch_num_nodes": users}})
 
 
 def test_a_block_takes_a_pair_of_features():
@@ -116,3 +151,13 @@ def test_a_compiled_model_computes_the_same(name, is_accelerated):
             out = twin(*given)
         found.append([out, *torch.autograd.grad(out.square().mean(), list(model.parameters()))])
     torch.testing.assert_close(*found)
+
+
+def test_the_loss_of_a_vgcn_with_a_users_network_compiles():
+    data, losses = toy.dataset(), []
+    model = VGCN(data.graph, data.features, 4, 3, network=GCN(6, 4, 3))
+    torch.compiler.reset()
+    for loss in (torch.compile(model.loss, backend="eager"), model.loss):
+        torch.manual_seed(1)
+        losses.append(loss(data.features, data.labels, data.splits[0].train))
+    torch.testing.assert_close(*losses)

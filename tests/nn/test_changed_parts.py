@@ -8,7 +8,18 @@ from dgl.nn import EdgeWeightNorm, GraphConv, SAGEConv
 from torch import nn
 
 from dgl_gsl.errors import DataError
-from dgl_gsl.nn import GCN, VGCN, AdvancedKernel, DIFFormer, DIFFormerConv, Kernel, SimpleKernel
+from dgl_gsl.nn import (
+    GAT,
+    GCN,
+    VGCN,
+    AdvancedKernel,
+    DIFFormer,
+    DIFFormerConv,
+    EdgePrior,
+    GraphSAGE,
+    Kernel,
+    SimpleKernel,
+)
 from tests import dense, toy
 
 
@@ -83,6 +94,15 @@ class Sharper(AdvancedKernel):
         return super().weights(4 * dots)
 
 
+class Faint(Kernel):
+    """Its rows sum to nearly 0, and its float32 tensor cannot meet a float64 probe."""
+
+    ones = torch.ones(1)
+
+    def weights(self, dots):
+        return 1e-9 * (dots[..., None] @ self.ones).exp()
+
+
 class Line(Kernel):
     def weights(self, dots):
         return 3 - 2 * dots
@@ -118,6 +138,12 @@ def test_a_new_kernel_gives_the_model_and_its_attention_maps(kind, sizes):
     assert_layer_follows_its_kernel(
         DIFFormerConv(4, 4, 1, kind(), graph_term="sum").double(), sizes
     )
+
+
+def test_the_scale_of_a_kernel_does_not_matter():
+    layer, z = DIFFormerConv(4, 4, 1, Faint()), torch.randn(9, 4)
+    attention = (dense.unit(layer.query(z)) @ dense.unit(layer.key(z)).T).softmax(dim=1)
+    torch.testing.assert_close(layer(None, z), F.layer_norm(0.5 * z + 0.5 * attention @ z, (4,)))
 
 
 @pytest.mark.parametrize("formula", [lambda self, x: 5 - 3 * x, lambda self, x: x.exp()])
@@ -205,6 +231,24 @@ def test_vgcn_trains_a_users_network_and_the_posterior():
     hits = model.predict(data.features).argmax(dim=1) == data.labels
     assert hits[data.splits[0].test].float().mean() > 0.8
     assert model.edges.posterior.residual.abs().max() > 0
+
+
+@pytest.mark.parametrize("gradient", ["reparameterised", "score"])
+@pytest.mark.parametrize("kind", [GAT, GraphSAGE, DglStack])
+def test_pairs_that_never_come_up_do_not_reach_a_network(kind, gradient):
+    data, network = toy.dataset(), kind(6, 8, 3).eval()
+    options = {"prior": EdgePrior(1 - 1e-9, 1e-12), "gradient": gradient}
+    model = VGCN(data.graph, data.features, 8, 3, network=network, **options)
+    looped = dgl.add_self_loop(data.graph)
+    expected = network(looped, data.features, torch.ones(looped.num_edges())).softmax(dim=1)
+    torch.testing.assert_close(model.predict(data.features, 2), expected)
+
+
+def test_a_layer_whose_third_argument_is_something_else_gets_its_edge_weight():
+    graph, feat = inputs()
+    model = VGCN(graph, feat, 4, 3, network=GraphConv(5, 3)).double()
+    model(feat).sum().backward()
+    assert model.edges.posterior.residual.grad.any()
 
 
 def test_logits_of_another_shape_are_refused():

@@ -87,8 +87,9 @@ def test_reset_parameters_reaches_every_parameter(build):
 def test_edge_weights_work_under_autocast(kind):
     model, inputs = kind(4, 8, 3).eval(), (dense.awkward_graph(), torch.randn(7, 4), torch.rand(9))
     with torch.autocast("cpu"):
-        out = model(*inputs)
-    torch.testing.assert_close(out.float(), model(*inputs), atol=0.1, rtol=0)
+        outs = model(*inputs), model(inputs[0], inputs[1].bfloat16(), inputs[2])
+    for out in outs:
+        torch.testing.assert_close(out.float(), model(*inputs), atol=0.1, rtol=0)
 
 
 @each_model

@@ -3,7 +3,7 @@
 Each part stands in for a definition in `ops` or `nn`, and is tested against it.
 
 sparse passes:      sparse, sparse_loops, formats, streaming, thinning, subgraphs, overlap
-linear attention:   key_sums, linear_attention
+linear attention:   key_sums, linear_attention, row_mix
 other dense passes: sigmoid_product, layer_norm, normalize, dropout, nonzeros, blockwise
 machinery:          jit, lanes, fused, buffers
 """

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, wraps
-from threading import Lock
+from threading import Lock, local
 from types import FunctionType
 
 import numba
@@ -25,6 +25,7 @@ class _Pool:
 
     lock = Lock()
     is_lost = False
+    caller = local()  # numba keeps a count of threads for each one that calls it
 
     @classmethod
     def after_fork(cls) -> None:
@@ -85,6 +86,9 @@ def _run(compiled: Callable[..., None], arguments: list[object]) -> None:
 
 def _follow_torchs_threads() -> None:
     threads = torch.get_num_threads()
+    if getattr(_Pool.caller, "threads", None) == threads:
+        return
+    _Pool.caller.threads = threads
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
     # Starting numba's pool resets the OpenMP thread count, which torch shares.
     if torch.get_num_threads() != threads:

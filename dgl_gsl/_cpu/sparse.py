@@ -63,7 +63,7 @@ def sum_rows(
     """The product without autograd, for `values` in the order of the rows."""
     out = output_buffer((len(csr.indptr) - 1, samples, x.shape[2]), x.dtype)
     matrix = csr.indptr, csr.indices, values, values[:0] if diagonal is None else diagonal
-    plus = out[:0] if plus is None else plus
+    plus = out[:0] if plus is None else plus[:1] if plus.stride(0) == 0 else plus  # a bias
     sparse_loops.sum_rows(*matrix, x, plus, out, torch.get_num_threads())
     return out
 

@@ -40,7 +40,9 @@ def sum_rows(
                         if s >= kept:
                             total = load(out, here, count)
                         elif len(plus):
-                            start = i * plus.shape[1] + min(s, plus.shape[1] - 1)
+                            start = min(i, len(plus) - 1) * plus.shape[1] + min(
+                                s, plus.shape[1] - 1
+                            )
                             total = load(plus, start * width + f, count)
                         else:
                             total = zeros(out)

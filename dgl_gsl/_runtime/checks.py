@@ -155,7 +155,19 @@ def _has_finite_sum(values: Tensor) -> bool:
 
 
 @eager
+def check_finite_by(result: Tensor, feat: Tensor) -> None:
+    """For a `result` that any NaN or infinity in `feat` must reach, and that is quicker to read."""
+    if not _has_finite_sum(result):
+        check_finite(feat, "feat")
+
+
+@eager
 def check_features(feat: Tensor, num_nodes: int | None = None, width: int | None = None) -> None:
+    check_feature_shape(feat, num_nodes, width)
+    check_finite(feat, "feat")
+
+
+def check_feature_shape(feat: Tensor, num_nodes: int | None, width: int | None) -> None:
     if feat is None:
         raise DataError("feat is None. dgl_gsl.nn.input_features(None, graph) derives features.")
     if not isinstance(feat, Tensor) or feat.layout != torch.strided or not feat.is_floating_point():
@@ -166,7 +178,6 @@ def check_features(feat: Tensor, num_nodes: int | None = None, width: int | None
         raise DataError(f"feat has {len(feat)} rows, but the graph has {num_nodes} nodes.")
     if width is not None and feat.shape[1] != width:
         raise DataError(f"feat has {feat.shape[1]} columns, but the model takes {width}.")
-    check_finite(feat, "feat")
 
 
 @eager

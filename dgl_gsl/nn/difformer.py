@@ -8,7 +8,13 @@ import dgl
 import torch
 from torch import Tensor, nn
 
-from dgl_gsl._runtime.checks import check_model_input, check_node_ids, check_streaming, graph_sizes
+from dgl_gsl._runtime.checks import (
+    check_finite_by,
+    check_model_input,
+    check_node_ids,
+    check_streaming,
+    graph_sizes,
+)
 from dgl_gsl._runtime.workers import require_own_nodes_only
 from dgl_gsl.errors import DataError, SettingError, require_known, require_setting
 from dgl_gsl.nn.accelerated import after_dropout, diffuse_linearly, is_stock, normalise
@@ -16,7 +22,13 @@ from dgl_gsl.nn.arguments import check_counts, dropout_rates, edge_weight_of
 from dgl_gsl.nn.layer_input import Context, Features, context_of, per_layer, split_features
 from dgl_gsl.nn.modes import evaluating, reset
 from dgl_gsl.nn.profile_term import ProfileTerm
-from dgl_gsl.ops.attention import GraphSizes, Positions, attention_rows, divide_by_row_sums
+from dgl_gsl.ops.attention import (
+    GraphSizes,
+    Positions,
+    attention_rows,
+    divide_by_row_sums,
+    euler_step,
+)
 from dgl_gsl.ops.dropout import drop_node, dropout
 from dgl_gsl.ops.kernels import Kernel, make_kernel
 
@@ -153,7 +165,7 @@ class DIFFormerConv(nn.Module):
                 return fused
 
         value = self._by_head(z @ self.value_maps().flatten(0, 1).T)
-        mean_value = _mean_of_heads(value)
+        mean_value = value if self.num_heads == 1 else value.mean(dim=1, keepdim=True)
         if self.kernel is None:
             message = mean_value if adjacency is None else adjacency.propagate(mean_value)
             return torch.lerp(own, message.squeeze(1).to(own.dtype), tau)
@@ -162,16 +174,15 @@ class DIFFormerConv(nn.Module):
             value, scale = mean_value, self.kernel.slope * positions.variance
             attended = (value - value.mean(dim=0)) / scale
         weighted, total = self.kernel(*self._query_and_key(z, own, positions), attended, sizes)
-        if adjacency is None:
-            message = divide_by_row_sums(weighted, total)
-        elif is_joint:
+        of_attention, of_graph, neighbour_term = total.new_ones(()), total.new_zeros(()), own
+        if adjacency is not None and is_joint:
             weighted = adjacency.multiply(value.to(weighted.dtype), plus=weighted)
-            message = divide_by_row_sums(weighted, total + adjacency.degree)
-        else:
+            total = total + adjacency.degree
+        elif adjacency is not None:
             of_attention, of_graph = self.shares()
-            message = _mean_of_heads(weighted * divide_by_row_sums(of_attention, total))
-            message = adjacency.propagate(of_graph * mean_value, plus=message)
-        return torch.lerp(own, _mean_of_heads(message).squeeze(1).to(own.dtype), tau)
+            neighbour_term = adjacency.propagate(mean_value).squeeze(1)
+        scale = divide_by_row_sums(of_attention, total)
+        return euler_step(own, weighted, scale, neighbour_term, of_graph, tau)
 
     def value_maps(self) -> Tensor:
         """For each head, the map from Z to V: [H, F, F]."""
@@ -330,6 +341,7 @@ class DIFFormer(nn.Module):
         self._check_positions(positions)
         inputs = per_layer(self, graph, feat, edge_weight, positions, batch_size)
         z = after_dropout(self.encoder, feat, self.input_dropout, self.training)
+        check_finite_by(z, feat)
         z = dropout(normalise(self.encoder_norm, z), self.dropout, self.training, relu=True)
         z = drop_node(z, self.node_dropout, self.training)
         for layer, given in list(zip(self.layers, inputs, strict=True))[:depth]:
@@ -400,7 +412,3 @@ def _kernel_of(kernel: str | Kernel, slope: float) -> Kernel | None:
     require_setting(isinstance(kernel, str), "kernel", kernel, "a name or an instance of Kernel")
     require_known("kernel", kernel, ("simple", "advanced", "none"))
     return None if kernel == "none" else make_kernel(kernel, slope)
-
-
-def _mean_of_heads(x: Tensor) -> Tensor:
-    return x if x.shape[1] == 1 else x.mean(dim=1, keepdim=True)

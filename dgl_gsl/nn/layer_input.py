@@ -10,6 +10,7 @@ from torch import Tensor
 from dgl_gsl._runtime.checks import (
     check_block_input,
     check_edge_weight,
+    check_feature_shape,
     check_features,
     check_graph,
     check_positions,
@@ -120,7 +121,7 @@ def per_layer(
     positions: Tensor | None,
     batch_size: int | None,
 ) -> list[LayerInput]:
-    """Checks a model's input. On a whole graph, its layers share one Ã."""
+    """Checks a model's input, but for `feat`'s values. On a whole graph, layers share one Ã."""
 
     def layer_input(graph: dgl.DGLGraph | None, weight: Tensor | None) -> LayerInput:
         named = {"edge_weight": weight, "positions": positions}
@@ -133,5 +134,5 @@ def per_layer(
         return list(map(layer_input, graph, weights))
     if graph is not None:
         check_graph(graph)
-    check_features(feat, None if graph is None else graph.num_nodes(), model.in_feats)  # type: ignore[union-attr]
+    check_feature_shape(feat, None if graph is None else graph.num_nodes(), model.in_feats)  # type: ignore[union-attr]
     return [layer_input(graph, edge_weight)] * count

@@ -12,7 +12,10 @@ from torch import Tensor, nn
 
 from dgl_gsl._runtime.checks import (
     check_edge_weight,
+    check_feature_shape,
     check_features,
+    check_finite,
+    check_finite_by,
     check_single_graph,
     check_streaming,
 )
@@ -212,7 +215,10 @@ class VGCN(nn.Module):
             weights = weights * part.strengths.to(weights)[:, None]
         if any(is_stock(network, kind) for kind in NETWORKS.values()):
             edges, edge_weight = pairs.weighted(weights)
-            return network(edges, feat, edge_weight)
+            logits = network(edges, feat, edge_weight)
+            check_finite_by(logits[:, 0], feat)
+            return logits
+        check_finite(feat, "feat")
         graph, edge_weight = pairs.graph, pairs.edge_weight(weights)
         if devices.dgl_runs_on(feat.device):
             graph = devices.structure_on(graph, feat.device)
@@ -390,7 +396,7 @@ class VGCN(nn.Module):
             None if self._strengths is None else _strengths_at(support.keys, self._strengths)
         )
         if batch is None:
-            check_features(feat, count, self.in_feats)
+            check_feature_shape(feat, count, self.in_feats)
             return GraphPart(support.pairs, self.edges.logits(), strengths, feat, None, count)
         if len(feat) != count:
             raise DataError(f"feat has {len(feat)} rows. Give those of all {count} nodes.")
@@ -398,7 +404,7 @@ class VGCN(nn.Module):
         pairs, chosen = support.pairs.among(nodes)
         logits = self.edges.logits(chosen)
         feat = feat[nodes.to(feat.device)].to(logits.device)
-        check_features(feat, width=self.in_feats)
+        check_feature_shape(feat, None, self.in_feats)
         strengths = None if strengths is None else strengths[chosen]
         return GraphPart(pairs, logits, strengths, feat, nodes, targets)
 

@@ -18,6 +18,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from dgl_gsl._cpu import takes
+from dgl_gsl._cpu.row_mix import EULER_STEP
 from dgl_gsl._cpu.sigmoid_product import sigmoid_product
 from dgl_gsl._runtime.eager import eager
 from dgl_gsl._runtime.precision import at_least_float32
@@ -38,6 +39,7 @@ _LEAST_VARIANCE = 1e-3
 _TILE_ENTRIES = {"cpu": 1 << 20, "other": 1 << 24}
 _FEWEST_TILE_ROWS = 32
 _PROBES = np.linspace(-1, 1, 129)
+_known_lines: dict[tuple[object, float], tuple[float, float] | None] = {}
 
 
 def attention_sums(
@@ -87,6 +89,14 @@ def least_row_sum(dtype: torch.dtype) -> float:
     return torch.finfo(dtype).eps ** 0.5
 
 
+@EULER_STEP.stand_in_for
+def euler_step(
+    z: Tensor, weighted: Tensor, scale: Tensor, neighbour_term: Tensor, share: Tensor, tau: float
+) -> Tensor:
+    """(1 − τ) Z + τ M, for `weighted` (N, H, F), `scale` (N, H, 1) and one number as `share`."""
+    return (1 - tau) * z + tau * ((scale * weighted).mean(dim=1) + share * neighbour_term)
+
+
 class Positions(NamedTuple):
     """Fixed queries and keys (N, 1, P), and the variance λ along their first principal axis.
 
@@ -108,15 +118,31 @@ class Positions(NamedTuple):
 @eager
 def straight_line(kernel: Kernel) -> tuple[float, float] | None:
     """(a, b) if the kernel's weights are a + b x, whatever its class."""
-    if (found := _probed(kernel)) is None:
+    weights = kernel.weights
+    if getattr(weights, "__module__", None) != "dgl_gsl.ops.kernels" or isinstance(
+        kernel.slope, Tensor
+    ):
+        return _line_through(_probed(kernel))
+    key = weights.__func__, kernel.slope  # all that our own kernels depend on
+    if key not in _known_lines:
+        _known_lines[key] = _line_through(_probed(kernel))
+    return _known_lines[key]
+
+
+def _line_through(found: np.ndarray | None) -> tuple[float, float] | None:
+    if found is None:
         return None
     a, b = float(found[0] + found[-1]) / 2, float(found[-1] - found[0]) / 2
     return (a, b) if _are_equal(found, a + b * _PROBES) else None
 
 
+def _may_learn(kernel: Kernel) -> bool:
+    return any(True for _ in chain(kernel.parameters(), kernel.buffers()))
+
+
 def _probed(kernel: Kernel) -> np.ndarray | None:
     """ω across [−1, 1]. None if it learns, since a shortcut would then lose gradients."""
-    if any(True for _ in chain(kernel.parameters(), kernel.buffers())):
+    if _may_learn(kernel):
         return None
     try:
         found = kernel.weights(torch.tensor(_PROBES, device="cpu")[None, None])

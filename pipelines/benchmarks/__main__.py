@@ -37,6 +37,7 @@ def main() -> None:
     parser.add_argument(
         "--against", type=Path, help="a checkout to time ours beside; stores nothing"
     )
+    parser.add_argument("--turns", type=int, help="with --against: how many each side takes")
     arguments = parser.parse_args()
     if arguments.against:
         compare_with_checkout(arguments)
@@ -69,7 +70,9 @@ def compare_with_checkout(arguments: argparse.Namespace) -> None:
         for case in cases:
             if re.search(arguments.only, name := f"{title}: {case.name}"):
                 entries = [Entry(case.ours, case.data, place) for place in (None, checkout)]
-                here, there = side_by_side(entries, arguments.device, max(case.rounds, 7))
+                here, there = side_by_side(
+                    entries, arguments.device, arguments.turns or case.rounds
+                )
                 print(
                     f"{name}: {here.seconds / there.seconds:.2f} times the time "
                     f"({1e3 * here.seconds:,.1f} ms against {1e3 * there.seconds:,.1f}; "

@@ -129,6 +129,18 @@ def test_bad_input_is_refused(build, source, feat, message):
         loss_of(build(graph, feat), graph, feat)
 
 
+@each_model
+@pytest.mark.usefixtures("each_path")
+@pytest.mark.parametrize("value", [torch.nan, torch.inf, -torch.inf])
+def test_a_value_that_turns_bad_after_building_is_refused(build, value):
+    graph, feat = dense.awkward_graph(), torch.zeros(dense.NODES, 4)
+    model = build(graph, feat)
+    feat[6, 1] = value
+    for _ in range(5):  # whatever dropout does to it
+        with pytest.raises(DataError, match="row 6, column 1"):
+            loss_of(model, graph, feat)
+
+
 @pytest.mark.parametrize(
     ("weight", "message"), [([1.0], "2 edges"), ([1, -1.0], "row 1"), ([torch.inf, 1], "row 0")]
 )

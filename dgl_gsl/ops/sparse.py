@@ -101,6 +101,8 @@ def _dgl_spmm(graph: dgl.DGLGraph, x: Tensor, weight: Tensor | None) -> Tensor:
 
 def _torch_spmm(graph: dgl.DGLGraph, x: Tensor, weight: Tensor | None) -> Tensor:
     offsets, sources, edges = _bags(graph, x.device)
+    if weight is not None and weight.requires_grad and not x.requires_grad:
+        x = x.detach().requires_grad_()  # torch 2.3 fails if only the weights need a gradient
     samples = max(x.shape[1], 1 if weight is None else weight.shape[1])
     by_sample = [None] * samples if weight is None else weight[edges].expand(-1, samples).unbind(1)
     sums = [

@@ -68,6 +68,7 @@ class LayerStack(nn.Module):
     def reset_parameters(self) -> None:
         reset(self.layers)
 
+    @eager
     def forward(
         self,
         graph: dgl.DGLGraph | Sequence[dgl.DGLGraph] | None,
@@ -97,7 +98,6 @@ class LayerStack(nn.Module):
         """How to apply one of the layers on this graph or block."""
         raise NotImplementedError
 
-    @eager
     def _bind_each_layer(self, graph: Any, feat: Tensor, edge_weight: Any) -> list[Convolve]:
         def bind(graph: dgl.DGLGraph | None, weight: Tensor | None) -> Convolve:
             return self.bind(graph, feat, None if weight is None else weight.flatten().to(feat))

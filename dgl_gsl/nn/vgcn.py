@@ -30,6 +30,7 @@ from dgl_gsl.nn.modes import evaluating, reset
 from dgl_gsl.nn.networks import NETWORKS
 from dgl_gsl.nn.node_batch import GraphPart, NodeBatch, nodes_of
 from dgl_gsl.ops import devices
+from dgl_gsl.ops.pair_graph import PairGraph
 from dgl_gsl.ops.propagation import steps_to_spread
 from dgl_gsl.ops.strengths import Strengths
 from dgl_gsl.structure import EdgeDistribution
@@ -218,6 +219,12 @@ class VGCN(nn.Module):
             logits = network(edges, feat, edge_weight)
             check_finite_by(logits[:, 0], feat)
             return logits
+        return self._logits_on_the_support(pairs, feat, weights)
+
+    @eager
+    def _logits_on_the_support(self, pairs: PairGraph, feat: Tensor, weights: Tensor) -> Tensor:
+        """For any network but a stock one, which may hold DGL's layers."""
+        network = self.network
         check_finite(feat, "feat")
         graph, edge_weight = pairs.graph, pairs.edge_weight(weights)
         if devices.dgl_runs_on(feat.device):

@@ -85,7 +85,10 @@ def test_zero_queries_and_keys_equal_the_dense_formula():
 
 
 def test_float32_keeps_its_digits_on_a_large_graph():
-    graph, feat = dgl.rand_graph(20_000, 60_000), torch.randn(20_000, 8) + 1
+    graph, feat = (
+        dgl.graph(tuple(torch.randint(20_000, (2, 60_000))), num_nodes=20_000),
+        torch.randn(20_000, 8) + 1,
+    )
     model, found = dense.randomised(DIFFormer(8, 32, 3)), []
     for dtype in (torch.float64, torch.float32):
         out = model.to(dtype)(graph, feat.to(dtype))

@@ -17,7 +17,7 @@ from dgl_gsl.ops.pair_graph import PairGraph
 NodeBatch: TypeAlias = Tensor | dgl.DGLGraph | Sequence[Any]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class GraphPart:
     """What one step sees: the whole graph, or some `nodes`, of which the first are `targets`."""
 

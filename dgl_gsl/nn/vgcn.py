@@ -44,7 +44,7 @@ _PAIRS_FOR_THE_KL = 1 << 15
 _strengths_at = once_per_array(lambda keys, strengths: strengths.at(keys))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Elbo:
     """One estimate of the bound. Its two terms are sums, in nats: over labels, and over pairs.
 

@@ -9,13 +9,18 @@ import torch
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Between its graphs the compiler still watches each call. Older torch cannot say whether it does.
+_is_watching = getattr(
+    torch._C._dynamo.eval_frame, "get_eval_frame_callback", lambda: "torch._dynamo" in sys.modules
+)
+
 
 def eager(function: Function) -> Function:
-    """`torch.compiler.disable`, put off until the compiler is loaded, since that takes a second."""
+    """`torch.compiler.disable`, only while the compiler is at work: loading it takes a second."""
     disabled: list[Callable[..., Any]] = []
 
     def call(*arguments: Any, **options: Any) -> Any:
-        if "torch._dynamo" not in sys.modules:
+        if not torch.compiler.is_compiling() and not _is_watching():
             return function(*arguments, **options)
         if not disabled:
             disabled.append(torch.compiler.disable(function))

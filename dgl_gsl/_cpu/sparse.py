@@ -139,7 +139,7 @@ class _Spmm(torch.autograd.Function):
 class _Sddmm(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, coo: COO, x: Tensor, y: Tensor) -> Tensor:
-        ctx.coo = coo
+        ctx.coo, ctx.is_one_tensor = coo, x is y
         ctx.save_for_backward(x, y)
         out = output_buffer((len(coo), max(x.shape[1], y.shape[1])), x.dtype)
         sparse_loops.dot_entries(coo.rows, coo.columns, coo.symmetric, x, y, out)
@@ -151,6 +151,9 @@ class _Sddmm(torch.autograd.Function):
         x, y = ctx.saved_tensors
         _, needs_x, needs_y = ctx.needs_input_grad
         matrix = SparseMatrix(ctx.coo, grad)
+        if ctx.is_one_tensor:  # adding the two sides afterwards costs more than either
+            one_side = matrix._product(x, None, x.shape[1])
+            return None, matrix.transposed._product(x, one_side, x.shape[1]), None
         return (
             None,
             matrix.transposed._product(y, None, x.shape[1]) if needs_x else None,

@@ -1,5 +1,6 @@
 """VGCN: sample graphs, run a network on each, and weigh the fit against the KL."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -22,7 +23,7 @@ from dgl_gsl._runtime.checks import (
 from dgl_gsl._runtime.eager import eager
 from dgl_gsl._runtime.memo import once_per_array
 from dgl_gsl._runtime.precision import negligible_weight
-from dgl_gsl.errors import DataError, require_known, require_setting
+from dgl_gsl.errors import DataError, SettingError, require_known, require_setting
 from dgl_gsl.nn.accelerated import is_stock
 from dgl_gsl.nn.arguments import check_counts, dropout_rates, layer_widths, with_edge_weight
 from dgl_gsl.nn.consistency import consistency_penalty, consistency_strength
@@ -34,7 +35,12 @@ from dgl_gsl.ops.pair_graph import PairGraph
 from dgl_gsl.ops.propagation import steps_to_spread
 from dgl_gsl.ops.strengths import Strengths
 from dgl_gsl.structure import EdgeDistribution
-from dgl_gsl.structure.sampling import log_probability, sample_edges
+from dgl_gsl.structure.sampling import (
+    log_probability,
+    logistic_noise,
+    relaxed_weights,
+    sample_edges,
+)
 from dgl_gsl.tasks import Classification, MultiLabel
 
 _MOST_PROPAGATION_STEPS = 8
@@ -49,7 +55,8 @@ class Elbo:
     """One estimate of the bound. Its two terms are sums, in nats: over labels, and over pairs.
 
     `penalty` is the weighted consistency penalty, a mean over nodes, and no part of the bound.
-    With class weights, `num_labels` is the labels' total weight.
+    With class weights, `num_labels` is the labels' total weight. In the importance-weighted bound,
+    `log_likelihood` also holds what the weighting gains.
 
     >>> Elbo(torch.tensor(-6.0), kl=torch.tensor(2.0), beta=1.0, num_labels=4).loss
     tensor(2.)
@@ -96,6 +103,8 @@ class VGCN(nn.Module):
         num_samples: graphs drawn for each loss.
         beta: weight of the KL; 1 is the true bound.
         gradient: "reparameterised" on relaxed samples, or "score" on hard ones.
+        importance_weighted: whether the bound is log mean exp(log p(Y | X, A) − β log(q / p)) over
+            the samples. It needs the relaxed KL, reparameterised gradients and the whole graph.
         refresh_every: training calls of `loss` between refreshes of the candidates; 0 is never.
         multilabel: whether each output is a yes-or-no task of its own.
         edge_weight: [E], for the edges of `graph`. A pair that comes up has its edges' mean weight,
@@ -106,6 +115,8 @@ class VGCN(nn.Module):
         kl: "discrete" or "relaxed". The first is nearly flat at logits as low as −20.
         temperature, prior_temperature: τ and τ°. By default τ° = τ.
         rank, start_logit: the width of z, and s at the start (by default the unobserved prior).
+        start_at_prior: whether z is first fitted to the prior's graph. If not it is noise, which
+            saves time before `load_state_dict`.
 
     >>> graph, feat = dgl.graph(([0, 1, 2], [1, 2, 3])), torch.randn(4, 5)
     >>> model = VGCN(graph, feat, 16, 2)
@@ -133,6 +144,7 @@ class VGCN(nn.Module):
         num_samples: int = 3,
         beta: float = 1.0,
         gradient: str = "reparameterised",
+        importance_weighted: bool = False,
         refresh_every: int = 50,
         multilabel: bool = False,
         edge_weight: Tensor | None = None,
@@ -175,6 +187,12 @@ class VGCN(nn.Module):
             )
             self._strengths = Strengths.of_edges(source, target, weight, mean=True)
         edges = EdgeDistribution(graph, feat, posterior, **distribution)
+        self.importance_weighted = importance_weighted
+        if importance_weighted and (edges.kl_form, gradient) != ("relaxed", "reparameterised"):
+            raise SettingError(
+                "importance_weighted weighs relaxed samples by their densities. "
+                "Set kl=relaxed and gradient=reparameterised, or leave it out."
+            )
         if isinstance(network, str):
             pairs = float(edges.support.fixed_logits.sigmoid().sum())
             network = NETWORKS[network](
@@ -262,14 +280,27 @@ class VGCN(nn.Module):
         part, task = self._part(feat, batch), self.task
         labelled, their_labels = task.labelled_nodes(labels, train_mask, len(feat), self.out_feats)
         nodes, known = part.among_targets(labelled, their_labels, len(feat))
-        weights = self._sample(part.logits, self.num_samples)
+        if not self.importance_weighted:
+            weights = self._sample(part.logits, self.num_samples)
+        elif batch is None:
+            noise = logistic_noise(part.logits, self.num_samples)
+            weights = relaxed_weights(part.logits[:, None] + noise, self.edges.temperature)
+        else:
+            raise SettingError(
+                "importance_weighted weighs whole graphs, so a batch cannot estimate its bound. "
+                "Train on the whole graph, or leave it out."
+            )
         logits = self._logits(part, weights)
         fits = task.log_likelihood(
             logits, nodes.to(logits.device), known.to(logits.device), class_weight
         )
         if self.gradient == "score":
             fits = fits + _score_function_term(fits, log_probability(part.logits, weights))
-        if batch is None:
+        if self.importance_weighted:
+            ratios = self.edges.log_density_ratios(part.logits, noise)
+            kl = ratios.mean()
+            fit = (fits - self.beta * (ratios - kl)).logsumexp(dim=0) - math.log(len(fits))
+        elif batch is None:
             fit, kl = fits.mean(), self.edges.kl(part.logits, self.num_samples)
         else:
             fit = fits.mean() / (share or max(len(nodes), 1) / len(labelled))

@@ -61,7 +61,7 @@ def sddmm(graph: dgl.DGLGraph, x: Tensor, y: Tensor) -> Tensor:
     tensor([11.])
     """
     left = at_least_float32(_with_samples(x))
-    right = _with_samples(y).to(left.dtype)
+    right = left if y is x else _with_samples(y).to(left.dtype)
     with torch.autocast(x.device.type, enabled=False):
         if takes(left):
             out = accelerated.sddmm(coo_of(graph), left, right)

@@ -17,13 +17,16 @@ from dgl_gsl.structure.candidates import (
     neighbour_lists,
     uniform_pairs,
 )
-from dgl_gsl.structure.kl import discrete_kl, relaxed_kl
+from dgl_gsl.structure.kl import discrete_kl, log_density_ratio, relaxed_kl
 from dgl_gsl.structure.posteriors import FreePosterior, SharedPosterior, SmoothPosterior
 from dgl_gsl.structure.prior import EdgePrior
 from dgl_gsl.structure.sampling import sample_edges
 from dgl_gsl.structure.support import Support
 
 _OUTSIDE_DRAWS_PER_NODE = 8
+# The relaxed KL pulls on all N² pairs, of which a step samples few, and at full steps that noise
+# shakes the graph out of Z. A power of 2 keeps saving and loading exact.
+_UNIT_OF_Z = {"discrete": 1.0, "relaxed": 2.0**-7}
 
 
 class EdgeDistribution(nn.Module):
@@ -42,6 +45,7 @@ class EdgeDistribution(nn.Module):
         prior_temperature: float | None = None,
         rank: int = 128,
         start_logit: float | None = None,
+        start_at_prior: bool = True,
     ) -> None:
         super().__init__()
         require_known("posterior", posterior, ("free", "shared", "smooth"))
@@ -58,7 +62,7 @@ class EdgeDistribution(nn.Module):
         require_setting(candidates >= 0, "candidates", candidates, "0 or more")
         require_setting(rank >= 1, "rank", rank, "1 or more")
 
-        self.candidates_per_node = candidates
+        self.candidates_per_node, self.start_at_prior = candidates, start_at_prior
         self.support = Support(graph, prior, candidates)
         self.posterior: FreePosterior | SharedPosterior | SmoothPosterior
         if posterior == "free":
@@ -68,18 +72,20 @@ class EdgeDistribution(nn.Module):
         else:
             start = self.support.unobserved_logit if start_logit is None else start_logit
             follows_prior = prior.is_per_pair(self.support.keys[self.support.observed])
-            self.posterior = SmoothPosterior(self.support, rank, start, follows_prior)
+            self.posterior = SmoothPosterior(
+                self.support, rank, start, follows_prior, _UNIT_OF_Z[kl]
+            )
         if candidates:
             self._unit_features = l2_normalize(feat.detach().cpu().float())
             self._feature_neighbours = neighbour_pairs(self._unit_features, 2 * candidates)
             observed = self.support.keys[self.support.observed]
             self._observed_graph = neighbour_lists(observed, graph.num_nodes())
-        self._choose_candidates(by_posterior=False)
+        self._start()
 
     def reset_parameters(self) -> None:
         self.posterior.reset_parameters()
         self.support.replace_candidates(np.empty(0, np.int64))
-        self._choose_candidates(by_posterior=False)
+        self._start()
 
     def refresh(self, optimizer: torch.optim.Optimizer | None = None) -> None:
         """Draw a new pool, and keep each node's best candidates of it and the present ones."""
@@ -100,13 +106,21 @@ class EdgeDistribution(nn.Module):
         chosen = torch.randint(total, (pairs,))
         logits = self.logits(chosen)
         inside = self._pair_kl(logits, self.support.prior_logits(logits, chosen), num_samples)
-        return total * inside.mean() + self._outside_kl(pairs, num_samples)
+        return total * inside.mean() + self._outside_kl(num_samples, pairs)
 
     def kl(self, logits: Tensor, num_samples: int = 1) -> Tensor:
         """KL(q ‖ p) over all pairs; the part outside the support is an unbiased estimate."""
         inside = self._pair_kl(logits, self.support.prior_logits(logits), num_samples).sum()
-        draws = _OUTSIDE_DRAWS_PER_NODE * self.support.num_nodes
-        return inside + self._outside_kl(draws, num_samples)
+        return inside + self._outside_kl(num_samples)
+
+    def log_density_ratios(self, logits: Tensor, noise: Tensor) -> Tensor:
+        """log q − log p of the relaxed samples that `noise` (P, S) gives, of shape (S,).
+
+        No sample holds the pairs outside the support, so they add their KL.
+        """
+        temperatures = self.temperature, self.prior_temperature
+        inside = log_density_ratio(logits, self.support.prior_logits(logits), *temperatures, noise)
+        return inside.sum(dim=0) + self._outside_kl(noise.shape[1])
 
     @torch.no_grad()
     def posterior_graph(self) -> dgl.DGLGraph:
@@ -121,16 +135,22 @@ class EdgeDistribution(nn.Module):
         came_up = weight > 0
         return self._graph(self.support.keys[came_up.numpy()], weight=weight[came_up])
 
+    def _start(self) -> None:
+        if self.start_at_prior and isinstance(self.posterior, SmoothPosterior):
+            self.posterior.add_prior(self.support)
+        self._choose_candidates(by_posterior=False)
+
     def _graph(self, keys: Keys, **pair_data: Tensor) -> dgl.DGLGraph:
         graph = graph_of(keys, self.support.num_nodes, self.support.idtype)
         graph.edata.update({name: values.cpu().repeat(2) for name, values in pair_data.items()})
         return graph
 
     @eager
-    def _outside_kl(self, draws: int, num_samples: int) -> Tensor | float:
+    def _outside_kl(self, num_samples: int, draws: int | None = None) -> Tensor | float:
         support = self.support
         if not self.posterior.moves_outside_pairs or support.num_outside == 0:
             return 0.0
+        draws = draws or _OUTSIDE_DRAWS_PER_NODE * support.num_nodes
         drawn = uniform_pairs(support.num_nodes, support.sorted_keys, draws, _numpy_generator())
         outside = self.posterior.outside(support, drawn)
         prior_logit = outside.new_tensor(support.unobserved_logit)

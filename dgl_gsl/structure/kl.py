@@ -32,12 +32,31 @@ def relaxed_kl(
     """
     if temperature == prior_temperature:
         return _equal_temperature_kl(logits - prior_logits)
-    ratio = prior_temperature / temperature
-    standardised = (
-        ratio * (logits[:, None] + logistic_noise(logits, num_samples)) - prior_logits[..., None]
-    )
-    cross_entropy = -(F.logsigmoid(standardised) + F.logsigmoid(-standardised)).mean(dim=1)
-    return cross_entropy - math.log(ratio) - 2  # the standard logistic's entropy is 2
+    noise = logistic_noise(logits, num_samples)
+    log_prior = _log_prior(logits, prior_logits, prior_temperature / temperature, noise)
+    return -log_prior.mean(dim=1) - 2  # the standard logistic's entropy is 2
+
+
+def log_density_ratio(
+    logits: Tensor,
+    prior_logits: Tensor,
+    temperature: float,
+    prior_temperature: float,
+    noise: Tensor,
+) -> Tensor:
+    """log g(B) − log f(B) at B = (logit ρ + `noise`) / τ, of shape (P, S)."""
+    log_prior = _log_prior(logits, prior_logits, prior_temperature / temperature, noise)
+    return _log_logistic(noise) - log_prior
+
+
+def _log_prior(logits: Tensor, prior_logits: Tensor, ratio: float, noise: Tensor) -> Tensor:
+    """log f(B) − log τ, where `ratio` is τ° / τ."""
+    standardised = ratio * (logits[:, None] + noise) - prior_logits[..., None]
+    return _log_logistic(standardised) + math.log(ratio)
+
+
+def _log_logistic(x: Tensor) -> Tensor:
+    return F.logsigmoid(x) + F.logsigmoid(-x)
 
 
 def _equal_temperature_kl(gap: Tensor) -> Tensor:

@@ -19,8 +19,13 @@ def sample_edges(
     noisy = logistic_noise(logits, count, generator).add_(logits[:, None])
     if temperature is None:
         return (noisy > 0).to(logits.dtype)
+    return relaxed_weights(noisy, temperature)
+
+
+def relaxed_weights(noisy: Tensor, temperature: float) -> Tensor:
+    """σ(`noisy` / τ). It overwrites `noisy`."""
     # Weights too small to change a degree become 0, so that sparse passes can leave them out.
-    return F.threshold(noisy.div_(temperature).sigmoid_(), torch.finfo(logits.dtype).eps, 0)
+    return F.threshold(noisy.div_(temperature).sigmoid_(), torch.finfo(noisy.dtype).eps, 0)
 
 
 def logistic_noise(logits: Tensor, count: int, generator: torch.Generator | None = None) -> Tensor:

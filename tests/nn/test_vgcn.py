@@ -5,6 +5,7 @@ import dgl
 import numpy as np
 import pytest
 import torch
+from torch.distributions.relaxed_bernoulli import LogitRelaxedBernoulli
 
 from dgl_gsl.errors import DataError, SettingError
 from dgl_gsl.nn import VGCN, EdgePrior, fit_prior, stored_prior
@@ -91,6 +92,26 @@ def test_the_loss_equals_the_dense_models(posterior, kl):
         -(fit - 0.3 * divergence) / case.mask.sum(),
         [case.feat, *case.model.parameters()],
     )
+
+
+@pytest.mark.parametrize("posterior", ["free", "smooth"])
+def test_the_importance_weighted_bound_equals_the_dense_one(posterior):
+    options = {"kl": "relaxed", "prior_temperature": 0.1, "importance_weighted": True}
+    case = Case(dense.awkward_graph(), posterior, beta=0.3, **options)
+    uniform = case.seeded_noise(3)
+    b = (case.logits + uniform.logit()) / 0.5
+    q, p = (
+        LogitRelaxedBernoulli(torch.tensor(temperature, dtype=torch.float64), logits=logits)
+        for temperature, logits in ((0.5, case.logits), (0.1, case.prior.logit()))
+    )
+    log_weights = case.fits(b.sigmoid()) - 0.3 * (q.log_prob(b) - p.log_prob(b)).sum(dim=1)
+    dense.assert_same_value_and_gradient(
+        case.model.loss(case.feat, case.labels, case.mask),
+        -log_weights.exp().mean().log() / case.mask.sum(),
+        [case.feat, *case.model.parameters()],
+    )
+    with pytest.raises(SettingError, match="Train on the whole graph"):
+        case.model.loss(case.feat, case.labels, case.mask, batch=torch.arange(3))
 
 
 @pytest.mark.usefixtures("each_path")
@@ -308,6 +329,7 @@ def test_multilabel_loss_is_binary_cross_entropy_on_known_entries():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ({"importance_weighted": True}, "Set kl=relaxed"),
         ({"posterior": "smoth"}, "Did you mean 'smooth'"),
         ({"gradient": "score", "num_samples": 1}, "2 or more"),
         ({"temperature": 0}, "temperature must be above 0"),

@@ -55,7 +55,7 @@ class VgcnSettings(ModelSettings):
     """A Bayesian posterior over sparse candidate edges, which repairs and audits the graph."""
 
     few_label_decay = 1e-3
-    recorded_only_if_set = _OF_APPNP
+    recorded_only_if_set = _OF_APPNP | {"importance_weighted"}
 
     epochs: PositiveInt = 200
     lr: LearningRate = 0.02
@@ -74,6 +74,7 @@ class VgcnSettings(ModelSettings):
     kl: Literal["discrete", "relaxed"] = "discrete"
     beta: NonNegativeFloat = 1.0
     gradient: Literal["reparameterised", "score"] = "reparameterised"
+    importance_weighted: bool | None = None
     temperature: PositiveFloat = 0.5
     prior_temperature: PositiveFloat | None = None
     samples: PositiveInt = 2
@@ -118,7 +119,8 @@ class VgcnSettings(ModelSettings):
     def rebuild(self, problem: Problem, weights: Mapping[str, Tensor]) -> Objective:
         from dgl_gsl.structure.stored_prior import listed_prior
 
-        return self.build(problem, listed_prior(weights) if self.prior == "fitted" else None)
+        prior = listed_prior(weights) if self.prior == "fitted" else None
+        return self.build(problem, prior, start_at_prior=False)
 
     def carry_over(
         self,
@@ -176,7 +178,9 @@ class VgcnSettings(ModelSettings):
                 "would fit, and so would posterior=shared."
             )
 
-    def build(self, problem: Problem, prior: EdgePrior | None = None) -> Objective:
+    def build(
+        self, problem: Problem, prior: EdgePrior | None = None, start_at_prior: bool = True
+    ) -> Objective:
         from dgl_gsl.nn import VGCN, EdgePrior
         from dgl_gsl.training import ElboObjective
 
@@ -193,6 +197,8 @@ class VgcnSettings(ModelSettings):
             **self.model_dump(include=_NAMED_AS_IN_THE_MODULE | _OF_APPNP),
             network="pagerank" if self.network == "auto" else self.network,
             prior=prior or EdgePrior(self.prior_observed, self.prior_unobserved),
+            start_at_prior=start_at_prior,
+            importance_weighted=bool(self.importance_weighted),
             num_samples=self.samples,
             multilabel=not problem.task.is_exclusive,
             edge_weight=problem.weights_on(problem.graph),

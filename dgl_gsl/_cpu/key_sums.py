@@ -22,11 +22,12 @@ from dgl_gsl._cpu.buffers import buffer_like
 from dgl_gsl._cpu.fused import Passes
 from dgl_gsl._cpu.jit import cpu_kernel, row_blocks
 from dgl_gsl._cpu.normalize import inverse_length
-from dgl_gsl._runtime.workers import over_workers
+from dgl_gsl._runtime.stand_ins import sum_over_nodes
 
 
 def key_sums(z: Tensor, key: Tensor, slope: float) -> Tensor:
-    moments, total = over_workers(_moments(z, key)).split([key.shape[2], 1], dim=1)
+    sums = sum_over_nodes(lambda rows: _moments(rows, key), z)
+    moments, total = sums.split([key.shape[2], 1], dim=1)
     return torch.cat([slope * key @ moments, total], dim=1)
 
 

@@ -15,7 +15,7 @@ from dgl_gsl._runtime.checks import (
     check_streaming,
     graph_sizes,
 )
-from dgl_gsl._runtime.workers import require_own_nodes_only
+from dgl_gsl._runtime.stand_ins import mean_over_nodes
 from dgl_gsl.errors import DataError, SettingError, require_known, require_setting
 from dgl_gsl.nn.accelerated import after_dropout, diffuse_linearly, is_stock, normalise
 from dgl_gsl.nn.arguments import check_counts, dropout_rates, edge_weight_of
@@ -156,8 +156,6 @@ class DIFFormerConv(nn.Module):
         adjacency, sizes, positions = context.adjacency, context.graph_sizes, context.positions
         is_joint = adjacency is not None and self.graph_term == "joint"
         tau = self.lone_tau if adjacency is None or is_joint else self.tau
-        if is_joint or positions is not None:
-            require_own_nodes_only("the joint form or positions")
         is_fusable = sizes is None and positions is None and not is_joint
         if is_fusable and is_stock(self, DIFFormerConv):
             fused = diffuse_linearly(self, z, own, adjacency, tau)
@@ -172,7 +170,7 @@ class DIFFormerConv(nn.Module):
         attended = value
         if positions is not None:  # the heads then share Ω
             value, scale = mean_value, self.kernel.slope * positions.variance
-            attended = (value - value.mean(dim=0)) / scale
+            attended = (value - mean_over_nodes(value)) / scale
         weighted, total = self.kernel(*self._query_and_key(z, own, positions), attended, sizes)
         of_attention, of_graph, neighbour_term = total.new_ones(()), total.new_zeros(()), own
         if adjacency is not None and is_joint:

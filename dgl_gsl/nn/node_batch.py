@@ -13,8 +13,17 @@ from dgl_gsl._runtime.eager import eager
 from dgl_gsl.errors import DataError
 from dgl_gsl.ops.pair_graph import PairGraph
 
+
+@dataclass(frozen=True, eq=False)
+class WithContext:
+    """Node ids. The first are `targets`, and the others serve only to predict those."""
+
+    nodes: Tensor
+    targets: int
+
+
 # Node ids, a sampled subgraph, or a list of DGL's blocks.
-NodeBatch: TypeAlias = Tensor | dgl.DGLGraph | Sequence[Any]
+NodeBatch: TypeAlias = Tensor | WithContext | dgl.DGLGraph | Sequence[Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +51,9 @@ class GraphPart:
 def nodes_of(batch: NodeBatch, num_nodes: int) -> tuple[Tensor, int]:
     """The batch's ids in the whole graph, and how many of the first ones are to be predicted."""
     graphs = [batch] if isinstance(batch, dgl.DGLGraph) else batch
-    if isinstance(graphs, Sequence) and graphs and isinstance(graphs[0], dgl.DGLGraph):
+    if isinstance(batch, WithContext):
+        nodes, targets = batch.nodes, batch.targets
+    elif isinstance(graphs, Sequence) and graphs and isinstance(graphs[0], dgl.DGLGraph):
         if dgl.NID not in graphs[0].srcdata:
             raise DataError("batch has no dgl.NID. Give a sampled subgraph or blocks, or node ids.")
         nodes, targets = graphs[0].srcdata[dgl.NID], graphs[-1].num_dst_nodes()

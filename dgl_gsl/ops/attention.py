@@ -22,6 +22,7 @@ from dgl_gsl._cpu.row_mix import EULER_STEP
 from dgl_gsl._cpu.sigmoid_product import sigmoid_product
 from dgl_gsl._runtime.eager import eager
 from dgl_gsl._runtime.precision import at_least_float32
+from dgl_gsl._runtime.stand_ins import count_nodes, mean_over_nodes, sum_over_nodes, weighted_rows
 from dgl_gsl._runtime.workers import over_workers, require_own_nodes_only
 from dgl_gsl.ops.normalize import l2_normalize
 from dgl_gsl.ops.sparse import sddmm, spmm
@@ -31,7 +32,7 @@ Kernel: TypeAlias = Any
 # With two types of node, the sizes of the sources and those of the destinations.
 GraphSizes: TypeAlias = Tensor | tuple[Tensor, Tensor] | None
 # Ω v and the row sums, for G groups (G, n, F) of q, k and v. The last argument, `present`
-# (G, n, 1), is 1 for a node and 0 for padding, where k and v are 0.
+# (G, n, 1), is how many nodes a row stands for, and v is multiplied by it. It is 0 for padding.
 Sums: TypeAlias = Callable[[Tensor, Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
 
 _MOST_PAIRS_A_NODE = 96
@@ -57,7 +58,7 @@ def attention_sums(
     with torch.autocast(value.device.type, enabled=False):
         q, v = l2_normalize(at_least_float32(query)), at_least_float32(value)
         k = q if key is query else l2_normalize(at_least_float32(key))
-        inputs = q, k, v, v.new_ones(*v.shape[:2], 1)
+        inputs = q, k, weighted_rows(v), weighted_rows(v.new_ones(*v.shape[:2], 1))
         if graph_sizes is not None and len(graph_sizes) > 1:
             return _sums_in_a_batch(kernel, inputs, graph_sizes)
         weighted, total = _sums_for(kernel, q, k)(*(x.transpose(0, 1) for x in inputs))
@@ -110,8 +111,9 @@ class Positions(NamedTuple):
     def of(cls, positions: Tensor) -> "Positions":
         with torch.autocast(positions.device.type, enabled=False):
             unit = l2_normalize(at_least_float32(positions))
-            centred = unit - unit.mean(dim=0)
-            variance = torch.linalg.eigvalsh(centred.T @ centred / max(len(unit), 1))[-1]
+            centred = unit - mean_over_nodes(unit)
+            covariance = sum_over_nodes(lambda x: x.T @ x, centred) / count_nodes(unit)
+            variance = torch.linalg.eigvalsh(covariance)[-1]
         return cls(unit[:, None], variance.clamp(min=_LEAST_VARIANCE))
 
 
@@ -170,7 +172,7 @@ def _linear_sums(
     a: float, b: float, q: Tensor, k: Tensor, v: Tensor, present: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Σⱼ (a + b qᵢ · kⱼ) vⱼ = a Σⱼ vⱼ + b qᵢ (Kᵀ V), and the same with 1 for vⱼ."""
-    by_key = torch.cat([k.mT @ v, k.sum(dim=1)[..., None]], dim=2)
+    by_key = torch.cat([k.mT @ v, k.mT @ present], dim=2)
     plain = torch.cat([x.sum(dim=1, keepdim=True) for x in (v, present)], dim=2)
     sums = over_workers(torch.cat([b * by_key, a * plain], dim=1))
     weighted, total = (

@@ -1,5 +1,6 @@
 """Unordered pairs as one DGLGraph, for many different weightings."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import dgl
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from dgl_gsl._cpu import takes
-from dgl_gsl._cpu.formats import COO
+from dgl_gsl._cpu.formats import COO, csr_of
 from dgl_gsl._cpu.streaming import RowBatches
 from dgl_gsl._cpu.subgraphs import pairs_among
 from dgl_gsl._cpu.thinning import thinned
@@ -17,6 +18,7 @@ from dgl_gsl._runtime.memo import once_per_array
 from dgl_gsl._runtime.precision import at_least_float32
 from dgl_gsl.ops.pairs import Keys, decode, encode, graph_of
 from dgl_gsl.ops.propagation import Adjacency, Edges, adjacency_of
+from dgl_gsl.ops.subgraphs import most_visited
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +75,18 @@ class PairGraph:
                 for ids in (*subgraph.edges(), subgraph.edata[dgl.EID])
             )
         return PairGraph(encode(low, high), len(nodes), self.idtype), chosen
+
+    def halo_of(self, weight_of: Callable[[Tensor], Tensor], nodes: Tensor, most: int) -> Tensor:
+        """As in `ops.subgraphs`. `weight_of` takes indices in `keys`."""
+        if takes():
+            return most_visited(_csr(self.keys, self.num_nodes), weight_of, nodes, most)
+        pairs = len(self.keys)
+
+        def of_edges(ids: Tensor) -> Tensor:
+            is_link, weights = ids < 2 * pairs, torch.zeros(len(ids))
+            return weights.masked_scatter_(is_link, weight_of(ids[is_link] % max(pairs, 1)).float())
+
+        return most_visited(csr_of(self.graph), of_edges, nodes, most)
 
     def neighbour_lists(self) -> tuple[np.ndarray, np.ndarray]:
         """CSR's `indptr` and `indices`. Each node's neighbours come in the order of the keys."""

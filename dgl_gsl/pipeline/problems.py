@@ -61,7 +61,7 @@ def batches_of(problem: Problem, seed: int) -> Batches | None:
     kept = problem.checkpoints.keep(
         "clusters", lambda: {"of_node": find_clusters(problem.graph, size, seed)}
     )
-    return Batches.of_clusters(kept["of_node"], size)
+    return Batches.of_clusters(kept["of_node"], size, len(problem.train_nodes))
 
 
 def two_nodes(device: torch.device) -> Problem:

@@ -35,7 +35,7 @@ def choose_batch_size(settings: ModelSettings, size: Size) -> int | None:
     needed, budget = settings.training_bytes(size), _SHARE_FOR_A_STEP * size.memory
     nodes = settings.batch_size or size.nodes
     if settings.batch_size is None and needed > budget:
-        fitting = int(size.nodes * min(budget, _BYTES_A_BATCH) / needed)
+        fitting = int(size.nodes * min(budget, _BYTES_A_BATCH) / needed / 2)  # half is context
         nodes = min(max(fitting, _BATCH_NODES[0]), _BATCH_NODES[-1])
     if workers.count() > 1:
         return min(nodes, math.ceil(size.nodes / workers.count()))

@@ -10,6 +10,7 @@ import dgl
 import torch
 from torch import Tensor, nn
 
+from dgl_gsl._runtime.stand_ins import mean_over_nodes, standing_in
 from dgl_gsl.nn import VGCN
 from dgl_gsl.nn.arguments import edge_weight_argument
 from dgl_gsl.nn.consistency import consistency_penalty, consistency_strength
@@ -17,7 +18,7 @@ from dgl_gsl.structure.distribution import EdgeDistribution
 from dgl_gsl.training.batches import Batch
 from dgl_gsl.training.devices import beside, device_of, seeded
 from dgl_gsl.training.problem import Problem
-from dgl_gsl.training.views import MoleculeViews, NodeViews
+from dgl_gsl.training.views import MoleculeViews, NodeViews, View
 
 
 class Objective(Protocol):
@@ -70,7 +71,7 @@ class SupervisedObjective:
         view = self._views.of(batch)
         with view.scope(), _seeded_by(batch, self.model):
             logits = view.forward()
-            penalty = self._penalty(logits, view.forward, optimizer)
+            penalty = self._penalty(logits, view, optimizer)
         total = self.problem.task.log_likelihood(logits[:, None], view.rows, view.labels).sum()
         return -total / view.divisor + penalty
 
@@ -87,7 +88,7 @@ class SupervisedObjective:
         return MoleculeViews(self.model, self.problem.molecules, self.problem)
 
     def _penalty(
-        self, logits: Tensor, forward: Callable[[], Tensor], optimizer: torch.optim.Optimizer
+        self, logits: Tensor, view: View, optimizer: torch.optim.Optimizer
     ) -> Tensor | float:
         if not self.consistency:
             return 0.0
@@ -95,9 +96,15 @@ class SupervisedObjective:
         # A checkpoint keeps the optimiser's count.
         steps = max((int(state.get("step", 0)) for state in optimizer.state.values()), default=0)
         labelled = len(problem.train_nodes) / len(problem.features)
-        teacher = self._validated.pop() if self._validated else self._without_dropout(forward)
+        teacher = self._validated.pop() if self._validated else self._without_dropout(view.forward)
         shares = problem.class_shares().to(logits.device) if self.balance else None
         strength = consistency_strength(self.consistency, steps, labelled)
+        if view.targets is not None:
+            if shares is not None:  # the whole graph should have these shares, not each cluster
+                predicted = teacher.softmax(dim=-1)
+                of_all = mean_over_nodes(predicted).clamp(min=torch.finfo(predicted.dtype).eps)
+                shares = shares * predicted[: view.targets].mean(dim=0) / of_all
+            logits, teacher = logits[: view.targets], teacher[: view.targets]
         return strength * consistency_penalty(logits, teacher, shares)
 
     @torch.no_grad()
@@ -127,11 +134,15 @@ class ElboObjective:
 
     def loss(self, optimizer: torch.optim.Optimizer, batch: Batch | None = None) -> Tensor:
         (features, nodes), labels = self.problem.for_a_step(), self.problem.labels
-        members, share = (None, None) if batch is None else (batch.members, batch.share)
-        if self.model.training:  # not under the batch's seed: all workers must refresh alike
-            self.model.count_step(optimizer)
-        with _seeded_by(batch, self.model):
-            return self.model.elbo(features, labels, nodes, batch=members, share=share).loss
+        if self.model.training and (batch is None or batch.starts_step):
+            self.model.count_step(
+                optimizer
+            )  # not under the batch's seed: all workers refresh alike
+        if batch is None:
+            return self.model.elbo(features, labels, nodes).loss
+        part, stand_ins = batch.with_context(self._halo_of, len(features))
+        with standing_in(stand_ins), _seeded_by(batch, self.model):
+            return self.model.elbo(features, labels, nodes, batch=part, share=batch.share).loss
 
     def predict(self, final: bool) -> Tensor:
         features, size = self.problem.features, self.problem.batch_size
@@ -149,6 +160,13 @@ class ElboObjective:
             return self.model.uncertainty(
                 features, self.prediction_samples, self._generator(), batch_size=size
             )
+
+    def _halo_of(self, nodes: Tensor, most: int) -> Tensor:
+        """On the support, where each pair weighs its prior probability."""
+        support, like = self.model.edges.support, torch.empty(0)
+        return support.pairs.halo_of(
+            lambda at: support.prior_logits(like, at).sigmoid(), nodes, most
+        )
 
     def _generator(self) -> torch.Generator:
         return torch.Generator(self.problem.features.device).manual_seed(0)

@@ -89,8 +89,8 @@ def fit(
     while not is_done():
         number, losses = number + 1, []
         dgl.seed((torch.initial_seed() + 7919 * number) % 2**31)  # its state cannot be stored
-        for batch in [None] if batches is None else batches.epoch():
-            losses.append(step(objective, progress.optimizer, batch, precision))
+        for some in [None] if batches is None else batches.steps():
+            losses.append(step(objective, progress.optimizer, some, precision))
             if not math.isfinite(losses[-1]):
                 raise diverged()
         scores = workers.from_first(validate)
@@ -118,16 +118,22 @@ def fit(
 
 
 def step(
-    objective: Objective, optimizer: torch.optim.Optimizer, batch: Batch | None, precision: str
+    objective: Objective,
+    optimizer: torch.optim.Optimizer,
+    batches: list[Batch] | None,
+    precision: str,
 ) -> float:
     """One update, with the mean gradient of the workers' batches. Returns their mean loss."""
     model = objective.model.train()
     device = device_of(model)
     optimizer.zero_grad()
-    with torch.autocast(device.type, torch.bfloat16) if precision == "bfloat16" else nullcontext():
-        loss = objective.loss(optimizer) if batch is None else objective.loss(optimizer, batch)
-    loss.backward()
-    loss = loss.detach().float()
+    is_mixed, loss = precision == "bfloat16", torch.zeros((), device=device)
+    calls = [(batch,) for batch in batches] if batches else [()]
+    for arguments in calls:
+        with torch.autocast(device.type, torch.bfloat16) if is_mixed else nullcontext():
+            part = objective.loss(optimizer, *arguments) / len(calls)
+        part.backward()
+        loss += part.detach()
     workers.average([loss, *(p.grad for p in model.parameters() if p.grad is not None)])
     optimizer.step()
     return loss.item()

@@ -9,11 +9,11 @@ import dgl
 import torch
 from torch import Tensor, nn
 
-from dgl_gsl._runtime.workers import attention_across_workers
+from dgl_gsl._runtime.stand_ins import standing_in
 from dgl_gsl.data.molecules import Molecules
 from dgl_gsl.nn.arguments import with_edge_weight
 from dgl_gsl.ops.propagation import lacks_self_loop, with_self_loops
-from dgl_gsl.ops.subgraphs import node_subgraph
+from dgl_gsl.ops.subgraphs import halo_of, node_subgraph
 from dgl_gsl.training.batches import Batch
 from dgl_gsl.training.devices import beside, device_of
 from dgl_gsl.training.problem import Problem, graph_on
@@ -25,7 +25,8 @@ _GRAPHS_PREDICTED_AT_ONCE = 512
 class View:
     """`forward` gives logits, whose `rows` have these `labels`. It must run within `scope`.
 
-    Their log-likelihood over `divisor` estimates the mean over all training labels.
+    Their log-likelihood over `divisor` estimates the mean over all training labels. Rows beyond
+    the first `targets` serve only to predict those.
     """
 
     forward: Callable[[], Tensor]
@@ -33,11 +34,12 @@ class View:
     labels: Tensor
     divisor: float | Tensor
     scope: Callable[[], AbstractContextManager[object]] = nullcontext
+    targets: int | None = None
 
 
 @dataclass(frozen=True)
 class NodeViews:
-    """One graph with labelled nodes. A batch is the subgraph that its members induce."""
+    """One graph with labelled nodes. A batch is the subgraph of its members and their context."""
 
     model: nn.Module
     graph: dgl.DGLGraph | None
@@ -50,16 +52,19 @@ class NodeViews:
         if batch is None:
             forward = self._call(self.graph, features, self._weights, self.node_inputs)
             return View(forward, nodes, problem.labels[nodes], len(nodes))
-        members, device = batch.members, device_of(self.model)
-        features, labels = (x[members].to(device) for x in (features, problem.labels))
-        inputs = {name: x[members].to(device) for name, x in self.node_inputs.items()}
-        graph = self._subgraph(members, device)
-        weights = problem.weights_on(graph, members)
+        halo = None if self.graph is None else partial(halo_of, self.graph, self._weights)
+        part, stand_ins = batch.with_context(halo, len(features))
+        device = device_of(self.model)
+        features, labels = (x[part.nodes].to(device) for x in (features, problem.labels))
+        inputs = {name: x[part.nodes].to(device) for name, x in self.node_inputs.items()}
+        graph = self._subgraph(part.nodes, device)
+        weights = problem.weights_on(graph, part.nodes)
         forward = self._call(
             graph, features, None if weights is None else weights.to(device), inputs
         )
-        rows = torch.isin(members, nodes).nonzero().flatten().to(device)
-        return View(forward, rows, labels[rows], batch.share * len(nodes), attention_across_workers)
+        rows = torch.isin(batch.members, nodes).nonzero().flatten().to(device)
+        scope = partial(standing_in, stand_ins)
+        return View(forward, rows, labels[rows], batch.share * len(nodes), scope, part.targets)
 
     def all_logits(self, final: bool) -> Tensor:
         problem = self.problem

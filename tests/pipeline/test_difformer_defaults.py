@@ -20,7 +20,7 @@ def trained(data, out=None, **settings):
     [
         ({}, {}, set()),
         (FEW_LABELS, {}, {"positions"}),
-        (FEW_LABELS, {"batch_size": 45}, set()),
+        (FEW_LABELS, {"batch_size": 45}, {"positions"}),
         (
             FEW_LABELS,
             {"batch_size": 45, "positions": 4, "profiles": True},
@@ -34,6 +34,19 @@ def test_a_saved_run_predicts_again_with_the_inputs_that_its_data_chose(changes,
     assert set(state.objective.node_inputs) == inputs
     again = predict("run", toy.dataset(**changes)).iloc[:, -3:].to_numpy()
     np.testing.assert_allclose(again, state.fit.probabilities, atol=1e-5)
+
+
+@pytest.mark.parametrize("settings", [{"positions": 0}, {"kernel": "none"}, {"layers": 5}])
+def test_with_another_network_validation_also_tries_gentle_training(settings):
+    data = toy.dataset(**FEW_LABELS)
+    state = trained(data, **settings, epochs=2)
+    scores = state.chosen["val_scores"]
+    assert list(scores) == ["strong", "gentle"]
+    assert state.fit.best.val_score == max(scores.values())
+    assert "val_scores" not in trained(data, epochs=1).chosen
+
+    unvalidated = toy.dataset(**FEW_LABELS, val=NODES < 0)
+    assert trained(unvalidated, **settings, epochs=1).chosen["consistency"] == 0
 
 
 def test_the_teacher_that_validation_leaves_is_the_one_that_a_step_would_compute():

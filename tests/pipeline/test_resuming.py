@@ -5,6 +5,8 @@ from itertools import count
 from pathlib import Path
 
 import pytest
+import torch
+from safetensors.torch import save_file
 
 from dgl_gsl.errors import RunFolderError, TrainingError
 from dgl_gsl.pipeline import compare, read_result, run
@@ -65,6 +67,16 @@ def test_a_finished_run_is_read_back_whole_without_training(model, settings, mon
         assert getattr(again, field) == getattr(first, field)
     assert (again.fit.history, again.fit.best) == (first.fit.history, first.fit.best)
     assert first.audit is None or again.audit.real_probability.equal(first.audit.real_probability)
+
+
+def test_a_run_in_batches_that_the_release_left_unfinished_keeps_its_posterior(monkeypatch):
+    settings = {"batch_size": 40, "network": "gcn", "prior": "fixed", "epochs": 2}
+    with monkeypatch.context() as patch:
+        patch.setattr("dgl_gsl.pipeline.models.vgcn._SHARED_FROM_EDGES", 0)
+        interrupted(monkeypatch, 1, lambda: start("run", "vgcn", **settings))
+    save_file({"size": torch.tensor(40)}, "run/checkpoint/0-batch-size.safetensors")
+    state = start("run", "vgcn", **settings)
+    assert (state.chosen["posterior"], state.resumed_from_epoch) == ("shared", 1)
 
 
 def test_compare_resumes_cell_by_cell(monkeypatch):

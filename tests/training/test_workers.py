@@ -6,7 +6,6 @@ import sys
 import time
 from pathlib import Path
 
-import dgl
 import psutil
 import pytest
 import torch
@@ -29,6 +28,12 @@ def torchrun(*words):
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
 
+def assert_gradients(name, model):
+    for rank in range(2):
+        found = load_file(f"{name}-{rank}.safetensors")
+        torch.testing.assert_close(found, two_workers.gradients(model))
+
+
 def test_two_workers_give_the_gradients_of_one_process(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(CHECKOUT))
     assert torchrun("-m", "tests.training.two_workers").wait() == 0
@@ -36,21 +41,12 @@ def test_two_workers_give_the_gradients_of_one_process(monkeypatch):
         objective, _ = two_workers.set_up(name)
         first, second = (Batch(**torch.load(f"{name}-{rank}.pt")) for rank in range(2))
         assert not torch.isin(first.members, second.members).any()
-        model, problem = objective.model, objective.problem
-        if name == "vgcn":
-            loss = sum(objective.loss(None, batch) for batch in (first, second)) / 2
-        else:  # one graph with both batches in it, so that attention spans them
-            nodes = torch.cat([first.members, second.members])
-            both = dgl.batch([problem.graph.subgraph(batch.members) for batch in (first, second)])
-            logits = model(dgl.graph(both.edges(), num_nodes=len(nodes)), problem.features[nodes])
-            total = torch.nn.functional.cross_entropy(
-                logits, problem.labels[nodes], ignore_index=-1, reduction="sum"
-            )
-            loss = total / (2 * first.share * len(problem.train_nodes))
-        loss.backward()
-        expected = {key: parameter.grad for key, parameter in model.named_parameters()}
-        for rank in range(2):
-            torch.testing.assert_close(load_file(f"{name}-{rank}.safetensors"), expected)
+        (sum(objective.loss(None, batch) for batch in (first, second)) / 2).backward()
+        assert_gradients(name, objective.model)
+    for name in two_workers.OWN_LOOPS:
+        model, feat, inputs = two_workers.own_loop(name)
+        (model(None, feat, **inputs).square().sum() / 2).backward()
+        assert_gradients(name, model)
 
 
 @pytest.mark.parametrize("model", ["difformer", "vgcn"])

@@ -1,6 +1,7 @@
-"""Each worker takes one step on its first batch, and saves its gradients."""
+"""Each worker saves its gradients from its first batch, and from its part of the nodes."""
 
 from dgl_gsl._runtime import workers
+from dgl_gsl.nn import DIFFormer, attention_across_workers
 from dgl_gsl.pipeline.config import configure
 from dgl_gsl.pipeline.problems import batches_of, problem_of
 from dgl_gsl.training.trainer import step
@@ -9,12 +10,13 @@ from dgl_gsl.training.trainer import step
 import torch
 from safetensors.torch import save_file
 
-from tests import toy
+from tests import dense, toy
 
 MODELS = {
-    "difformer": {"dropout": 0, "input_dropout": 0},
+    "difformer": {"dropout": 0.5, "input_dropout": 0, "positions": 4, "kernel": "advanced"},
     "vgcn": {"dropout": 0.5, "input_dropout": 0.1, "posterior": "free", "consistency": 0},
 }
+OWN_LOOPS = "learned", "positions"
 
 
 def set_up(name):
@@ -30,16 +32,31 @@ def set_up(name):
     return objective, batches
 
 
+def own_loop(name):
+    torch.manual_seed(0)
+    model = DIFFormer(3, 4, 2, dropout=0, with_positions=name == "positions").double()
+    feat, positions = torch.randn(2, 9, 3, dtype=torch.float64)
+    return dense.randomised(model), feat, {"positions": positions} if model.with_positions else {}
+
+
+def gradients(model):
+    return {key: x.grad.contiguous() for key, x in model.named_parameters() if x.grad is not None}
+
+
 if __name__ == "__main__":
     workers.join()
     for name in MODELS:
         objective, batches = set_up(name)
         optimizer = torch.optim.SGD(objective.model.parameters(), lr=0)
         batch = next(batches.epoch())
-        step(objective, optimizer, batch, "float32")
-        gradients = {
-            key: parameter.grad.contiguous()
-            for key, parameter in objective.model.named_parameters()
-        }
+        step(objective, optimizer, [batch], "float32")
         torch.save(vars(batch), f"{name}-{workers.rank()}.pt")
-        save_file(gradients, f"{name}-{workers.rank()}.safetensors")
+        save_file(gradients(objective.model), f"{name}-{workers.rank()}.safetensors")
+    own = slice(0, 3) if workers.rank() == 0 else slice(3, None)
+    for name in OWN_LOOPS:
+        model, feat, inputs = own_loop(name)
+        with attention_across_workers():
+            logits = model(None, feat[own], **{key: x[own] for key, x in inputs.items()})
+        logits.square().sum().backward()
+        workers.average((found := gradients(model)).values())
+        save_file(found, f"{name}-{workers.rank()}.safetensors")

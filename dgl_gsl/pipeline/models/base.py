@@ -71,6 +71,8 @@ class ModelSettings(BaseModel):
 
     # A run is known by its settings, so one that is newer than a stored run must not show unset.
     recorded_only_if_set: ClassVar[frozenset[str]] = frozenset()
+    # What the release chose in batches. Its unfinished runs must resume as the same model.
+    released_in_batches: ClassVar[dict[str, Any]] = {}
     few_label_decay: ClassVar[float] = 5e-4
     word_dropout: ClassVar[float] = 0.5
     dropout_range: ClassVar[tuple[float, float]] = (0.5, 0.5)  # with many labels, and with few
@@ -107,7 +109,14 @@ class ModelSettings(BaseModel):
 
     def trials(self, problem: Problem, seed: int) -> Iterator[Trial]:
         """The models among which validation chooses, the likeliest winner first."""
-        chosen = self.automatic(problem)
+        for name, chosen in self.alternatives(problem).items():
+            yield self._trial(problem, chosen, name)
+
+    def alternatives(self, problem: Problem) -> dict[str, dict[str, Any]]:
+        """For each trial by name, the values of the settings that were left to the data."""
+        return {"": self.automatic(problem)}
+
+    def _trial(self, problem: Problem, chosen: dict[str, Any], name: str) -> Trial:
         settings = self.model_copy(update=chosen)
         objective = settings._objective(problem)
         if problem.repair is not None:
@@ -119,7 +128,7 @@ class ModelSettings(BaseModel):
                     "To use them, give SupervisedObjective a module with that argument.",
                     stacklevel=2,
                 )
-        yield Trial(settings, objective, chosen)
+        return Trial(settings, objective, chosen, name)
 
     def check_repair(self) -> None:
         """Refuse the step Repair if these settings contradict it."""

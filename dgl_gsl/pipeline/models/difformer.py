@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
@@ -17,11 +17,14 @@ if TYPE_CHECKING:
 ADVANCED_KERNEL_MAX_NODES = 50_000
 _FEW_LABELS = 1_000
 _MOST_NODES_TO_PLACE = 100_000
+# With other values of these, the strong regularisers for few labels can end in collapse.
+_TUNED_FOR = "kernel", "positions", "graph_term", "layers", "hidden", "scaling"
 
 
 class DifformerSettings(ModelSettings):
     """All-pair diffusion at linear cost, with the graph as an optional prior."""
 
+    released_in_batches: ClassVar = {"positions": 0, "consistency": 0.0, "node_dropout": 0.0}
     few_label_decay = 0.15
     word_dropout = 0.7
     dropout_range = (0.2, 0.7)
@@ -45,7 +48,17 @@ class DifformerSettings(ModelSettings):
     node_dropout: Rate | None = None
     profiles: bool | None = None
 
-    def automatic(self, problem: Problem) -> dict[str, Any]:
+    def alternatives(self, problem: Problem) -> dict[str, dict[str, Any]]:
+        """For another network than the default one, validation also tries gentle training."""
+        strong, fields = self.automatic(problem), type(self).model_fields
+        gentle = self.automatic(problem, gentle=True)
+        if gentle == strong or all(getattr(self, x) == fields[x].default for x in _TUNED_FOR):
+            return {"": strong}
+        if len(problem.validation.nodes) == 0:
+            return {"": gentle}
+        return {"strong": strong, "gentle": gentle}
+
+    def automatic(self, problem: Problem, gentle: bool = False) -> dict[str, Any]:
         """With few labels, the unlabelled nodes teach. With many, the nodes' profiles can."""
         from dgl_gsl.features.inputs import is_bag_of_words
 
@@ -54,17 +67,17 @@ class DifformerSettings(ModelSettings):
         is_plain = problem.molecules is None and problem.task.is_exclusive and not problem.derived
         values = super().automatic(problem) | {"lr": 0.003, "positions": 0, "consistency": 0.0}
         values |= {"balance": not has_graph, "node_dropout": 0.0, "profiles": False}
-        # On a bad graph, the penalty does harm unless positions hold the prediction in place.
-        can_place = nodes <= _MOST_NODES_TO_PLACE and not problem.batch_size
+        can_place = nodes <= _MOST_NODES_TO_PLACE
         if is_plain and is_mostly_unlabelled and labels <= _FEW_LABELS and can_place:
-            values |= {"lr": 0.01, "consistency": 1.0, "dropout": 0.5}
+            values["positions"] = 0 if self.kernel == "none" else 64
+            if not gentle:
+                values |= {"lr": 0.01, "consistency": 1.0, "dropout": 0.5}
+                values["node_dropout"] = 0.5 * has_graph
             if not has_graph or len(problem.validation.nodes) == 0:
                 # Strong decay ends in collapse with no graph, and in a decline that only
                 # validation could catch with one.
                 values["weight_decay"] = values.get("weight_decay", 0.0) / 6
-                values["lr"] = 0.003 if is_bag_of_words(problem.features) else 0.01
-            values["node_dropout"] = 0.5 * has_graph
-            values["positions"] = 0 if self.kernel == "none" else 64
+                values["lr"] = 0.003 if is_bag_of_words(problem.features) else values["lr"]
         elif is_plain and not is_mostly_unlabelled and is_bag_of_words(problem.features):
             values |= {"lr": 0.01, "profiles": True}
         return self._left_open(values)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from dgl_gsl.training import Objective, Problem
 
 _TRUSTED = 0.995
+# A parameter for each pair makes every step cost the whole graph, even on a batch.
+_SHARED_FROM_EDGES = 10_000_000
 _FEWER_SAMPLES_FROM_EDGES = 40_000_000
 _ONLY_WITH = {
     "prior_observed": ("prior", "fixed"),
@@ -54,6 +56,7 @@ _NAMED_AS_IN_THE_MODULE = {
 class VgcnSettings(ModelSettings):
     """A Bayesian posterior over sparse candidate edges, which repairs and audits the graph."""
 
+    released_in_batches: ClassVar = {"posterior": "shared"}
     few_label_decay = 1e-3
     recorded_only_if_set = _OF_APPNP | {"importance_weighted"}
 
@@ -149,8 +152,7 @@ class VgcnSettings(ModelSettings):
 
     def automatic(self, problem: Problem) -> dict[str, Any]:
         values = {
-            # A parameter for each pair would make every step on a batch cost the whole graph.
-            "posterior": "free" if problem.batch_size is None else "shared",
+            "posterior": "free" if problem.graph.num_edges() < _SHARED_FROM_EDGES else "shared",
             "prediction_samples": 16
             if problem.graph.num_edges() < _FEWER_SAMPLES_FROM_EDGES
             else 4,

@@ -114,8 +114,9 @@ class Train:
         """Those of one variant. Each may stop early if it is far behind the best of them so far."""
         variant = self.config.variants[index]
         checkpoints = Checkpoints(state.checkpoints, variant.checkpoint_every).within(index)
-        problem = self._problem(state, variant, checkpoints)
-        picked = variant.model_dump(include=set(self.config.choose))
+        problem, pinned = self._problem(state, variant, checkpoints)
+        picked = variant.model_dump(include=set(self.config.choose)) | pinned
+        variant = variant.with_chosen(pinned)
         if problem.batch_size is not None:
             picked["batch_size"] = problem.batch_size
         rival, batches = None, batches_of(problem, state.seed)
@@ -129,16 +130,23 @@ class Train:
                 yield _Trained(trial, problem, result, picked, val_scores)
                 del trial, result
 
-    def _problem(self, state: State, variant: ModelSettings, checkpoints: Checkpoints) -> Problem:
+    def _problem(
+        self, state: State, variant: ModelSettings, checkpoints: Checkpoints
+    ) -> tuple[Problem, dict[str, Any]]:
+        """With the settings that an unfinished run of the release had taken from its batches."""
         dataset = state.require("dataset")
         whole, pairs = size_of(dataset, self.device), variant.repaired_pairs(state.prior)
         whole = whole if pairs is None else whole._replace(pairs=len(pairs.keys))
         # Kept, so that a run resumes in the same batches on a machine with other memory.
         size = choose_batch_size(variant, whole) or 0
-        size = int(checkpoints.keep("batch-size", lambda: {"size": torch.tensor(size)})["size"])
+        fresh = {"size": torch.tensor(size), "same_model": torch.tensor(True)}
+        kept = checkpoints.keep("batch-size", lambda: fresh)
+        size = int(kept["size"])
+        released = variant.released_in_batches if size and "same_model" not in kept else {}
         given = dataset, state.require("split"), variant.scaling, self.device
         problem = problem_of(*given, size or None, checkpoints)
-        return replace(problem, prior=state.prior) if pairs is None else problem.repaired(pairs)
+        problem = replace(problem, prior=state.prior) if pairs is None else problem.repaired(pairs)
+        return problem, {name: x for name, x in released.items() if getattr(variant, name) is None}
 
     def _fit(self, state: State, trial: Trial, problem: Problem, **options: Any) -> Fit:
         words = (

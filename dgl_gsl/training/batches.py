@@ -14,7 +14,7 @@ from dgl_gsl.nn.node_batch import WithContext
 
 # As shares of a batch's members. Together, the halo and the sample at most double the batch.
 _MOST_IN_THE_HALO, _MOST_IN_THE_SAMPLE = 0.75, 0.5
-_LABELS_A_STEP = 1_000
+_LABELS_A_STEP = 5_000
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Batch:
 class Batches:
     """In each epoch, deals whole `groups` of members into `count` batches at random.
 
-    Given the number of training `labels`, a step adds up batches until it has seen 1,000 of them,
+    Given the number of training `labels`, a step adds up batches until it has seen 5,000 of them,
     or the whole epoch. With few labels, training then takes the same steps as on the whole graph.
     """
 

@@ -15,7 +15,8 @@ from dgl_gsl._runtime.chunks import chunks
 from dgl_gsl.training import multilevel
 from dgl_gsl.training.batches import count_batches
 
-_CLUSTERS_PER_BATCH = 4
+# Few clusters skew the classes of a batch, and small ones cut many edges.
+_FEWEST_A_BATCH, _MOST_A_BATCH, _NODES_A_CLUSTER = 4, 16, 250
 _MOST_EDGES_FOR_METIS = 12_000_000
 _FEWEST_NODES_FOR_METIS = 1_000  # `_zeroed_memory` misses the small blocks of a smaller graph
 _M_PERTURB = -6
@@ -24,7 +25,8 @@ _M_PERTURB = -6
 def find_clusters(graph: dgl.DGLGraph, batch_size: int, seed: int) -> Tensor:
     """Each node's cluster, with most edges within clusters: by METIS, where DGL can run it."""
     nodes = graph.num_nodes()
-    count = min(_CLUSTERS_PER_BATCH * count_batches(nodes, batch_size), nodes)
+    each = min(max(batch_size // _NODES_A_CLUSTER, _FEWEST_A_BATCH), _MOST_A_BATCH)
+    count = min(each * count_batches(nodes, batch_size), nodes)
     if graph.num_edges() == 0 or 2 * count > nodes:
         return torch.from_numpy(np.random.default_rng(seed).permutation(nodes) % count)
     thinned = _thinned(graph, seed)

@@ -88,7 +88,7 @@ def test_with_few_labels_an_epochs_batches_make_the_step_of_the_whole_graph():
     torch.testing.assert_close(gradients(batches), gradients(None), rtol=1e-3, atol=1e-4)
 
 
-@pytest.mark.parametrize(("labels", "sizes"), [(140, [5]), (2_500, [3, 2]), (10**6, [1] * 5)])
+@pytest.mark.parametrize(("labels", "sizes"), [(140, [5]), (12_000, [3, 2]), (10**6, [1] * 5)])
 def test_a_step_takes_batches_until_it_has_enough_labels(labels, sizes):
     steps = list(Batches.of_clusters(torch.arange(10), 2, labels).steps())
     assert [[x.starts_step for x in some] for some in steps] == [

@@ -2,19 +2,16 @@
 
 import multiprocessing
 import re
-import subprocess
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from itertools import pairwise
 from statistics import median
-from tempfile import TemporaryDirectory
 from time import perf_counter
 
-from dgl_gsl.errors import TrainingError
 from dgl_gsl.features.inputs import input_features
-from dgl_gsl.pipeline import State, read_result
+from dgl_gsl.pipeline import State
 from dgl_gsl.pipeline.result import peak_memory_mb
 from dgl_gsl.repair import fit_prior
+from pipelines.experiments.command_line import command_result
 from pipelines.experiments.runs import Folders, Run
 from pipelines.experiments.store import Row
 
@@ -25,17 +22,8 @@ import torch
 
 def whole_command(run: Run, folders: Folders) -> Row:
     """`dgl-gsl run`. Its first progress bar gives the time of the first network's epochs."""
-    (data, *corruptions), (model, *settings) = run.case.split(), run.model.split()
-    words = ["run", data, "--model", model, "--seed", str(run.seed)]
-    words += [f"--corrupt={spec}" for spec in corruptions] + [f"--set={x}" for x in settings]
-    words += [f"--root={folders.root}"] if folders.root else []
-    with TemporaryDirectory() as scratch:
-        command = [sys.executable, "-m", "dgl_gsl", *words, "--out", f"{scratch}/run"]
-        done = subprocess.run(command, capture_output=True, text=True)
-        if done.returncode:
-            raise TrainingError(f"dgl-gsl {' '.join(words)} failed:\n{done.stderr}")
-        result = read_result(f"{scratch}/run")
-    hours, minutes, seconds = map(int, re.search(r"(\d+):(\d\d):(\d\d)", done.stderr).groups())
+    result, progress = command_result(run, folders)
+    hours, minutes, seconds = map(int, re.search(r"(\d+):(\d\d):(\d\d)", progress).groups())
     return {
         "validation": result["val_score"],
         "test": result["test_score"],

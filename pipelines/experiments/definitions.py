@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pipelines import forecast
 from pipelines.experiments import costs, measures, store
+from pipelines.experiments.command_line import QUARTER_BATCHES, TWO_WORKERS, on_a_machine
 from pipelines.experiments.new_nodes import from_tables
 from pipelines.experiments.runs import Experiment, Run, grid
 
@@ -118,6 +119,8 @@ BATCHES = [
     "vgcn network=separate batch_size=20000 epochs=20",
     "vgcn network=separate batch_size=20000 epochs=60",
 ]
+MACHINES = {"Whole graph": "", "Batches of a quarter": QUARTER_BATCHES, "Two workers": TWO_WORKERS}
+MACHINE_CASES = {"Cora": "cora", "CiteSeer, add 2,000": "citeseer-add_2000-2", "Photo": "photo"}
 FULL_SIZE = {"DIFFormer": "difformer epochs=1", "VGCN": "vgcn epochs=1"}
 FULL_SIZE_CASES = {
     "Products: 2.4M nodes, 62M pairs": "ogbn-products add:0.1",
@@ -164,6 +167,12 @@ EXPERIMENTS = {
     ),
     "molbace": _accuracy(grid(["ogbg-molbace"], MOLECULES.values(), 10)),
     "batches": Experiment(costs.whole_command, grid(["ogbn-arxiv"], BATCHES, 1)),
+    "machines": Experiment(
+        on_a_machine,
+        grid(
+            MACHINE_CASES.values(), [x + how for x in OURS.values() for how in MACHINES.values()], 3
+        ),
+    ),
     "prior_cost": Experiment(costs.prior_cost, grid(["ogbn-arxiv add:1"], ["vgcn"], 1)),
     "full_size": Experiment(
         costs.whole_command, grid(FULL_SIZE_CASES.values(), FULL_SIZE.values(), 1)

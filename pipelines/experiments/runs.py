@@ -40,12 +40,22 @@ class Run(NamedTuple):
     def of(cls, row: Row) -> "Run":
         return cls(row["case"], row["model"], int(row["seed"]))
 
+    def source(self, folders: Folders) -> str | Path:
+        """The data's name, or this seed's file."""
+        name = self.case.split()[0]
+        if name in DATASETS:
+            return name
+        folder = folders.cases / name
+        if not (files := sorted(folder.glob("*.npz"))):
+            raise DataError(f"{folder} is no folder of .npz files. Name its parent with --cases.")
+        return files[self.seed % len(files)]
+
     def load(self, folders: Folders) -> State:
         name, *corruptions = self.case.split()
         if name in DATASETS:
             state = Load(name, folders.root)(State(self.seed))
         else:
-            state = _replicate(folders.cases / name, self.seed)
+            state = _replicate(Path(self.source(folders)), self.seed)
         return Pipeline(*map(Corrupt, corruptions))(state)
 
     def train(self) -> Train:
@@ -63,11 +73,7 @@ def grid(cases: Iterable[str], models: Iterable[str], seeds: int) -> list[Run]:
     return [Run(case, model, seed) for seed, case, model in product(range(seeds), cases, models)]
 
 
-def _replicate(folder: Path, seed: int) -> State:
-    files = sorted(folder.glob("*.npz"))
-    if not files:
-        raise DataError(f"{folder} is no folder of .npz files. Name its parent with --cases.")
-    file = files[seed % len(files)]
+def _replicate(file: Path, seed: int) -> State:
     state = Load(file)(State(seed))
     with np.load(file) as stored:
         if "clean_edges" not in stored:

@@ -217,6 +217,18 @@ def batches(results: Path) -> str:
     )
 
 
+def machines(results: Path) -> str:
+    found = Stored("machines", results)
+    return _table(
+        ["Graph", "Model", *d.MACHINES],
+        (
+            [graph, title, *(found.cell(case, model + how) for how in d.MACHINES.values())]
+            for graph, case in d.MACHINE_CASES.items()
+            for title, model in d.OURS.items()
+        ),
+    )
+
+
 def prior_cost(results: Path) -> str:
     (row,) = Stored("prior_cost", results).rows.values()
     columns = {
@@ -266,6 +278,7 @@ TABLES: dict[str, Callable[[Path], str]] = {
     ),
     "molbace": molbace,
     "batches": batches,
+    "machines": machines,
     "prior_cost": prior_cost,
     "full_size": full_size,
     "speed": speed,

@@ -11,7 +11,7 @@ import argparse
 from dgl_gsl.errors import exit_on_error
 from dgl_gsl.pipeline import compare
 from dgl_gsl.pipeline.config import parse_settings
-from dgl_gsl.report import score_table
+from dgl_gsl.report import parameter_summary, score_table
 
 
 def main() -> None:
@@ -29,7 +29,7 @@ def main() -> None:
     options = {name: getattr(arguments, name) for name in ("root", "seeds", "device", "out")}
     models, settings = (arguments.models or recipe).split(","), parse_settings(arguments.set)
     results = compare(arguments.name, models, settings=settings, **options)
-    print(score_table(results, "val"), score_table(results), sep="\n\n")
+    print(score_table(results, "val"), score_table(results), parameter_summary(results), sep="\n\n")
 
 
 if __name__ == "__main__":

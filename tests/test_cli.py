@@ -2,6 +2,7 @@ import os
 import statistics
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,10 @@ def test_run_prints_results_and_keeps_progress_on_stderr(capsys):
     scores = [100 * result["test_score"] for result in results]
     assert f"{statistics.mean(scores):.1f} ± {statistics.stdev(scores):.1f}" in printed.out
     assert "3/3" in printed.err
+    widths = toy.dataset().features.shape[1], 8, 8, 3
+    count = sum((before + 1) * after for before, after in pairwise(widths))
+    assert f"Trained parameters: gcn {count}\n" in printed.out
+    assert f"{count} trained parameters" in Path("out/seed-2/report.html").read_text("utf-8")
     assert "3/3" not in printed.out
     assert "Classes: 0 (30), 1 (30), 2 (30); unlabelled 0" in printed.err
     assert {"hidden": 8, "layers": 3}.items() <= results[0]["config"]["settings"].items()

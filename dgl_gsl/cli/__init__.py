@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from dgl_gsl import __version__
+from dgl_gsl._runtime.memory import memory_explained
 from dgl_gsl.cli import commands
 from dgl_gsl.errors import SettingError, describe_unknown, exit_on_error, require_known
 
@@ -19,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     with exit_on_error():
         arguments = _parse(sys.argv[1:] if argv is None else argv)
-        with _only_the_first_worker_prints():
+        with _only_the_first_worker_prints(), memory_explained("The command"):
             arguments.command(arguments)
 
 

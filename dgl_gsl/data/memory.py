@@ -1,7 +1,6 @@
 """Refuses data that cannot fit in memory, before the time is spent on reading it."""
 
-import psutil
-
+from dgl_gsl._runtime.memory import memory_limit
 from dgl_gsl.errors import DataError
 
 # At the peak, an edge exists as read, as a pair key with its temporaries, and in both directions.
@@ -10,11 +9,11 @@ _BYTES_PER_NODE = 64
 
 
 def require_memory(needed_bytes: float, place: str) -> None:
-    total = psutil.virtual_memory().total
+    total = memory_limit()
     if needed_bytes > total:
         raise DataError(
             f"{place}: loading needs about {needed_bytes / 1e9:,.1f} GB of memory, and this "
-            f"machine has {total / 1e9:,.1f} GB. Use a larger machine or a part of the data."
+            f"process may have {total / 1e9:,.1f} GB. Use a larger machine or a part of the data."
         )
 
 

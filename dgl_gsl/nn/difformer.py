@@ -299,7 +299,7 @@ class DIFFormer(nn.Module):
         )
         self.with_positions = with_positions
         for layer in self.layers:
-            for unused in (layer.query, layer.key) if with_positions else ():
+            for unused in (layer.query, layer.key) if with_positions or kernel == "none" else ():
                 unused.requires_grad_(False)  # or DistributedDataParallel would wait for them
         self.output = nn.Linear(hidden_feats, out_feats)
         self.profile_term = None if profiles is None else ProfileTerm(profiles, out_feats)

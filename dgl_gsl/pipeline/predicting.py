@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 
 from dgl_gsl._runtime.files import replacing
+from dgl_gsl._runtime.memory import memory_explained
 from dgl_gsl.errors import RunFolderError
 from dgl_gsl.pipeline.fingerprints import Fingerprints
 from dgl_gsl.pipeline.prediction_data import data_to_predict
@@ -18,6 +19,7 @@ from dgl_gsl.training.validation import prior_adjusted
 _CPU = torch.device("cpu")
 
 
+@memory_explained("Prediction")
 def predict(
     run: str | Path,
     data: Any = None,

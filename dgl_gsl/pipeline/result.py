@@ -70,6 +70,7 @@ def result_record(state: State) -> dict[str, Any]:
             "pairs_removed": 0 if changes is None else len(changes.removed),
             **{f"{part}_{rows}": int(mask.sum()) for part, mask in vars(split).items()},
         },
+        "parameters": state.num_parameters,
         "best_epoch": fit.best.epoch,
         "epochs_run": len(fit.history),
         "resumed_from_epoch": state.resumed_from_epoch,

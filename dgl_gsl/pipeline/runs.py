@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dgl_gsl._runtime import workers
+from dgl_gsl._runtime.memory import memory_explained
 from dgl_gsl.errors import SettingError
 from dgl_gsl.pipeline.config import configure, configure_each, label_of
 from dgl_gsl.pipeline.result import result_record, short_hash, with_fingerprints
@@ -23,6 +24,7 @@ from dgl_gsl.pipeline.steps.train import Train
 FolderRule = Callable[[State], Path]
 
 
+@memory_explained("The run")
 def run(
     data: Any,
     model: str | None = None,
@@ -53,6 +55,7 @@ def run(
     return replace(state, fingerprints=None)
 
 
+@memory_explained("The comparison")
 def compare(
     data: Any,
     models: str | Sequence[str],

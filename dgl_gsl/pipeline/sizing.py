@@ -2,10 +2,10 @@
 
 import math
 
-import psutil
 import torch
 
 from dgl_gsl._runtime import workers
+from dgl_gsl._runtime.memory import memory_limit
 from dgl_gsl.data import Dataset
 from dgl_gsl.features.inputs import STRUCTURAL_WIDTH
 from dgl_gsl.pipeline.models.base import ModelSettings, Size
@@ -18,7 +18,7 @@ _GRAPHS_A_BATCH = 64
 
 def size_of(dataset: Dataset | None, device: torch.device) -> Size:
     """With no `dataset`, the size of the smallest one."""
-    memory = psutil.virtual_memory().total
+    memory = memory_limit()
     if device.type == "cuda":
         memory = min(memory, torch.cuda.get_device_properties(device).total_memory)
     if dataset is None:
@@ -29,7 +29,7 @@ def size_of(dataset: Dataset | None, device: torch.device) -> Size:
 
 
 def choose_batch_size(settings: ModelSettings, size: Size) -> int | None:
-    """None is the whole graph. It depends on the machine's memory, but not on how much is free."""
+    """None is the whole graph. It depends on the limit of memory, not on how much is free."""
     if size.many_graphs:
         return settings.batch_size or _GRAPHS_A_BATCH
     needed, budget = settings.training_bytes(size), _SHARE_FOR_A_STEP * size.memory
@@ -40,3 +40,10 @@ def choose_batch_size(settings: ModelSettings, size: Size) -> int | None:
     if workers.count() > 1:
         return min(nodes, math.ceil(size.nodes / workers.count()))
     return nodes if nodes < size.nodes else None
+
+
+def cure_for_memory(batch_size: int | None, nodes: int) -> str:
+    """What to change once training has run out of memory all the same."""
+    if batch_size is None:
+        return f"Train in batches, such as batch_size={max(min(nodes // 8, _BATCH_NODES[-1]), 1)}"
+    return f"Lower hidden or batch_size (now {batch_size})"

@@ -9,6 +9,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from dgl_gsl._runtime.memory import memory_explained
 from dgl_gsl.data import Dataset, Split
 from dgl_gsl.errors import SettingError, require_setting
 from dgl_gsl.features.scaling import Scaling
@@ -84,6 +85,11 @@ class State:
     def test_score(self) -> float | None:
         return self.require("scores")["test_score"]
 
+    @property
+    def num_parameters(self) -> int:
+        """The numbers that training learns, as OGB's leaderboard counts them."""
+        return sum(x.numel() for x in self.require("model").parameters() if x.requires_grad)
+
     def with_prior(self, prior: FittedPrior) -> "State":
         inputs = self.require("dataset").graph, self.require("split")
         return replace(self, prior=prior, prior_inputs=inputs, audit=prior.audit)
@@ -110,7 +116,8 @@ class Pipeline:
         for step in self.steps:
             name = getattr(step, "__name__", type(step).__name__).lower()
             started = perf_counter()
-            state = step(state)
+            with memory_explained(f"The step {name}"):
+                state = step(state)
             if not isinstance(state, State):
                 raise SettingError(
                     f"The step {name} must return a State, not {type(state).__name__}."

@@ -54,6 +54,20 @@ def score_grid(results: Iterable[Mapping[str, Any]], part: str = "test") -> Grid
     return Grid(_caption(results, has_test, part), ["model", *levels], rows, cells)
 
 
+def parameter_summary(results: Iterable[Mapping[str, Any]]) -> str:
+    """Each model's number of trained parameters, or their range where its runs differ."""
+    counts: dict[str, set[int]] = {}
+    for result in results:
+        known = counts.setdefault(label_of(result["config"]), set())
+        known.update([result["parameters"]] if "parameters" in result else [])
+
+    def shown(known: set[int]) -> str:
+        ends = sorted({min(known), max(known)}) if known else []
+        return " to ".join(f"{count:,}" for count in ends) or "not recorded"
+
+    return "Trained parameters: " + "; ".join(f"{x} {shown(known)}" for x, known in counts.items())
+
+
 def class_table(result: Mapping[str, Any]) -> str:
     """Precision and recall for each class, on the test nodes or else the validation ones."""
     part = "test" if result["test"] else "val"

@@ -5,6 +5,7 @@ import pytest
 
 from dgl_gsl.cli import main
 from dgl_gsl.pipeline import read_result, read_table
+from dgl_gsl.report import parameter_summary
 from dgl_gsl.report.charts import Series, chart
 from tests import toy
 from tests.pipeline.test_predicting import EXAMPLE
@@ -60,3 +61,11 @@ def test_a_chart_puts_values_where_its_ticks_say():
     (x, y), ticks = drawn["series"][0]["points"][1], drawn["y_ticks"]
     assert (x, "10") in drawn["x_ticks"]
     assert (y, "0.7") == ticks[-1]
+
+
+def test_the_summary_gives_a_range_of_parameters_and_bears_runs_without_a_count():
+    def result(model, **count):
+        return {"config": {"model": model, "recipe": None}, **count}
+
+    results = [result("vgcn", parameters=n) for n in (5000, 900, 1200)] + [result("gcn")]
+    assert parameter_summary(results) == "Trained parameters: vgcn 900 to 5,000; gcn not recorded"

@@ -9,13 +9,14 @@ import torch
 
 from dgl_gsl._runtime import workers
 from dgl_gsl._runtime.memo import constant
+from dgl_gsl._runtime.memory import memory_explained
 from dgl_gsl.errors import SettingError
 from dgl_gsl.pipeline.config import ModelConfig, configure
 from dgl_gsl.pipeline.models.base import ModelSettings, Trial
 from dgl_gsl.pipeline.problems import batches_of, problem_of, two_nodes
 from dgl_gsl.pipeline.progress_bar import epoch_bar
 from dgl_gsl.pipeline.result import short_hash
-from dgl_gsl.pipeline.sizing import choose_batch_size, size_of
+from dgl_gsl.pipeline.sizing import choose_batch_size, cure_for_memory, size_of
 from dgl_gsl.pipeline.state import State
 from dgl_gsl.training import Checkpoints, Fit, Problem, fit
 from dgl_gsl.training.devices import find_device, seeded
@@ -121,7 +122,12 @@ class Train:
             picked["batch_size"] = problem.batch_size
         rival, batches = None, batches_of(problem, state.seed)
         val_scores: dict[str, float | None] = {}
-        with seeded(state.seed, self.device), constant(problem.features):
+        cure = cure_for_memory(problem.batch_size, len(problem.features))
+        with (
+            memory_explained("Training", cure),
+            seeded(state.seed, self.device),
+            constant(problem.features),
+        ):
             for trial in variant.trials(problem, state.seed):
                 options = {"batches": batches, "checkpoints": checkpoints.within(len(val_scores))}
                 result = self._fit(state, trial, problem, rival=rival, **options)

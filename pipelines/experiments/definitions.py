@@ -36,18 +36,14 @@ RECIPES = [  # the graph's name, its case, and the recipe
     ("Squirrel, filtered", "squirrel_filtered", "squirrel profiles=false"),
 ]
 
-REFERENCE = "vgcn-reference prior_observed=0.75 epochs=800"
-REFERENCE_TRIALS = [
-    *(f"vgcn-reference prior_observed={prior} epochs=1000" for prior in (0.25, 0.5, 0.75)),
-    REFERENCE,
-    "vgcn-reference prior_observed=0.75 epochs=5000",
-]
+REFERENCE_PRIORS = [f"vgcn-reference prior_observed={x} epochs=500" for x in (0.25, 0.5, 0.75)]
+REFERENCE = ["gcn-reference", "vgcn-reference prior_observed=0.75", "vgcn-authors"]
+REFERENCE_CASES = {"Cora": "cora", "Cora, `add:1`": "cora add:1"}
 
 CITATIONS = {"Cora": "cora", "CiteSeer": "citeseer"}
 FACTORS = (0, 0.25, 0.5, 1, 2)
 CORRUPTION = {
     "VGCN": "vgcn",
-    "Reference VGCN, stopped early": REFERENCE,
     "DIFFormer": "difformer",
     "GCN": "gcn",
     "GAT": "gat",
@@ -92,7 +88,6 @@ LEFT_ALONE_CASES = {
 }
 
 STAGES = {
-    "`reference`: the method's own settings, stopped early": REFERENCE,
     "`network`: `pagerank` with its penalty, on the observed graph": (
         "vgcn network=pagerank prior=fixed candidates=0 learn_posterior=false"
     ),
@@ -146,7 +141,9 @@ _FEATURELESS = grid(FEATURELESS_CASES.values(), FEATURELESS.values(), 3)
 
 EXPERIMENTS = {
     "corruption": _accuracy(grid(_SWEEP, CORRUPTION.values(), 3)),
-    "reference": _accuracy(grid(["cora"], REFERENCE_TRIALS, 1)),
+    "reference": _accuracy(
+        grid(REFERENCE_CASES.values(), REFERENCE, 3) + grid(["cora"], REFERENCE_PRIORS, 3)
+    ),
     "recipes": _accuracy([run for _, case, x in RECIPES for run in grid([case], [x], 10)]),
     "cora": _accuracy(grid(["cora"], CORA.values(), 5)),
     "bad_graphs": _accuracy(grid(BAD_GRAPHS.values(), ["vgcn"], 5)),

@@ -12,7 +12,6 @@ from pipelines.experiments.tables import Stored
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 _STYLES = [
     {"color": "#0072B2", "marker": "o", "linewidth": 2.4, "zorder": 3},
-    {"color": "#56B4E9", "marker": "o", "linestyle": "--"},
     {"color": "#D55E00", "marker": "s", "linewidth": 2.4, "zorder": 3},
     {"color": "#555555", "marker": "^"},
     {"color": "#009E73", "marker": "v"},
@@ -39,7 +38,7 @@ def corruption(found: Stored, panels: Sequence[Any]) -> None:
 def energy(found: Stored, panels: Sequence[Any]) -> None:
     lines = {"trained": "Trained layers", "unlearned": "Unlearned steps from the same start"}
     for panel, (variant, model) in zip(panels, d.ENERGY.items(), strict=True):
-        for (column, title), style in zip(lines.items(), _STYLES[2:], strict=False):
+        for (column, title), style in zip(lines.items(), _STYLES[1:], strict=False):
             by_seed = [text.split() for text in found.texts("cora", model, column) if text]
             _line(panel, dict(enumerate(np.array(by_seed, float).T)), title, style)
         panel.set(title=variant, xlabel="Layer")

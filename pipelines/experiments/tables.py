@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import stdev
 
@@ -76,15 +77,12 @@ def corruption(results: Path) -> str:
 
 def reference(results: Path) -> str:
     found = Stored("reference", results)
+    cells = list(product(d.REFERENCE_CASES.items(), ("validation", "test")))
     return _table(
-        ["Settings", "Validation", "Best epoch"],
+        ["Recipe and settings", *(f"{title}: {column}" for (title, _), column in cells)],
         (
-            [
-                f"`{run.model.partition(' ')[2]}`" + " (used)" * (run.model == d.REFERENCE),
-                found.cell(run.case, run.model, "validation"),
-                _shown(row, "best_epoch", "{:,.0f}"),
-            ]
-            for run, row in found.rows.items()
+            [f"`{model}`", *(found.cell(case, model, column) for (_, case), column in cells)]
+            for model in (*d.REFERENCE, *d.REFERENCE_PRIORS)
         ),
     )
 

@@ -103,6 +103,17 @@ class Task(ABC):
         """What a table of predictions has before its column for each of the outputs' `names`."""
         return {}
 
+    def check(
+        self, labels: Tensor, num_outputs: int | None, name: str, nodes: Tensor | None = None
+    ) -> None:
+        """Refuse any entry that is neither a label nor unknown. These are the rows of `nodes`."""
+        wrong, rule = self._wrong(labels, num_outputs)
+        wrong &= ~labels.isnan()
+        if wrong.any():
+            index = first_index(wrong)
+            row = index[0] if nodes is None else int(nodes[index[0]])
+            raise DataError(f"{name}, row {row}: {labels[tuple(index)].item()} must be {rule}.")
+
     def labelled_nodes(
         self,
         labels: Tensor,
@@ -121,13 +132,7 @@ class Task(ABC):
             raise DataError(f"labels has shape {list(labels.shape)}, but must have {list(wanted)}.")
         nodes = _picked_nodes(torch.as_tensor(mask), num_nodes, place).to(labels.device)
         picked = labels[nodes]
-        wrong, rule = self._wrong(picked, num_outputs)
-        wrong &= ~picked.isnan()
-        if wrong.any():
-            index = first_index(wrong)
-            raise DataError(
-                f"labels, row {int(nodes[index[0]])}: {picked[tuple(index)].item()} must be {rule}."
-            )
+        self.check(picked, num_outputs, "labels", nodes)
         known = self.is_labelled(picked)
         if not known.any():
             raise DataError(f"{place} picks no labelled node.")
@@ -140,6 +145,10 @@ class Categorical(Task):
     metrics = ("accuracy", "rocauc", "f1", "ap")
     reported_metrics = ("accuracy", "rocauc", "f1")
     diagnostics: ClassVar[tuple[str, ...]] = ("log_loss", "calibration")
+
+    @abstractmethod
+    def embed(self, labels: Tensor, vectors: Tensor) -> Tensor:
+        """Each node's labels as a sum of the classes' `vectors` [C, F]; 0 where unknown."""
 
     @abstractmethod
     def decide(self, probabilities: Tensor) -> tuple[Tensor, Tensor]:
@@ -212,6 +221,9 @@ class Classification(Categorical):
     def as_rows(self, labels: Tensor, num_outputs: int) -> Tensor:
         return F.one_hot(labels, num_outputs).float()
 
+    def embed(self, labels: Tensor, vectors: Tensor) -> Tensor:
+        return F.pad(vectors, (0, 0, 1, 0)).index_select(0, labels + 1)
+
     def decide(self, probabilities: Tensor) -> tuple[Tensor, Tensor]:
         confidence, classes = probabilities.max(dim=1)
         return classes, confidence
@@ -258,6 +270,9 @@ class MultiLabel(Categorical):
 
     def _wrong(self, labels: Tensor, num_outputs: int | None) -> tuple[Tensor, str]:
         return (labels != 0) & (labels != 1), "0 or 1, or NaN if unknown"
+
+    def embed(self, labels: Tensor, vectors: Tensor) -> Tensor:
+        return (2 * labels.to(vectors) - 1).nan_to_num() @ vectors
 
     def decide(self, probabilities: Tensor) -> tuple[Tensor, Tensor]:
         return probabilities > 0.5, probabilities.maximum(1 - probabilities)

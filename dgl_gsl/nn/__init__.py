@@ -6,7 +6,8 @@ from dgl_gsl.features.positions import node_positions
 from dgl_gsl.features.profiles import node_profiles
 from dgl_gsl.nn.baselines import GAT, GCN, MLP, GraphSAGE
 from dgl_gsl.nn.consistency import consistency_penalty
-from dgl_gsl.nn.difformer import DIFFormer, DIFFormerConv
+from dgl_gsl.nn.difformer import DIFFormer
+from dgl_gsl.nn.difformer_conv import DIFFormerConv
 from dgl_gsl.nn.diffusion import diffusion_step, energy
 from dgl_gsl.nn.graph_predictor import GraphPredictor
 from dgl_gsl.nn.vgcn import VGCN, Elbo

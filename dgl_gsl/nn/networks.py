@@ -6,13 +6,17 @@ product X W, which is the costliest, and so the input's dropout mask.
 """
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
+from dgl_gsl.nn.accelerated import after_dropout, normalise
 from dgl_gsl.nn.arguments import edge_weight_of
-from dgl_gsl.ops.dropout import drop_node, dropout_linear
+from dgl_gsl.nn.label_encoder import LabelEncoder, labels_for
+from dgl_gsl.nn.modes import reset
+from dgl_gsl.ops.dropout import drop_node, dropout, dropout_linear
 from dgl_gsl.ops.propagation import Adjacency, Edges, adjacency_of
 
 # Brings in the graph, and adds the bias, if any, in the same pass.
@@ -57,11 +61,7 @@ class Network(nn.Module):
         *,
         eweight: Tensor | None = None,
     ) -> Tensor:
-        weight = edge_weight_of(edge_weight, eweight)
-        adjacency = adjacency_of(graph, weight, like=feat)
-        if weight is None or weight.ndim == 1:
-            return self.logits(adjacency, feat, 1)[:, 0]
-        return self.logits(adjacency, feat, weight.shape[1])
+        return _on_each_sample(self.logits, graph, feat, edge_weight_of(edge_weight, eweight))
 
     def logits(self, adjacency: Adjacency, feat: Tensor, samples: int) -> Tensor:
         raise NotImplementedError
@@ -118,9 +118,85 @@ class Appnp(Mlp):
         return adjacency.pagerank(logits, int(self.steps), self.teleport)
 
 
-NETWORKS: dict[str, type[Network]] = {
+class Residual(nn.Module):
+    """DIFFormer's residual update on the graph alone. It suits many labels, and takes them too.
+
+    Z = relu(LayerNorm(X W + b)) + the known labels' vectors
+    U = LayerNorm(Z),    Z ← Z + dropout(relu(U W₁ + b + Â U W₂)),    out = LayerNorm(Z) W′ + b′
+    """
+
+    def __init__(
+        self,
+        in_feats: int,
+        width: int,
+        out_feats: int,
+        num_layers: int,
+        bias: bool,
+        rates: tuple[float, float],
+        with_labels: bool,
+    ) -> None:
+        super().__init__()
+        self.dropout, self.input_dropout = rates
+        self.encoder, self.encoder_norm = nn.Linear(in_feats, width, bias), nn.LayerNorm(width)
+        self.label_encoder = LabelEncoder(out_feats, width) if with_labels else None
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(num_layers))
+        self.own_maps = nn.ModuleList(nn.Linear(width, width, bias) for _ in self.norms)
+        self.value_maps = nn.ModuleList(nn.Linear(width, width, False) for _ in self.norms)
+        self.output_norm, self.output = nn.LayerNorm(width), nn.Linear(width, out_feats, bias)
+
+    def reset_parameters(self) -> None:
+        reset(*self.children())
+
+    def forward(
+        self,
+        graph: Edges,
+        feat: Tensor,
+        edge_weight: Tensor | None = None,
+        *,
+        known_labels: Tensor | None = None,
+        eweight: Tensor | None = None,
+    ) -> Tensor:
+        logits = partial(self._logits, known_labels)
+        return _on_each_sample(logits, graph, feat, edge_weight_of(edge_weight, eweight))
+
+    def _logits(
+        self, known_labels: Tensor | None, adjacency: Adjacency, feat: Tensor, samples: int
+    ) -> Tensor:
+        z = after_dropout(self.encoder, feat, self.input_dropout, self.training)
+        z = dropout(normalise(self.encoder_norm, z), self.dropout, self.training, relu=True)
+        encoder, known = self.label_encoder, labels_for(self.label_encoder, known_labels, len(z))
+        if encoder is not None and known is not None:
+            known = encoder.shown(known)
+            z = z + encoder(known)
+        z = z[:, None].expand(-1, samples, -1)
+        for norm, *maps in zip(self.norms, self.value_maps, self.own_maps, strict=True):
+            u = normalise(norm, z.flatten(0, 1))
+            update = adjacency.propagate(*(linear(u).view(z.shape) for linear in maps))
+            del u  # on a huge graph, each of these is most of a gigabyte
+            z = z + dropout(update, self.dropout, self.training, relu=True)
+            del update
+        logits = self.output(normalise(self.output_norm, z.flatten(0, 1))).unflatten(0, z.shape[:2])
+        if encoder is not None and known is not None:
+            return logits + encoder.certainty(known)[:, None]
+        return logits
+
+
+def _on_each_sample(
+    logits: Callable[[Adjacency, Tensor, int], Tensor],
+    graph: Edges,
+    feat: Tensor,
+    weight: Tensor | None,
+) -> Tensor:
+    adjacency = adjacency_of(graph, weight, like=feat)
+    if weight is None or weight.ndim == 1:
+        return logits(adjacency, feat, 1)[:, 0]
+    return logits(adjacency, feat, weight.shape[1])
+
+
+NETWORKS: dict[str, type[nn.Module]] = {
     "pagerank": Appnp,
     "separate": Separate,
     "gcn": Gcn,
     "mlp": Mlp,
+    "residual": Residual,
 }

@@ -34,6 +34,7 @@ class GraphPart:
     logits: Tensor
     strengths: Tensor | None
     feat: Tensor
+    known_labels: Tensor | None
     nodes: Tensor | None
     targets: int
 

@@ -27,8 +27,9 @@ from dgl_gsl.errors import DataError, SettingError, require_known, require_setti
 from dgl_gsl.nn.accelerated import is_stock
 from dgl_gsl.nn.arguments import check_counts, dropout_rates, layer_widths, with_edge_weight
 from dgl_gsl.nn.consistency import consistency_penalty, consistency_strength
+from dgl_gsl.nn.label_encoder import labels_for
 from dgl_gsl.nn.modes import evaluating, reset
-from dgl_gsl.nn.networks import NETWORKS
+from dgl_gsl.nn.networks import NETWORKS, Residual
 from dgl_gsl.nn.node_batch import GraphPart, NodeBatch, nodes_of
 from dgl_gsl.ops import devices
 from dgl_gsl.ops.pair_graph import PairGraph
@@ -89,12 +90,14 @@ class VGCN(nn.Module):
     Args:
         graph: the observed graph, or None. Direction, duplicates and self-loops are ignored.
         feat: node features [N, F]. They size the first layer and suggest candidate edges.
-        posterior: "free" (a parameter per pair), "shared" (two for all pairs, which suits batches)
-            or "smooth" (σ(zᵢ·zⱼ + bᵢ + bⱼ + s)).
-        network: "gcn", "pagerank" (APPNP), "separate" or "mlp"; or your own module. That is called
-            for each sample as `module(graph, feat, edge_weight)`, with weights [E] on a graph that
-            has self-loops, and returns logits [N, out_feats]. `hidden_feats`, `num_layers`, `bias`
-            and the dropouts are for the named networks.
+        posterior: "free" (a parameter per pair), "shared" (two for all pairs), "smooth"
+            (σ(zᵢ·zⱼ + bᵢ + bⱼ + s)) or "amortised" (a small network on the ends' rows of `feat`).
+        network: "gcn", "pagerank" (APPNP), "separate", "residual" or "mlp"; or your own module.
+            That is called for each sample as `module(graph, feat, edge_weight)`, with weights [E]
+            on a graph that has self-loops, and returns logits [N, out_feats]. `hidden_feats`,
+            `num_layers`, `bias` and the dropouts are for the named networks.
+        known_labels: the training labels [N], with −1 for all other nodes, or rows with NaN. The
+            "residual" network then takes them as input, and hides a random share in training.
         propagation_steps, teleport: APPNP's depth and α. By default up to 8, fewer on dense
             graphs, and 0.15.
         consistency: weight of the penalty that pulls each sample's predictions toward their
@@ -148,6 +151,7 @@ class VGCN(nn.Module):
         refresh_every: int = 50,
         multilabel: bool = False,
         edge_weight: Tensor | None = None,
+        known_labels: Tensor | None = None,
         **distribution: Any,
     ) -> None:
         super().__init__()
@@ -159,6 +163,8 @@ class VGCN(nn.Module):
             graph = dgl.graph(([], []), num_nodes=len(feat))
         check_counts(num_samples=num_samples)
         _check_network(network, propagation_steps, teleport)
+        if known_labels is not None:
+            require_setting(network == "residual", "network", network, "residual for known_labels")
         for name in distribution:
             require_known("argument", name, _ARGUMENTS)
         if consistency is None:
@@ -186,23 +192,30 @@ class VGCN(nn.Module):
                 x.detach().cpu() for x in (*graph.edges(), edge_weight.flatten())
             )
             self._strengths = Strengths.of_edges(source, target, weight, mean=True)
-        edges = EdgeDistribution(graph, feat, posterior, **distribution)
+        rates = dropout_rates(dropout, input_dropout)
+        edges = EdgeDistribution(graph, feat, posterior, input_dropout=rates[1], **distribution)
         self.importance_weighted = importance_weighted
         if importance_weighted and (edges.kl_form, gradient) != ("relaxed", "reparameterised"):
             raise SettingError(
                 "importance_weighted weighs relaxed samples by their densities. "
                 "Set kl=relaxed and gradient=reparameterised, or leave it out."
             )
-        if isinstance(network, str):
+        if network == "residual":
+            check_counts(hidden_feats=hidden_feats, out_feats=out_feats, num_layers=num_layers)
+            shape = self.in_feats, hidden_feats, out_feats, num_layers
+            network = Residual(*shape, bias is not False, rates, known_labels is not None)
+        elif isinstance(network, str):
             pairs = float(edges.support.fixed_logits.sigmoid().sum())
             network = NETWORKS[network](
                 layer_widths(self.in_feats, hidden_feats, out_feats, num_layers),
                 network != "gcn" if bias is None else bias,
-                *dropout_rates(dropout, input_dropout),
+                *rates,
                 propagation_steps or steps_to_spread(len(feat), pairs, _MOST_PROPAGATION_STEPS),
                 teleport or _TELEPORT,
             )
-        self.network, self.edges = network, edges
+        self.network, self.edges, self._known_labels = network, edges, None
+        if isinstance(network, Residual) and known_labels is not None:
+            self._known_labels = labels_for(network.label_encoder, known_labels, len(feat))
 
     @property
     def fixed_state(self) -> list[str]:
@@ -230,17 +243,20 @@ class VGCN(nn.Module):
     def _logits(self, part: GraphPart, weights: Tensor) -> Tensor:
         """The network on each sample of the pairs' `weights`."""
         network, pairs, feat = self.network, part.pairs, part.feat
+        given = {} if part.known_labels is None else {"known_labels": part.known_labels}
         if part.strengths is not None:
             weights = weights * part.strengths.to(weights)[:, None]
         if any(is_stock(network, kind) for kind in NETWORKS.values()):
             edges, edge_weight = pairs.weighted(weights)
-            logits = network(edges, feat, edge_weight)
+            logits = network(edges, feat, edge_weight, **given)
             check_finite_by(logits[:, 0], feat)
             return logits
-        return self._logits_on_the_support(pairs, feat, weights)
+        return self._logits_on_the_support(pairs, feat, weights, given)
 
     @eager
-    def _logits_on_the_support(self, pairs: PairGraph, feat: Tensor, weights: Tensor) -> Tensor:
+    def _logits_on_the_support(
+        self, pairs: PairGraph, feat: Tensor, weights: Tensor, given: dict[str, Tensor]
+    ) -> Tensor:
         """For any network but a stock one, which may hold DGL's layers."""
         network = self.network
         check_finite(feat, "feat")
@@ -248,10 +264,10 @@ class VGCN(nn.Module):
         if devices.dgl_runs_on(feat.device):
             graph = devices.structure_on(graph, feat.device)
         if type(network) in NETWORKS.values():  # with a hook, the samples still share one pass
-            return network(graph.local_var(), feat, edge_weight)
+            return network(graph.local_var(), feat, edge_weight, **given)
         samples = edge_weight.clamp(min=negligible_weight(weights.dtype)).T.contiguous()
         by_sample = [
-            with_edge_weight(partial(network, graph.local_var(), feat), network, w)()
+            with_edge_weight(partial(network, graph.local_var(), feat, **given), network, w)()
             for w in samples
         ]
         _check_logits(by_sample[0], [len(feat), self.out_feats])
@@ -429,13 +445,15 @@ class VGCN(nn.Module):
                 "VGCN holds the graph that it was built on, so its calls take none: write "
                 "model(feat), model.loss(feat, labels, train_mask) or model.predict(feat)."
             )
-        support, count = self.edges.support, self.edges.support.num_nodes
+        support, count, known = self.edges.support, self.edges.support.num_nodes, self._known_labels
         strengths = (
             None if self._strengths is None else _strengths_at(support.keys, self._strengths)
         )
         if batch is None:
             check_feature_shape(feat, count, self.in_feats)
-            return GraphPart(support.pairs, self.edges.logits(), strengths, feat, None, count)
+            return GraphPart(
+                support.pairs, self.edges.logits(), strengths, feat, known, None, count
+            )
         if len(feat) != count:
             raise DataError(f"feat has {len(feat)} rows. Give those of all {count} nodes.")
         nodes, targets = nodes_of(batch, count)
@@ -444,7 +462,8 @@ class VGCN(nn.Module):
         feat = feat[nodes.to(feat.device)].to(logits.device)
         check_feature_shape(feat, None, self.in_feats)
         strengths = None if strengths is None else strengths[chosen]
-        return GraphPart(pairs, logits, strengths, feat, nodes, targets)
+        known = None if known is None else known[nodes.to(known.device)]
+        return GraphPart(pairs, logits, strengths, feat, known, nodes, targets)
 
 
 _ARGUMENTS = sorted(

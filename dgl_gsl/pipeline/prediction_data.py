@@ -28,11 +28,12 @@ def data_to_predict(
         return state.require("dataset"), run.problem(state, device)
     dataset = _load_new_data(run.record, data, root)
     assert dataset.features is not None
-    nobody = torch.empty(0, dtype=torch.int64)
+    nobody, features = torch.empty(0, dtype=torch.int64), run.scaling(dataset.features)
+    known = run.labels_on(dataset, features)
     return dataset, Problem(
         dataset.graph,
-        run.scaling(dataset.features),
-        dataset.labels,
+        features,
+        dataset.labels if known is None else known,
         nobody,
         dataset.num_classes,
         Validation(nobody, nobody, run.record["metric"]),

@@ -17,8 +17,9 @@ from safetensors import SafetensorError
 
 from dgl_gsl._runtime.files import flush_to_disk
 from dgl_gsl.errors import DivergenceError, GslError, RunFolderError
+from dgl_gsl.pipeline.migrations import as_format_1
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RESULT = "result.json"
 CHECKPOINT = "checkpoint"
 _OWNER = "run.json"
@@ -32,6 +33,7 @@ _FILES = (
     "weights.safetensors",
     "scaling.safetensors",
     "prior.safetensors",
+    "known_labels.safetensors",
     "report.html",
 )
 
@@ -53,6 +55,8 @@ def check_writable(folder: Path, identity: Mapping[str, Any]) -> None:
             )
         if is_finished or owner.exists():
             stored = read_result(folder) if is_finished else _read_record(owner, "a checkpoint")
+            if stored["format_version"] == 1:
+                identity, stored = as_format_1(identity), as_format_1(stored)
             if changed := _differences(identity, stored):
                 raise RunFolderError(
                     f"{folder} holds a different{'' if is_finished else ', unfinished'} run (it "

@@ -22,6 +22,7 @@ from dgl_gsl.data import Dataset
 from dgl_gsl.errors import RunFolderError
 from dgl_gsl.features.scaling import Scaling
 from dgl_gsl.ops.pairs import encode
+from dgl_gsl.pipeline import known_labels
 from dgl_gsl.pipeline.config import configure
 from dgl_gsl.pipeline.models.base import ModelSettings
 from dgl_gsl.pipeline.problems import problem_of
@@ -175,11 +176,25 @@ class SavedRun:
             pairs = repaired_pairs(*carried_pairs(*given, *self._known_pairs(new_graph)))
         return problem.repaired(pairs)
 
+    def labels_on(self, dataset: Dataset, features: Tensor) -> Tensor | None:
+        """The training labels by the rows of new data, if the model takes them as input."""
+        if not getattr(self.settings, "known_labels", False):
+            return None
+        with damage_explained(self.folder):
+            kept = load_file(self.folder / known_labels.FILE)
+        return known_labels.carried_labels(kept, self._rows_in(dataset), features)
+
+    def _rows_in(self, dataset: Dataset) -> np.ndarray:
+        """The row of each of the run's nodes in new data, by id, or −1."""
+        ids = (
+            pa.array(np.arange(dataset.num_nodes)) if dataset.node_ids is None else dataset.node_ids
+        )
+        found = pc.index_in(self.predictions()[0].cast(pa.string()), ids.cast(pa.string()))
+        return found.fill_null(-1).to_numpy()
+
     def _known_pairs(self, dataset: Dataset) -> tuple[pd.DataFrame, np.ndarray]:
         """The run's pairs whose ends are still there, by their new indices; the nodes it knew."""
-        old_ids, nodes = self.predictions()[0], np.arange(dataset.num_nodes)
-        ids = pa.array(nodes) if dataset.node_ids is None else dataset.node_ids
-        found = pc.index_in(old_ids.cast(pa.string()), ids.cast(pa.string()))
-        index, pairs = found.fill_null(-1).to_numpy(), self.pairs(old_ids)
+        index, pairs = self._rows_in(dataset), self.pairs(self.predictions()[0])
         pairs = pairs.assign(source=index[pairs["source"]], target=index[pairs["target"]])
-        return pairs[(pairs["source"] >= 0) & (pairs["target"] >= 0)], np.isin(nodes, index)
+        is_known = np.isin(np.arange(dataset.num_nodes), index)
+        return pairs[(pairs["source"] >= 0) & (pairs["target"] >= 0)], is_known

@@ -32,7 +32,7 @@ def choose_batch_size(settings: ModelSettings, size: Size) -> int | None:
     """None is the whole graph. It depends on the limit of memory, not on how much is free."""
     if size.many_graphs:
         return settings.batch_size or _GRAPHS_A_BATCH
-    needed, budget = settings.training_bytes(size), _SHARE_FOR_A_STEP * size.memory
+    needed, budget = settings.sized(size).training_bytes(size), _SHARE_FOR_A_STEP * size.memory
     nodes = settings.batch_size or size.nodes
     if settings.batch_size is None and needed > budget:
         fitting = int(size.nodes * min(budget, _BYTES_A_BATCH) / needed / 2)  # half is context

@@ -11,6 +11,7 @@ from dgl_gsl.ops.neighbours import neighbour_pairs
 from dgl_gsl.ops.normalize import l2_normalize
 from dgl_gsl.ops.pairs import Keys, graph_of
 from dgl_gsl.ops.sparse import pair_dots
+from dgl_gsl.structure.amortised import AmortisedPosterior
 from dgl_gsl.structure.candidates import (
     best_per_node,
     candidate_pool,
@@ -46,9 +47,10 @@ class EdgeDistribution(nn.Module):
         rank: int = 128,
         start_logit: float | None = None,
         start_at_prior: bool = True,
+        input_dropout: float = 0.0,
     ) -> None:
         super().__init__()
-        require_known("posterior", posterior, ("free", "shared", "smooth"))
+        require_known("posterior", posterior, ("free", "shared", "smooth", "amortised"))
         require_known("kl", kl, ("discrete", "relaxed"))
         self.kl_form = kl
         self.temperature = temperature
@@ -64,11 +66,13 @@ class EdgeDistribution(nn.Module):
 
         self.candidates_per_node, self.start_at_prior = candidates, start_at_prior
         self.support = Support(graph, prior, candidates)
-        self.posterior: FreePosterior | SharedPosterior | SmoothPosterior
+        self.posterior: FreePosterior | SharedPosterior | SmoothPosterior | AmortisedPosterior
         if posterior == "free":
             self.posterior = FreePosterior(self.support)
         elif posterior == "shared":
             self.posterior = SharedPosterior()
+        elif posterior == "amortised":
+            self.posterior = AmortisedPosterior(feat, input_dropout)
         else:
             start = self.support.unobserved_logit if start_logit is None else start_logit
             follows_prior = prior.is_per_pair(self.support.keys[self.support.observed])

@@ -21,6 +21,7 @@ from dgl_gsl.training.validation import Validation, prior_adjusted
 
 _HAS_FUSED_ADAM = torch.__version__ >= "2.4"  # torch compares these as versions
 _TRIAL_EPOCHS = 40
+_WARM_UP = 0.1
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ def fit(
     weight_decay: float = 0.0,
     patience: int = 0,
     precision: str = "float32",
+    schedule: str | None = None,
     batches: Batches | None = None,
     checkpoints: Checkpoints = Checkpoints(),  # noqa: B008  (it is frozen)
     rival: Fit | None = None,
@@ -57,9 +59,11 @@ def fit(
     Training stops once `patience` epochs (0: never) improve neither the metric nor the log loss.
     It also stops if, at a multiple of 40 epochs, it is 3 points behind where its `rival` then was.
     With no validation nodes, the last epoch is kept. A `precision` of "bfloat16" autocasts the
-    loss; predictions are always made in full precision.
+    loss; predictions are always made in full precision. Under the `schedule` "one-cycle", `lr` is
+    the peak of `one_cycle`; by default it is constant.
     """
     require_known("precision", precision, ("float32", "bfloat16"))
+    require_known("schedule", schedule or "constant", ("constant", "one-cycle"))
     if epochs < 1:
         raise TrainingError(f"epochs must be 1 or more, but is {epochs}.")
     progress = Progress(objective.model, _adam(objective, lr, weight_decay))
@@ -89,7 +93,11 @@ def fit(
     while not is_done():
         number, losses = number + 1, []
         dgl.seed((torch.initial_seed() + 7919 * number) % 2**31)  # its state cannot be stored
-        for some in [None] if batches is None else batches.steps():
+        steps = [None] if batches is None else list(batches.steps())
+        for index, some in enumerate(steps):
+            done = (number - 1 + (index + 0.5) / len(steps)) / epochs
+            for group in progress.optimizer.param_groups if schedule == "one-cycle" else ():
+                group["lr"] = lr * one_cycle(done)
             losses.append(step(objective, progress.optimizer, some, precision))
             if not math.isfinite(losses[-1]):
                 raise diverged()
@@ -137,6 +145,13 @@ def step(
     workers.average([loss, *(p.grad for p in model.parameters() if p.grad is not None)])
     optimizer.step()
     return loss.item()
+
+
+def one_cycle(done: float) -> float:
+    """The share of the peak rate: it rises in a line, then falls to 0 so that training settles."""
+    if done < _WARM_UP:
+        return done / _WARM_UP
+    return (1 + math.cos(math.pi * (done - _WARM_UP) / (1 - _WARM_UP))) / 2
 
 
 def _is_outpaced(best: Epoch | None, rival: Fit | None, epochs: int) -> bool:

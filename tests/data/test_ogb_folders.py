@@ -130,7 +130,7 @@ def test_what_cannot_fit_is_refused_before_reading_or_downloading(server, machin
     machine_memory(16e9)
     write_ogb(tables=TABLES | {"num-edge-list": [10**9]})
     for name in ("ogbn-arxiv", "ogbn-papers100M"):
-        with pytest.raises(DataError, match=r"needs about [\d.]+ GB .* has 16\.0 GB"):
+        with pytest.raises(DataError, match=r"needs about [\d.]+ GB .* may have 16\.0 GB"):
             load(name, "root")
     assert not server.requests
 

@@ -12,7 +12,8 @@ WORDS = {"features": (np.random.default_rng(0).random((toy.NODES, 40)) < 0.15).a
 
 
 def trained(data, out=None, **settings):
-    return run(data, "difformer", settings={"epochs": 8, **settings}, out=out, progress=False)
+    settings = {"epochs": 8, "update": "none", **settings}
+    return run(data, "difformer", settings=settings, out=out, progress=False)
 
 
 @pytest.mark.parametrize(
@@ -41,7 +42,7 @@ def test_with_another_network_validation_also_tries_gentle_training(settings):
     data = toy.dataset(**FEW_LABELS)
     state = trained(data, **settings, epochs=2)
     scores = state.chosen["val_scores"]
-    assert list(scores) == ["strong", "gentle"]
+    assert list(scores) == ["published", "gentle"]
     assert state.fit.best.val_score == max(scores.values())
     assert "val_scores" not in trained(data, epochs=1).chosen
 

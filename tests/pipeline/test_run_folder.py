@@ -27,8 +27,8 @@ def contents(folder):
 def test_the_folder_holds_what_the_run_computed(tmp_path):
     state = saved(tmp_path / "run", corrupt="add:0.5", settings={"refresh_every": 1})
     result = read_result(state.folder)
-    assert (result["format_version"], result["resumed_from_epoch"]) == (1, 0)
-    assert result["config"]["settings"]["hidden"] == 64
+    assert (result["format_version"], result["resumed_from_epoch"]) == (2, 0)
+    assert (result["config"]["settings"]["hidden"], result["chosen"]["hidden"]) == (None, 64)
 
     predictions = pd.read_csv(state.folder / "predictions.csv")
     assert list(predictions) == ["node", "prediction", "confidence", "0", "1", "2"]

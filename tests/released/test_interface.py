@@ -8,6 +8,7 @@ import torch
 
 from dgl_gsl.errors import GslError
 from dgl_gsl.nn import VGCN
+from dgl_gsl.pipeline.migrations import as_format_1
 from tests.released import interface
 
 RELEASED = json.loads(Path(__file__).with_name("interface.json").read_bytes())
@@ -104,7 +105,10 @@ def test_registries_keep_their_names(registry):
 
 @pytest.mark.parametrize("model", RELEASED["settings"])
 def test_a_model_keeps_its_settings_and_their_defaults(model):
-    released, today = RELEASED["settings"][model], interface.defaults_of(model)
+    """One that is now left to the run must still have its old value in a released folder."""
+    released, config = RELEASED["settings"][model], {"model": model}
+    today = as_format_1({"config": config | {"settings": interface.defaults_of(model)}})
+    today = today["config"]["settings"]
     assert {name: today[name] for name in released if name in today} == released
 
 

@@ -75,6 +75,7 @@ def test_with_few_labels_an_epochs_batches_make_the_step_of_the_whole_graph():
     data = toy.dataset(**FEW_LABELS)
     problem = problem_of(data, data.splits[0], "auto", torch.device("cpu"), batch_size=45)
     given = {"dropout": 0, "input_dropout": 0, "positions": 4, "consistency": 1, "balance": True}
+    given |= {"update": "none", "hidden": 64, "layers": 4}
     objective = configure("difformer", None, given).variants[0].build(problem)
     optimizer = torch.optim.SGD(objective.model.parameters(), lr=0)
     optimizer.state[next(objective.model.parameters())]["step"] = 100

@@ -145,4 +145,4 @@ def test_the_run_takes_batches_only_when_the_graph_will_not_fit(model):
 )
 def test_work_that_cannot_fit_is_refused_with_a_setting_that_would(model, settings, message):
     with pytest.raises(SettingError, match=message):
-        settings_of(model, **settings).check_size(PRODUCTS)
+        settings_of(model, **settings).sized(PRODUCTS).check_size(PRODUCTS)

@@ -23,7 +23,8 @@ def set_up(name):
     torch.manual_seed(0)
     data = toy.dataset()
     problem = problem_of(data, data.splits[0], "auto", torch.device("cpu"), batch_size=23)
-    objective = configure(name, None, MODELS[name]).variants[0].build(problem)
+    settings = configure(name, None, MODELS[name]).variants[0]
+    objective = settings.with_chosen(settings.automatic(problem)).build(problem)
     with torch.no_grad():
         for parameter in objective.model.parameters():
             parameter.add_(0.3 * torch.randn_like(parameter))

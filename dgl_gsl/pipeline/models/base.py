@@ -29,6 +29,10 @@ if TYPE_CHECKING:
 Rate = Annotated[float, Field(ge=0, lt=1)]
 LearningRate = Annotated[float, Field(gt=0, le=1000)]
 Share = Annotated[float, Field(gt=0, lt=1)]
+if TYPE_CHECKING:  # `sized` or a trial fills it before anything reads it
+    OpenCount = int
+else:
+    OpenCount = PositiveInt | None
 
 # A run's table of pairs, by their places in another graph, and which of its nodes the run knew.
 KnownPairs = Callable[[], tuple[Any, Any]]
@@ -47,6 +51,7 @@ class Trial:
     chosen: dict[str, Any]
     name: str = ""
     audit: EdgeAudit | None = None
+    slot: int | None = None  # names its checkpoint; by default its place among the trials
 
 
 class Size(NamedTuple):
@@ -70,9 +75,7 @@ class ModelSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     # A run is known by its settings, so one that is newer than a stored run must not show unset.
-    recorded_only_if_set: ClassVar[frozenset[str]] = frozenset()
-    # What the release chose in batches. Its unfinished runs must resume as the same model.
-    released_in_batches: ClassVar[dict[str, Any]] = {}
+    recorded_only_if_set: ClassVar[frozenset[str]] = frozenset({"schedule"})
     few_label_decay: ClassVar[float] = 5e-4
     word_dropout: ClassVar[float] = 0.5
     dropout_range: ClassVar[tuple[float, float]] = (0.5, 0.5)  # with many labels, and with few
@@ -93,6 +96,7 @@ class ModelSettings(BaseModel):
     epochs: PositiveInt = 300
     patience: NonNegativeInt = 100
     lr: LearningRate = 0.01
+    schedule: Literal["constant", "one-cycle"] | None = None
     weight_decay: NonNegativeFloat | None = None
     hidden: PositiveInt = 64
     layers: PositiveInt = 2
@@ -163,6 +167,10 @@ class ModelSettings(BaseModel):
     ) -> Objective:
         """A run's trained model, on another graph."""
         return self.restore(problem, weights)
+
+    def sized(self, size: Size) -> Self:
+        """These settings, with the largest shape that a run may choose for what was left to it."""
+        return self
 
     def count_parameters(self, size: Size) -> int:
         """Roughly."""

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from dgl_gsl.errors import SettingError
-from dgl_gsl.pipeline.models.base import LearningRate, ModelSettings, Rate, Share, Size
+from dgl_gsl.pipeline.models.base import LearningRate, ModelSettings, OpenCount, Rate, Share, Size
+from dgl_gsl.pipeline.models.residual import (
+    FEW_LABELS,
+    PLENTY_OF_LABELS,
+    residual_defaults,
+    residual_shape,
+)
 
 if TYPE_CHECKING:
     import dgl
@@ -15,7 +21,13 @@ if TYPE_CHECKING:
     from dgl_gsl.training import Objective, Problem
 
 ADVANCED_KERNEL_MAX_NODES = 50_000
-_FEW_LABELS = 1_000
+_PUBLISHED: dict[str, Any] = {"update": "none", "hidden": 64, "layers": 4, "epochs": 300}
+_PLAIN: dict[str, Any] = {
+    "positions": 0,
+    "consistency": 0.0,
+    "node_dropout": 0.0,
+    "profiles": False,
+}
 _MOST_NODES_TO_PLACE = 100_000
 # With other values of these, the strong regularisers for few labels can end in collapse.
 _TUNED_FOR = "kernel", "positions", "graph_term", "layers", "hidden", "scaling"
@@ -24,18 +36,27 @@ _TUNED_FOR = "kernel", "positions", "graph_term", "layers", "hidden", "scaling"
 class DifformerSettings(ModelSettings):
     """All-pair diffusion at linear cost, with the graph as an optional prior."""
 
-    released_in_batches: ClassVar = {"positions": 0, "consistency": 0.0, "node_dropout": 0.0}
+    recorded_only_if_set = ModelSettings.recorded_only_if_set | {
+        "update",
+        "attention_layers",
+        "known_labels",
+    }
     few_label_decay = 0.15
     word_dropout = 0.7
     dropout_range = (0.2, 0.7)
     search_space = ModelSettings.search_space | {
-        "weight_decay": (1e-4, 0.5),
+        "weight_decay": (1e-6, 0.5),
         "layers": [1, 2, 4, 8],
         "tau": (0.1, 0.9),
     }
 
+    epochs: OpenCount = None  # type: ignore[assignment]
     lr: LearningRate | None = None  # type: ignore[assignment]
-    layers: PositiveInt = 4
+    hidden: OpenCount = None  # type: ignore[assignment]
+    layers: OpenCount = None  # type: ignore[assignment]
+    update: Literal["residual", "none"] | None = None
+    attention_layers: PositiveInt | None = None
+    known_labels: bool | None = None
     heads: PositiveInt = 1
     kernel: Literal["simple", "advanced", "none"] = "simple"
     slope: Annotated[float, Field(gt=0, le=1)] = 1.0
@@ -49,26 +70,51 @@ class DifformerSettings(ModelSettings):
     profiles: bool | None = None
 
     def alternatives(self, problem: Problem) -> dict[str, dict[str, Any]]:
-        """For another network than the default one, validation also tries gentle training."""
-        strong, fields = self.automatic(problem), type(self).model_fields
-        gentle = self.automatic(problem, gentle=True)
-        if gentle == strong or all(getattr(self, x) == fields[x].default for x in _TUNED_FOR):
-            return {"": strong}
-        if len(problem.validation.nodes) == 0:
-            return {"": gentle}
-        return {"strong": strong, "gentle": gentle}
+        """The published layer, under strong decay, can win until labels and features are plenty."""
+        residual, labels = {"residual": self._for_residual(problem)}, len(problem.train_nodes)
+        has_plenty = labels > PLENTY_OF_LABELS and not problem.derived
+        if self.update == "residual" or (
+            self.update is None and (has_plenty or problem.molecules is not None)
+        ):
+            return residual
+        trials = published = self._published_trials(problem)
+        if self.update is None:
+            trials = published | residual if labels <= FEW_LABELS else residual | published
+        return trials if len(problem.validation.nodes) else dict([next(iter(trials.items()))])
 
-    def automatic(self, problem: Problem, gentle: bool = False) -> dict[str, Any]:
+    def automatic(self, problem: Problem) -> dict[str, Any]:
+        return next(iter(self.alternatives(problem).values()))
+
+    def _for_residual(self, problem: Problem) -> dict[str, Any]:
+        values = super().automatic(problem) | _PLAIN | residual_defaults(problem, self.hidden)
+        values |= {
+            "update": "residual",
+            "attention_layers": 1,
+            "balance": self._graph(problem) is None,
+        }
+        return self._left_open(values | ({} if self.use_graph else {"known_labels": False}))
+
+    def _published_trials(self, problem: Problem) -> dict[str, dict[str, Any]]:
+        """For another network than the default one, validation also tries gentle training."""
+        strong, gentle = (self._for_published(problem, gentle) for gentle in (False, True))
+        usual = {x: field.default for x, field in type(self).model_fields.items()} | _PUBLISHED
+        if gentle == strong or all(getattr(self, x) in (None, usual[x]) for x in _TUNED_FOR):
+            return {"published": strong}
+        if len(problem.validation.nodes) == 0:
+            return {"gentle": gentle}
+        return {"published": strong, "gentle": gentle}
+
+    def _for_published(self, problem: Problem, gentle: bool) -> dict[str, Any]:
         """With few labels, the unlabelled nodes teach. With many, the nodes' profiles can."""
         from dgl_gsl.features.inputs import is_bag_of_words
 
         nodes, labels = len(problem.features), len(problem.train_nodes)
         has_graph, is_mostly_unlabelled = self._graph(problem) is not None, 4 * labels < nodes
         is_plain = problem.molecules is None and problem.task.is_exclusive and not problem.derived
-        values = super().automatic(problem) | {"lr": 0.003, "positions": 0, "consistency": 0.0}
-        values |= {"balance": not has_graph, "node_dropout": 0.0, "profiles": False}
+        values = super().automatic(problem) | _PLAIN | _PUBLISHED
+        values |= {"lr": 0.003, "balance": not has_graph}
         can_place = nodes <= _MOST_NODES_TO_PLACE
-        if is_plain and is_mostly_unlabelled and labels <= _FEW_LABELS and can_place:
+        if is_plain and is_mostly_unlabelled and labels <= FEW_LABELS and can_place:
             values["positions"] = 0 if self.kernel == "none" else 64
             if not gentle:
                 values |= {"lr": 0.01, "consistency": 1.0, "dropout": 0.5}
@@ -82,15 +128,21 @@ class DifformerSettings(ModelSettings):
             values |= {"lr": 0.01, "profiles": True}
         return self._left_open(values)
 
+    def sized(self, size: Size) -> Self:
+        shape = residual_shape(size.nodes, size.pairs, size.features)
+        if self.update == "none" or size.many_graphs:
+            return self.with_chosen(self._left_open(_PUBLISHED))
+        return self.with_chosen(self._left_open(shape | {"update": "residual"}))
+
     def count_parameters(self, size: Size) -> int:
-        return self.hidden * (
-            size.features + size.classes + 3 * self.layers * self.heads * self.hidden
-        )
+        maps = 3 * self.heads + (self.update == "residual")
+        return self.hidden * (size.features + size.classes + maps * self.layers * self.hidden)
 
     def training_bytes(self, size: Size) -> float:
         may_place = size.nodes <= _MOST_NODES_TO_PLACE if self.positions is None else self.positions
         is_fused = self.kernel == "simple" and self.graph_term != "joint" and not may_place
-        states = self.layers * (3 if is_fused else 4 + 6 * self.heads) + 8
+        by_layer = (3 if is_fused else 4 + 6 * self.heads) + (self.update == "residual")
+        states = self.layers * by_layer + 8
         return 4 * size.nodes * (size.features + states * self.hidden) + 80 * size.pairs
 
     def check_size(self, size: Size) -> None:
@@ -113,9 +165,11 @@ class DifformerSettings(ModelSettings):
 
         if self.consistency and not problem.task.is_exclusive:
             raise SettingError("The setting consistency is for data with one class for each node.")
-        if problem.molecules is not None and (self.positions or self.profiles or self.consistency):
+        of_one_graph = self.positions, self.profiles, self.consistency, self.known_labels
+        if problem.molecules is not None and any(of_one_graph):
             raise SettingError(
-                "positions, profiles and consistency are for one graph, and this data has many."
+                "known_labels, positions, profiles and consistency are for one graph, and this "
+                "data has many."
             )
         graph, inputs = self._graph(problem), {}
         unweighted = self._graph(problem.with_likely_pairs())
@@ -123,11 +177,15 @@ class DifformerSettings(ModelSettings):
             inputs["positions"] = node_positions(unweighted, problem.features, self.positions)
         if self.profiles:
             inputs["profiles"] = node_profiles(unweighted, problem.features)
+        if self.known_labels:
+            inputs["known_labels"] = problem.labels
         model = DIFFormer(
             **self.network_arguments(problem),
-            **self.model_dump(include={"kernel", "slope", "graph_term", "tau"}),
+            **self.model_dump(include={"kernel", "slope", "graph_term", "tau", "attention_layers"}),
             num_heads=self.heads,
             node_dropout=self.node_dropout or 0.0,
+            update=self.update or "none",
+            with_labels="known_labels" in inputs,
             with_positions="positions" in inputs,
             profiles=inputs.get("profiles"),
         )

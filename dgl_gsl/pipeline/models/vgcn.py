@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -14,19 +14,30 @@ from dgl_gsl.pipeline.models.base import (
     KnownPairs,
     LearningRate,
     ModelSettings,
+    OpenCount,
     Share,
     Size,
     Trial,
+)
+from dgl_gsl.pipeline.models.residual import (
+    FEW_LABELS,
+    PLENTY_OF_LABELS,
+    residual_defaults,
+    residual_shape,
 )
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from dgl_gsl.repair import FittedPrior
+    from dgl_gsl.repair.carrying import Judged
     from dgl_gsl.structure import EdgePrior
     from dgl_gsl.training import Objective, Problem
 
 _TRUSTED = 0.995
+_SHALLOW = {"hidden": 64, "layers": 2, "lr": 0.02, "samples": 2, "beta": 1.0, "epochs": 200}
+# At β = 1, the KL of dozens of pairs for each label would hold the posterior at the prior.
+_KL_OF_A_MEAN_PAIR = 0.03
 # A parameter for each pair makes every step cost the whole graph, even on a batch.
 _SHARED_FROM_EDGES = 10_000_000
 _FEWER_SAMPLES_FROM_EDGES = 40_000_000
@@ -56,13 +67,17 @@ _NAMED_AS_IN_THE_MODULE = {
 class VgcnSettings(ModelSettings):
     """A Bayesian posterior over sparse candidate edges, which repairs and audits the graph."""
 
-    released_in_batches: ClassVar = {"posterior": "shared"}
     few_label_decay = 1e-3
-    recorded_only_if_set = _OF_APPNP | {"importance_weighted"}
+    recorded_only_if_set = (
+        ModelSettings.recorded_only_if_set | _OF_APPNP | {"importance_weighted", "known_labels"}
+    )
 
-    epochs: PositiveInt = 200
-    lr: LearningRate = 0.02
-    network: Literal["auto", "pagerank", "separate", "gcn", "mlp"] = "auto"
+    epochs: OpenCount = None  # type: ignore[assignment]
+    lr: LearningRate | None = None  # type: ignore[assignment]
+    hidden: OpenCount = None  # type: ignore[assignment]
+    layers: OpenCount = None  # type: ignore[assignment]
+    network: Literal["auto", "pagerank", "separate", "gcn", "mlp", "residual"] = "auto"
+    known_labels: bool | None = None
     propagation_steps: PositiveInt | None = None
     teleport: Share | None = None
     consistency: NonNegativeFloat | None = None
@@ -70,17 +85,17 @@ class VgcnSettings(ModelSettings):
     prior: Literal["fitted", "fixed"] = "fitted"
     prior_observed: Share = 0.9
     prior_unobserved: Share = 1e-5
-    posterior: Literal["free", "shared", "smooth"] | None = None
+    posterior: Literal["free", "shared", "smooth", "amortised"] | None = None
     learn_posterior: bool = True
     candidates: NonNegativeInt | None = None
     refresh_every: NonNegativeInt = 50
     kl: Literal["discrete", "relaxed"] = "discrete"
-    beta: NonNegativeFloat = 1.0
+    beta: NonNegativeFloat | None = None
     gradient: Literal["reparameterised", "score"] = "reparameterised"
     importance_weighted: bool | None = None
     temperature: PositiveFloat = 0.5
     prior_temperature: PositiveFloat | None = None
-    samples: PositiveInt = 2
+    samples: OpenCount = None  # type: ignore[assignment]
     prediction_samples: PositiveInt | None = None
     rank: PositiveInt = 128
     start_logit: float | None = None
@@ -92,17 +107,27 @@ class VgcnSettings(ModelSettings):
         if self.prior == "fitted":
             fitted = problem.prior or problem.kept_prior(seed)
             fitted = replace(fitted, unobserved=self.prior_unobserved)
-        networks = [*NETWORKS] if self.network == "auto" else [self.network]
-        if len(problem.validation.nodes) == 0:
-            networks = networks[:1]  # nothing could choose among them
-        automatic = self.automatic(problem)
-        for network in networks:
-            chosen: dict[str, Any] = {"network": network, **automatic}
+        for network in self._networks(problem):
+            chosen: dict[str, Any] = {"network": network, **self._for_network(network, problem)}
             settings, prior = self.with_chosen(chosen), fitted
             if fitted is not None:
                 prior, chosen["graph"] = self._prior_for(network, fitted)
             audit = None if fitted is None else fitted.audit
-            yield Trial(settings, settings.build(problem, prior), chosen, network, audit)
+            slot = [*NETWORKS].index(network) if self.network == "auto" else 0
+            yield Trial(settings, settings.build(problem, prior), chosen, network, audit, slot)
+
+    def _networks(self, problem: Problem) -> list[str]:
+        """The likeliest winner first. `residual` needs many labels, and then outdoes `separate`."""
+        if self.network != "auto":
+            return [self.network]
+        networks = ["pagerank", "separate", "gcn", "mlp"]
+        if self.known_labels:
+            networks = ["residual"]
+        elif len(problem.train_nodes) > PLENTY_OF_LABELS:
+            networks = ["residual", "pagerank"]
+        elif len(problem.train_nodes) > FEW_LABELS:
+            networks = ["residual", "pagerank", "gcn", "mlp"]
+        return networks if len(problem.validation.nodes) else networks[:1]
 
     def with_chosen(self, chosen: Mapping[str, Any]) -> Self:
         """APPNP's settings do not pass to a rival that `auto` tries."""
@@ -142,6 +167,8 @@ class VgcnSettings(ModelSettings):
             fresh = as_fitted(fit_prior(problem.graph, problem.features), Rule(**rule), _TRUSTED)
         else:
             fresh = as_given(problem.graph, self.prior_observed if rule is None else _TRUSTED)
+        if self.posterior == "amortised":
+            fresh = self._through_the_posterior(fresh, problem, weights)
         plain = type(self).model_fields
         reset = {name: plain[name].default for name in _ONLY_WITH}
         settings = self.model_copy(update={**reset, "posterior": "shared", "candidates": 0})
@@ -150,17 +177,52 @@ class VgcnSettings(ModelSettings):
         objective.model.load_state_dict(network, strict=False)
         return objective
 
+    @staticmethod
+    def _through_the_posterior(
+        fresh: Judged, problem: Problem, weights: Mapping[str, Tensor]
+    ) -> Judged:
+        import torch
+
+        from dgl_gsl.structure.amortised import AmortisedPosterior
+
+        posterior, prefix = AmortisedPosterior(problem.features), "edges.posterior."
+        own = {name.removeprefix(prefix): x for name, x in weights.items() if prefix in name}
+        posterior.load_state_dict(own)
+        prior_logits = torch.from_numpy(fresh.probabilities).logit().float()
+        logits = posterior.of_pairs(fresh.keys, prior_logits).detach()
+        return fresh._replace(probabilities=logits.double().sigmoid().numpy())
+
     def automatic(self, problem: Problem) -> dict[str, Any]:
-        values = {
-            "posterior": "free" if problem.graph.num_edges() < _SHARED_FROM_EDGES else "shared",
-            "prediction_samples": 16
-            if problem.graph.num_edges() < _FEWER_SAMPLES_FROM_EDGES
-            else 4,
-        }
-        return super().automatic(problem) | self._left_open(values)
+        network = self._networks(problem)[0]
+        return {"network": network, **self._for_network(network, problem)}
+
+    def _for_network(self, network: str, problem: Problem) -> dict[str, Any]:
+        edges = problem.graph.num_edges()
+        values = super().automatic(problem) | _SHALLOW | {"posterior": "free"}
+        values["prediction_samples"] = 16 if edges < _FEWER_SAMPLES_FROM_EDGES else 4
+        if network == "residual":
+            has_baseline = self.gradient == "score" or self.importance_weighted
+            values |= residual_defaults(problem, self.hidden) | {
+                "samples": 2 if has_baseline else 1
+            }
+            values["posterior"] = "amortised"
+        if edges >= _SHARED_FROM_EDGES:
+            values["posterior"] = "shared"
+        if (self.posterior or values["posterior"]) == "amortised":
+            pairs = max(edges // 2, len(problem.features))
+            values["beta"] = _KL_OF_A_MEAN_PAIR * len(problem.train_nodes) / pairs
+        return self._left_open(values)
+
+    def sized(self, size: Size) -> Self:
+        values: dict[str, Any] = dict(_SHALLOW)
+        if self.network in ("auto", "residual"):
+            shape = residual_shape(size.nodes, size.pairs, size.features)
+            values |= shape | {"samples": 1}
+        return self.model_copy(update=self._left_open(values))
 
     def training_bytes(self, size: Size) -> float:
-        by_node = 4 * self.samples * (6 * (self.layers - 1) * self.hidden + 12 * size.classes)
+        states = 6 * (self.layers + (1 if self.network in ("auto", "residual") else -1))
+        by_node = 4 * self.samples * (states * self.hidden + 12 * size.classes)
         pairs = size.pairs + 4 * size.nodes
         return size.nodes * (4 * size.features + by_node) + pairs * (130 + 50 * self.samples)
 
@@ -204,6 +266,7 @@ class VgcnSettings(ModelSettings):
             num_samples=self.samples,
             multilabel=not problem.task.is_exclusive,
             edge_weight=problem.weights_on(problem.graph),
+            known_labels=problem.labels if self.known_labels else None,
         )
         model.edges.requires_grad_(self.learn_posterior)
         return ElboObjective(model, problem, self.prediction_samples or 16)
@@ -212,6 +275,6 @@ class VgcnSettings(ModelSettings):
         """The fitted rule was chosen for smoothing, so its rivals take the graph as it is."""
         if network == "mlp":
             return fitted.with_observed_at(None), "unused"
-        if self.network == "auto" and network != "pagerank":
+        if self.network == "auto" and network not in ("pagerank", "residual"):
             return fitted.with_observed_at(_TRUSTED), "as given"
         return fitted, vars(fitted.rule)

@@ -10,7 +10,7 @@ from typing import Any
 from safetensors.torch import save_file
 
 from dgl_gsl._runtime import workers
-from dgl_gsl.pipeline import run_folder
+from dgl_gsl.pipeline import known_labels, run_folder
 from dgl_gsl.pipeline.result import identity, result_record, with_fingerprints
 from dgl_gsl.pipeline.state import State
 from dgl_gsl.pipeline.table_writers import table_writers
@@ -50,5 +50,7 @@ class Save:
             writers["scaling.safetensors"] = partial(save_file, state.scaling.as_tensors())
         if state.prior is not None:
             writers["prior.safetensors"] = partial(save_file, state.prior.as_tensors())
+        if (kept := known_labels.labels_to_keep(state)) is not None:
+            writers[known_labels.FILE] = partial(save_file, kept)
         run_folder.write(self.folder, writers, lambda: result_record(replace(state, result=None)))
         return run_folder.read_result(self.folder)

@@ -12,6 +12,7 @@ from dgl_gsl._runtime.memo import constant
 from dgl_gsl._runtime.memory import memory_explained
 from dgl_gsl.errors import SettingError
 from dgl_gsl.pipeline.config import ModelConfig, configure
+from dgl_gsl.pipeline.migrations import format_1_choices
 from dgl_gsl.pipeline.models.base import ModelSettings, Trial
 from dgl_gsl.pipeline.problems import batches_of, problem_of, two_nodes
 from dgl_gsl.pipeline.progress_bar import epoch_bar
@@ -21,7 +22,7 @@ from dgl_gsl.pipeline.state import State
 from dgl_gsl.training import Checkpoints, Fit, Problem, fit
 from dgl_gsl.training.devices import find_device, seeded
 
-_SCHEDULE = {"epochs", "lr", "weight_decay", "patience", "precision"}
+_SCHEDULE = {"epochs", "lr", "weight_decay", "patience", "precision", "schedule"}
 
 
 @dataclass(frozen=True)
@@ -65,13 +66,15 @@ class Train:
         problem = two_nodes(self.device)
         with seeded(0, self.device):
             for variant in self.config.variants:
-                variant.check_size(size_of(None, self.device))
+                size = size_of(None, self.device)
+                variant.sized(size).check_size(size)
                 variant.model_copy(update=variant.automatic(problem)).build(problem)
 
     def planned(self, state: State) -> State:
         """`state` with this step in its configuration, once the data is known to fit."""
         for variant in self.config.variants:
-            variant.check_size(size_of(state.require("dataset"), self.device))
+            size = size_of(state.require("dataset"), self.device)
+            variant.sized(size).check_size(size)
             if state.config.get("repair"):
                 variant.check_repair()
         if state.prior_inputs is not None:
@@ -129,7 +132,8 @@ class Train:
             constant(problem.features),
         ):
             for trial in variant.trials(problem, state.seed):
-                options = {"batches": batches, "checkpoints": checkpoints.within(len(val_scores))}
+                slot = len(val_scores) if trial.slot is None else trial.slot
+                options = {"batches": batches, "checkpoints": checkpoints.within(slot)}
                 result = self._fit(state, trial, problem, rival=rival, **options)
                 val_scores[trial.name] = result.best.val_score
                 rival = max(rival or result, result, key=lambda fit: fit.best.score)
@@ -139,7 +143,7 @@ class Train:
     def _problem(
         self, state: State, variant: ModelSettings, checkpoints: Checkpoints
     ) -> tuple[Problem, dict[str, Any]]:
-        """With the settings that an unfinished run of the release had taken from its batches."""
+        """With the settings that an unfinished run of format 1 must resume with."""
         dataset = state.require("dataset")
         whole, pairs = size_of(dataset, self.device), variant.repaired_pairs(state.prior)
         whole = whole if pairs is None else whole._replace(pairs=len(pairs.keys))
@@ -148,7 +152,7 @@ class Train:
         fresh = {"size": torch.tensor(size), "same_model": torch.tensor(True)}
         kept = checkpoints.keep("batch-size", lambda: fresh)
         size = int(kept["size"])
-        released = variant.released_in_batches if size and "same_model" not in kept else {}
+        released = {} if "same_model" in kept else format_1_choices(self.config.model, size > 0)
         given = dataset, state.require("split"), variant.scaling, self.device
         problem = problem_of(*given, size or None, checkpoints)
         problem = replace(problem, prior=state.prior) if pairs is None else problem.repaired(pairs)

@@ -1,0 +1,257 @@
+"""One layer of DIFFormer: diffusion between all pairs of nodes."""
+
+import math
+
+import dgl
+import torch
+from torch import Tensor, nn
+
+from dgl_gsl._runtime.checks import (
+    check_model_input,
+    check_node_ids,
+    graph_sizes,
+)
+from dgl_gsl._runtime.stand_ins import mean_over_nodes
+from dgl_gsl.errors import SettingError, require_known, require_setting
+from dgl_gsl.nn.accelerated import after_dropout, diffuse_linearly, is_stock, normalise
+from dgl_gsl.nn.arguments import check_counts, dropout_rates, edge_weight_of
+from dgl_gsl.nn.layer_input import Context, Features, context_of, split_features
+from dgl_gsl.nn.modes import reset
+from dgl_gsl.ops.attention import (
+    GraphSizes,
+    Positions,
+    attention_rows,
+    divide_by_row_sums,
+    euler_step,
+)
+from dgl_gsl.ops.dropout import dropout
+from dgl_gsl.ops.kernels import Kernel, make_kernel
+
+# The global mean grows with each layer and drowns the graph term unless it starts small.
+_GATE_AT_START = 0.12
+
+
+class DIFFormerConv(nn.Module):
+    """A step of diffusion between all pairs of nodes, with the graph as an optional prior.
+
+        Z ← LayerNorm((1 − τ) Z + τ M),    M averaged over the heads
+
+        no graph:  M = D⁻¹ Ω V
+        gated:     M = g D⁻¹ Ω V + (1 − g) Â V,  with g in (0, 1) learned
+        sum:       M = D⁻¹ Ω V + Â V
+        joint:     M = rownorm(Ω + Ã) V
+
+    Ω is the `kernel` between queries and keys, and D holds its row sums. Ã and Â are the graph with
+    self-loops, and its normalised form (`ops.propagation`). After Wu, Yang, Zhao, He, Wipf and Yan,
+    "DIFFormer: Scalable (Graph) Transformers Induced by Energy Constrained Diffusion" (ICLR 2023).
+
+    With `update="residual"`, the layer also learns the method's h, and trains at any depth:
+
+        Z ← Z + 2 dropout(relu((1 − τ) (U W + b) + τ M)),   with U = LayerNorm(Z), and M from U
+
+    Queries and keys are learned maps of Z, or else the nodes' given `positions`. With positions,
+    attention takes the values (V − their mean) / (slope · λ), where λ is the positions' largest
+    variance. It then keeps the smoothest signal at full size, as Â does.
+
+    Shapes: [N, in_feats] to [N, out_feats], with `edge_weight` [E]. With the simple kernel, time is
+    O(N F² + E F) for each head.
+
+    Args:
+        in_feats: or the widths of the sources and of the destinations. Where one differs from
+            `out_feats`, a linear map comes first.
+        kernel: "simple" (linear time), "advanced" (quadratic time, linear memory), a `Kernel`, or
+            "none", the ablation: M is then Â V, or V with no graph.
+        graph_term: "gated", "sum" or "joint".
+        tau: the step size τ.
+        lone_tau: τ where attention acts alone: with no graph, or "joint". By default `tau`.
+        slope: the simple kernel's slope, in (0, 1]. At 0.47 it is close to the advanced kernel.
+        update: "none" for the published layer, or "residual".
+        dropout: the rate within the residual update.
+
+    >>> graph = dgl.graph(([0, 1, 2], [1, 2, 0]))
+    >>> DIFFormerConv(5, 8)(graph, torch.randn(3, 5)).shape
+    torch.Size([3, 8])
+    """
+
+    def __init__(
+        self,
+        in_feats: int | tuple[int, int],
+        out_feats: int,
+        num_heads: int = 1,
+        kernel: str | Kernel = "simple",
+        *,
+        graph_term: str = "gated",
+        tau: float = 0.5,
+        lone_tau: float | None = None,
+        slope: float = 1.0,
+        update: str = "none",
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        widths = in_feats if isinstance(in_feats, tuple) else (in_feats,)
+        for width in widths:
+            check_counts(in_feats=width, out_feats=out_feats, num_heads=num_heads)
+        require_known("graph_term", graph_term, ("gated", "sum", "joint"))
+        require_known("update", update, ("none", "residual"))
+        require_setting(update != "none" or not dropout, "dropout", dropout, "0 with no update")
+        self.dropout, _ = dropout_rates(dropout, None)
+        self.lone_tau = tau if lone_tau is None else lone_tau
+        for name, size in (("tau", tau), ("lone_tau", self.lone_tau)):
+            require_setting(0 < size < 1, name, size, "above 0 and below 1")
+        self.in_feats, self.num_heads = in_feats, num_heads
+        self.graph_term, self.tau = graph_term, tau
+        resize = [nn.Identity() if n == out_feats else nn.Linear(n, out_feats) for n in widths]
+        self.resize, self.resize_target = resize[0], resize[1] if len(resize) > 1 else None
+        self.kernel = _kernel_of(kernel, slope)
+        self.query = nn.Linear(out_feats, num_heads * out_feats)
+        self.key = nn.Linear(out_feats, num_heads * out_feats)
+        # V = Z + Z W: at W = 0, where it starts and where weight decay pulls it, depth is harmless.
+        # The residual update keeps Z by itself, and there V = Z W.
+        self.value_change = nn.Parameter(torch.empty(num_heads, out_feats, out_feats))
+        self.gate_logit = nn.Parameter(torch.empty(())) if graph_term == "gated" else None
+        self.norm = nn.LayerNorm(out_feats)
+        for unused in (self.query, self.key, self.gate_logit) if self.kernel is None else ():
+            if unused is not None and update == "residual":
+                unused.requires_grad_(False)  # or DistributedDataParallel would wait for them
+        self.own_map = nn.Linear(out_feats, out_feats) if update == "residual" else None
+        self._start(*(part for part in self.children() if part is not self.kernel))
+
+    def reset_parameters(self) -> None:
+        self._start(*self.children())
+
+    def _start(self, *parts: nn.Module) -> None:
+        reset(*parts)
+        if self.own_map is None:
+            nn.init.zeros_(self.value_change)
+        else:
+            bound = self.value_change.shape[1] ** -0.5
+            nn.init.uniform_(self.value_change, -bound, bound)
+        if self.gate_logit is not None:
+            nn.init.constant_(self.gate_logit, math.log(_GATE_AT_START / (1 - _GATE_AT_START)))
+
+    def forward(
+        self,
+        graph: dgl.DGLGraph | None,
+        feat: Features,
+        edge_weight: Tensor | None = None,
+        *,
+        positions: Tensor | None = None,
+        eweight: Tensor | None = None,
+        batch_num_nodes: GraphSizes = None,
+    ) -> Tensor:
+        """Nodes attend only within their own graph of a batch. `eweight` is `edge_weight`.
+
+        `HeteroGraphConv` hides a batch from its layers. Give them `batch_num_nodes`, through its
+        `mod_kwargs`: that of the node type, or a pair (the sources', the destinations').
+
+        On a block, or between two types of node, the destinations attend to all the sources. `feat`
+        is then the sources' or a pair (sources', destinations'), and the result is the latter's.
+        """
+        source, target = split_features(graph, feat, self.in_feats)
+        weight = edge_weight_of(edge_weight, eweight)
+        context = context_of(graph, source, weight, positions, batch_num_nodes=batch_num_nodes)
+        return self.step(source, target, context)
+
+    def step(self, source: Tensor, target: Tensor | None, context: Context) -> Tensor:
+        """`forward` on input that is already checked. With no `target`, it is the first sources."""
+        z = self.resize(source)
+        if self.resize_target is not None:
+            own = self.resize_target(context.targets_of(source) if target is None else target)
+        else:
+            own = context.targets_of(z) if target is None else self.resize(target)
+        if self.own_map is None:
+            return normalise(self.norm, self.diffuse(z, own, context).to(z.dtype))
+        u = normalise(self.norm, z)
+        is_among_sources = target is None and self.resize_target is None
+        own_u = context.targets_of(u) if is_among_sources else normalise(self.norm, own)
+        update = self.diffuse(u, after_dropout(self.own_map, own_u, 0.0, False), context)
+        update = dropout(update, self.dropout, self.training, relu=True)
+        return own.add(update.to(own.dtype), alpha=2)  # at τ = ½, each term has its full size
+
+    def diffuse(self, z: Tensor, own: Tensor, context: Context) -> Tensor:
+        """(1 − τ) Z + τ M, from the sources' states `z` and the destinations' `own`."""
+        adjacency, sizes, positions = context.adjacency, context.graph_sizes, context.positions
+        is_joint = adjacency is not None and self.graph_term == "joint"
+        tau = self.lone_tau if adjacency is None or is_joint else self.tau
+        is_fusable = sizes is None and positions is None and not is_joint
+        if is_fusable and is_stock(self, DIFFormerConv):
+            fused = diffuse_linearly(self, z, own, adjacency, tau)
+            if fused is not None:
+                return fused
+
+        value = self._by_head(z @ self.value_maps().flatten(0, 1).T)
+        mean_value = value if self.num_heads == 1 else value.mean(dim=1, keepdim=True)
+        if self.kernel is None:
+            message = mean_value if adjacency is None else adjacency.propagate(mean_value)
+            return torch.lerp(own, message.squeeze(1).to(own.dtype), tau)
+        attended = value
+        if positions is not None:  # the heads then share Ω
+            value, scale = mean_value, self.kernel.slope * positions.variance
+            attended = (value - mean_over_nodes(value)) / scale
+        weighted, total = self.kernel(*self._query_and_key(z, own, positions), attended, sizes)
+        of_attention, of_graph, neighbour_term = total.new_ones(()), total.new_zeros(()), own
+        if adjacency is not None and is_joint:
+            weighted = adjacency.multiply(value.to(weighted.dtype), plus=weighted)
+            total = total + adjacency.degree
+        elif adjacency is not None:
+            of_attention, of_graph = self.shares()
+            neighbour_term = adjacency.propagate(mean_value).squeeze(1)
+        scale = divide_by_row_sums(of_attention, total)
+        return euler_step(own, weighted, scale, neighbour_term, of_graph, tau)
+
+    def value_maps(self) -> Tensor:
+        """For each head, the map from Z to V: [H, F, F]."""
+        change = self.value_change
+        if self.own_map is not None:
+            return change
+        return change + torch.eye(change.shape[1], dtype=change.dtype, device=change.device)
+
+    def shares(self) -> tuple[Tensor, Tensor]:
+        """The weights of attention and of the graph in M."""
+        if self.gate_logit is None:
+            one = self.value_change.new_ones(())
+            return one, one
+        gate = self.gate_logit.sigmoid()
+        return gate, 1 - gate
+
+    def attention(
+        self,
+        graph: dgl.DGLGraph | None,
+        feat: Tensor,
+        nodes: Tensor,
+        *,
+        positions: Tensor | None = None,
+    ) -> Tensor:
+        """The rows of D⁻¹ Ω for `nodes`, averaged over the heads: [len(nodes), N]."""
+        if self.kernel is None:
+            raise SettingError('With kernel="none" there is no attention.')
+        check_model_input(graph, feat, None, None)
+        source, _ = split_features(graph, feat, self.in_feats)
+        nodes = torch.as_tensor(nodes, device=feat.device).flatten()
+        check_node_ids(nodes, len(feat), "nodes")
+        context, z = context_of(graph, source, None, positions), self.resize(source)
+        own = z if self.resize_target is None else self.resize_target(source)
+        if self.own_map is not None:
+            z, own = self.norm(z), self.own_map(self.norm(own))
+        query, key = self._query_and_key(z, own, context.positions)
+        sizes = None if graph is None else graph_sizes(graph)
+        return attention_rows(self.kernel, query, key, nodes.long(), sizes).mean(dim=1)
+
+    def _query_and_key(
+        self, z: Tensor, own: Tensor, positions: Positions | None
+    ) -> tuple[Tensor, Tensor]:
+        if positions is not None:
+            return positions.rows, positions.rows
+        return self._by_head(self.query(own)), self._by_head(self.key(z))
+
+    def _by_head(self, x: Tensor) -> Tensor:
+        return x.unflatten(1, (self.num_heads, -1))
+
+
+def _kernel_of(kernel: str | Kernel, slope: float) -> Kernel | None:
+    if isinstance(kernel, Kernel):
+        require_setting(slope == 1, "slope", slope, "left at 1 with a Kernel, which has its own")
+        return kernel
+    require_setting(isinstance(kernel, str), "kernel", kernel, "a name or an instance of Kernel")
+    require_known("kernel", kernel, ("simple", "advanced", "none"))
+    return None if kernel == "none" else make_kernel(kernel, slope)

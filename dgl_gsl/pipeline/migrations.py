@@ -1,0 +1,28 @@
+"""Format 1 had fixed values for settings that are now left to the run, or that came later."""
+
+from collections.abc import Mapping
+from typing import Any
+
+_FIXED: dict[str, dict[str, Any]] = {
+    "difformer": {"update": "none", "hidden": 64, "layers": 4, "epochs": 300},
+    "vgcn": {"hidden": 64, "layers": 2, "lr": 0.02, "samples": 2, "beta": 1.0, "epochs": 200},
+}
+_IN_BATCHES: dict[str, dict[str, Any]] = {
+    "difformer": {"positions": 0, "consistency": 0.0, "node_dropout": 0.0},
+    "vgcn": {"posterior": "shared"},
+}
+
+
+def as_format_1(record: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's identity or result with those values filled in, so that the two formats compare."""
+    config = record.get("config", {})
+    if "settings" not in config:
+        return dict(record)
+    fixed, settings = _FIXED.get(config["model"], {}), config["settings"]
+    filled = {name: x for name, x in fixed.items() if settings.get(name) is None}
+    return {**record, "config": {**config, "settings": settings | filled}}
+
+
+def format_1_choices(model: str, in_batches: bool) -> dict[str, Any]:
+    """What an unfinished run of that format had for its open settings, and must resume with."""
+    return _FIXED.get(model, {}) | (_IN_BATCHES.get(model, {}) if in_batches else {})

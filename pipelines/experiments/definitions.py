@@ -96,6 +96,28 @@ STAGES = {
 }
 STAGE_CASES = {"Cora": "cora", "Cora, add 5,000": "cora-add_5000"}
 
+MANY_LABELS_CASES = {
+    "Photo": "photo-many",
+    "Computers": "computers-many",
+    "Tolokers (ROC-AUC)": "tolokers",
+    "Minesweeper (ROC-AUC)": "minesweeper",
+}
+NO_LABELS = "difformer update=residual known_labels=false"
+MANY_LABELS = {
+    "DIFFormer": "difformer",
+    "VGCN": "vgcn",
+    "DIFFormer, no attention": "difformer update=residual kernel=none",
+    "DIFFormer, no labels as input": NO_LABELS,
+    "Label propagation": measures.LABEL_PROPAGATION,
+}
+POSTERIOR = {
+    "Frozen prior": "vgcn network=residual learn_posterior=false",
+    "Trained posterior": "vgcn network=residual",
+}
+POSTERIOR_CASES = MANY_LABELS_CASES | {
+    f"{title}, `add:1`": f"{case} add:1" for title, case in MANY_LABELS_CASES.items()
+}
+
 OURS = {"VGCN": "vgcn", "DIFFormer": "difformer"}
 FORECAST_CASES = {"England COVID": "england_covid", "Chickenpox": "chickenpox"}
 
@@ -106,6 +128,12 @@ FEATURELESS = {
 }
 FEATURELESS_CASES = {"As given": "ogbn-arxiv", "`add:1.0`": "ogbn-arxiv add:1"}
 MOLECULES = {"DIFFormer": "ogbg-mol", "GCN": "ogbg-mol-gcn"}
+MOLECULE_CASES = {
+    "molbace (ROC-AUC)": "ogbg-molbace",
+    "molbbbp (ROC-AUC)": "ogbg-molbbbp",
+    "molesol (RMSE)": "ogbg-molesol",
+    "molfreesolv (RMSE)": "ogbg-molfreesolv",
+}
 BATCHES = [
     "difformer epochs=150",
     "difformer batch_size=20000 epochs=20",
@@ -115,7 +143,12 @@ BATCHES = [
     "vgcn network=separate batch_size=20000 epochs=60",
 ]
 MACHINES = {"Whole graph": "", "Batches of a quarter": QUARTER_BATCHES, "Two workers": TWO_WORKERS}
-MACHINE_CASES = {"Cora": "cora", "CiteSeer, add 2,000": "citeseer-add_2000-2", "Photo": "photo"}
+MACHINE_CASES = {
+    "Cora": "cora",
+    "CiteSeer, add 2,000": "citeseer-add_2000-2",
+    "Photo": "photo",
+    "Minesweeper (ROC-AUC)": "minesweeper",
+}
 FULL_SIZE = {"DIFFormer": "difformer epochs=1", "VGCN": "vgcn epochs=1"}
 FULL_SIZE_CASES = {
     "Products: 2.4M nodes, 62M pairs": "ogbn-products add:0.1",
@@ -136,6 +169,7 @@ def _accuracy(runs: list[Run]) -> Experiment:
 
 
 _SWEEP = [corrupted(case, factor) for case in CITATIONS.values() for factor in FACTORS]
+_MANY_LABELS = grid(MANY_LABELS_CASES.values(), MANY_LABELS.values(), 3)
 _ATTENTION = grid(ATTENTION_CASES.values(), ATTENTION.values(), 10)
 _FEATURELESS = grid(FEATURELESS_CASES.values(), FEATURELESS.values(), 3)
 
@@ -149,6 +183,10 @@ EXPERIMENTS = {
     "bad_graphs": _accuracy(grid(BAD_GRAPHS.values(), ["vgcn"], 5)),
     "left_alone": _accuracy(grid(LEFT_ALONE_CASES.values(), LEFT_ALONE.values(), 5)),
     "ablation": _accuracy(grid(STAGE_CASES.values(), STAGES.values(), 3)),
+    "many_labels": _accuracy(  # with words, the default takes no labels either
+        [run for run in _MANY_LABELS if run.model != NO_LABELS or "many" not in run.case]
+    ),
+    "posterior": _accuracy(grid(POSTERIOR_CASES.values(), POSTERIOR.values(), 3)),
     "attention": _accuracy(
         [run for run in _ATTENTION if run.seed < 5 or _is_cheap_and_graphless(run.model)]
     ),
@@ -162,7 +200,7 @@ EXPERIMENTS = {
         measures.without_features,
         [run for run in _FEATURELESS if run.seed == 0 or not run.model.startswith("vgcn")],
     ),
-    "molbace": _accuracy(grid(["ogbg-molbace"], MOLECULES.values(), 10)),
+    "molecules": _accuracy(grid(MOLECULE_CASES.values(), MOLECULES.values(), 3)),
     "batches": Experiment(costs.whole_command, grid(["ogbn-arxiv"], BATCHES, 1)),
     "machines": Experiment(
         on_a_machine,

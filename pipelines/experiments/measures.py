@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import accumulate
 
+from dgl_gsl.evaluation import METRICS
 from dgl_gsl.nn import diffusion_step, energy
 from dgl_gsl.pipeline import Evaluate, Pipeline, State
 from dgl_gsl.transforms import EdgeChanges
@@ -20,6 +21,8 @@ _AUDIT = ("fake_auroc", "estimated_fake_share", "true_fake_share", "missing_prec
 
 def accuracy(run: Run, folders: Folders) -> Row:
     state = run.load(folders)
+    if run.model == LABEL_PROPAGATION:
+        return _label_propagation(state)
     state = replace(state, changes=state.changes or EdgeChanges())  # so the true share is 0
     return scores_of(Pipeline(run.train(), Evaluate())(state))
 
@@ -32,6 +35,7 @@ def scores_of(state: State) -> Row:
         "calibration_error": scores["test"].get("calibration_error"),
         **{name: x for name, x in scores.get("audit", {}).items() if name in _AUDIT},
         "network": state.chosen.get("network"),
+        "update": state.chosen.get("update"),
         "best_epoch": state.fit.best.epoch,
         "note": state.dataset.note,
     }
@@ -51,15 +55,16 @@ def _label_propagation(state: State) -> Row:
     data, split = state.dataset, state.split
     known = torch.nn.functional.one_hot(data.labels.clamp(min=0)).float() * split.train[:, None]
 
-    def score(predicted: torch.Tensor, mask: torch.Tensor) -> float:
-        return float((predicted[mask] == data.labels[mask]).float().mean())
+    def score(reach: torch.Tensor, mask: torch.Tensor) -> float:
+        shares = torch.nn.functional.normalize(reach[mask], p=1)
+        return METRICS[data.metric](shares, data.labels[mask])
 
     variants = (
-        dgl.nn.LabelPropagation(50, alpha, reset=reset)(data.graph, known, split.train).argmax(1)
+        dgl.nn.LabelPropagation(50, alpha, reset=reset)(data.graph, known, split.train)
         for alpha in (0.5, 0.9, 0.99)
         for reset in (False, True)
     )
-    best = max(variants, key=lambda predicted: score(predicted, split.val))
+    best = max(variants, key=lambda reach: score(reach, split.val))
     return {"validation": score(best, split.val), "test": score(best, split.test)}
 
 

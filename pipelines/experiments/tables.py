@@ -186,15 +186,26 @@ def forecasts(results: Path) -> str:
     )
 
 
-def molbace(results: Path) -> str:
-    found = Stored("molbace", results)
+def molecules(results: Path) -> str:
+    found, parts = Stored("molecules", results), ("validation", "test")
+    columns = [(title, model, part) for part in parts for title, model in d.MOLECULES.items()]
     return _table(
-        ["Model", "Validation", "Test"],
+        ["Data", *(f"{title}: {part}" for title, _, part in columns)],
         (
-            [title, *(found.cell("ogbg-molbace", model, part) for part in ("validation", "test"))]
-            for title, model in d.MOLECULES.items()
+            [name, *(found.cell(case, x, part, "RMSE" not in name) for _, x, part in columns)]
+            for name, case in d.MOLECULE_CASES.items()
         ),
     )
+
+
+def posterior(results: Path) -> str:
+    found, rows = Stored("posterior", results), []
+    for title, case in d.POSTERIOR_CASES.items():
+        pairs = zip(*(found.texts(case, x, "test") for x in d.POSTERIOR.values()), strict=True)
+        gains = [float(ours) - float(prior) if prior and ours else None for prior, ours in pairs]
+        gain = summary(gains, True) if any(x is not None for x in gains) else ""
+        rows.append([title, *(found.cell(case, x) for x in d.POSTERIOR.values()), gain])
+    return _table(["Graph", *d.POSTERIOR, "Gain, seed by seed"], rows)
 
 
 def batches(results: Path) -> str:
@@ -274,7 +285,11 @@ TABLES: dict[str, Callable[[Path], str]] = {
     "without_features": partial(
         by_model_and_case, "without_features", "Model", d.FEATURELESS, d.FEATURELESS_CASES
     ),
-    "molbace": molbace,
+    "molecules": molecules,
+    "many_labels": partial(
+        by_model_and_case, "many_labels", "Model", d.MANY_LABELS, d.MANY_LABELS_CASES
+    ),
+    "posterior": posterior,
     "batches": batches,
     "machines": machines,
     "prior_cost": prior_cost,

@@ -142,9 +142,7 @@ class DIFFormer(nn.Module):
         each input node, and the result one for each output node.
         """
         weight = edge_weight_of(edge_weight, eweight)
-        shown = self._shown(known_labels, feat)
-        z = self.embed(graph, feat, weight, positions=positions, known_labels=shown)
-        return self._logits(z, profiles, shown)
+        return self._logits(*self._states(graph, feat, weight, positions, known_labels), profiles)
 
     def embed(
         self,
@@ -158,6 +156,19 @@ class DIFFormer(nn.Module):
         batch_size: int | None = None,
     ) -> Tensor:
         """The states Z [N, hidden_feats] after the first `depth` layers, by default all."""
+        return self._states(graph, feat, edge_weight, positions, known_labels, depth, batch_size)[0]
+
+    def _states(
+        self,
+        graph: Graph,
+        feat: Tensor,
+        edge_weight: EdgeWeight,
+        positions: Tensor | None,
+        known_labels: Tensor | None,
+        depth: int | None = None,
+        batch_size: int | None = None,
+    ) -> tuple[Tensor, Tensor | None]:
+        """With the labels that this pass was shown."""
         self._check_positions(positions)
         inputs = per_layer(self, graph, feat, edge_weight, positions, batch_size)
         known = labels_for(self.label_encoder, known_labels, len(feat))
@@ -165,20 +176,17 @@ class DIFFormer(nn.Module):
         check_finite_by(z, feat)
         z = dropout(normalise(self.encoder_norm, z), self.dropout, self.training, relu=True)
         z = drop_node(z, self.node_dropout, self.training)
-        if self.label_encoder is not None:
+        if self.label_encoder is not None and known is not None:
+            known = self.label_encoder.shown(known)
             z = z + self.label_encoder(known)
         for layer, given in list(zip(self.layers, inputs, strict=True))[:depth]:
             if is_stock(layer, DIFFormerConv):  # spared the checks, and the same Ã again
                 z = layer.step(z, None, given.context)
             else:
                 z = layer(given.graph, z, **given.keywords)
-        return z
+        return z, known
 
-    def _shown(self, known_labels: Tensor | None, feat: Tensor) -> Tensor | None:
-        encoder, known = self.label_encoder, labels_for(self.label_encoder, known_labels, len(feat))
-        return None if encoder is None or known is None else encoder.shown(known)
-
-    def _logits(self, z: Tensor, profiles: Tensor | None, shown: Tensor | None) -> Tensor:
+    def _logits(self, z: Tensor, shown: Tensor | None, profiles: Tensor | None) -> Tensor:
         if self.output_norm is None:
             logits = after_dropout(self.output, z, self.dropout, self.training)
         else:
@@ -209,10 +217,8 @@ class DIFFormer(nn.Module):
         """
         check_streaming(feat, batch_size)
         with evaluating(self):
-            shown = self._shown(known_labels, feat)
-            given = {"positions": positions, "known_labels": shown}
-            z = self.embed(graph, feat, edge_weight, **given, depth=None, batch_size=batch_size)
-            return self._logits(z, profiles, shown)
+            given = graph, feat, edge_weight, positions, known_labels
+            return self._logits(*self._states(*given, batch_size=batch_size), profiles)
 
     def attention(
         self,
@@ -228,8 +234,7 @@ class DIFFormer(nn.Module):
         """How much each of `nodes` attends to every node in one layer: [len(nodes), N]."""
         count = len(self.layers)
         require_setting(-count <= layer < count, "layer", layer, f"from 0 to {count - 1}")
-        given = {"positions": positions, "known_labels": known_labels}
-        z = self.embed(graph, feat, edge_weight, **given, depth=layer % count, batch_size=None)
+        z, _ = self._states(graph, feat, edge_weight, positions, known_labels, layer % count)
         return self.layers[layer].attention(graph, z, nodes, positions=positions)
 
     def _check_positions(self, positions: Tensor | None) -> None:

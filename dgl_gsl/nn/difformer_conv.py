@@ -111,7 +111,7 @@ class DIFFormerConv(nn.Module):
         self.gate_logit = nn.Parameter(torch.empty(())) if graph_term == "gated" else None
         self.norm = nn.LayerNorm(out_feats)
         for unused in (self.query, self.key, self.gate_logit) if self.kernel is None else ():
-            if unused is not None and update == "residual":
+            if unused is not None:
                 unused.requires_grad_(False)  # or DistributedDataParallel would wait for them
         self.own_map = nn.Linear(out_feats, out_feats) if update == "residual" else None
         self._start(*(part for part in self.children() if part is not self.kernel))
@@ -172,6 +172,7 @@ class DIFFormerConv(nn.Module):
         """(1 − τ) Z + τ M, from the sources' states `z` and the destinations' `own`."""
         adjacency, sizes, positions = context.adjacency, context.graph_sizes, context.positions
         is_joint = adjacency is not None and self.graph_term == "joint"
+        is_joint = is_joint and (self.kernel is not None or self.own_map is None)
         tau = self.lone_tau if adjacency is None or is_joint else self.tau
         is_fusable = sizes is None and positions is None and not is_joint
         if is_fusable and is_stock(self, DIFFormerConv):

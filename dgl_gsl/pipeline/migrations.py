@@ -18,11 +18,16 @@ def as_format_1(record: Mapping[str, Any]) -> dict[str, Any]:
     config = record.get("config", {})
     if "settings" not in config:
         return dict(record)
-    fixed, settings = _FIXED.get(config["model"], {}), config["settings"]
-    filled = {name: x for name, x in fixed.items() if settings.get(name) is None}
-    return {**record, "config": {**config, "settings": settings | filled}}
+    settings = config["settings"] | format_1_choices(config["model"], config["settings"])
+    return {**record, "config": {**config, "settings": settings}}
 
 
-def format_1_choices(model: str, in_batches: bool) -> dict[str, Any]:
-    """What an unfinished run of that format had for its open settings, and must resume with."""
-    return _FIXED.get(model, {}) | (_IN_BATCHES.get(model, {}) if in_batches else {})
+def format_1_choices(
+    model: str, settings: Mapping[str, Any], in_batches: bool = False
+) -> dict[str, Any]:
+    """What a run of that format had for those of `settings` that are open."""
+    fixed = _FIXED.get(model, {}) | (_IN_BATCHES.get(model, {}) if in_batches else {})
+    choices = {name: x for name, x in fixed.items() if settings.get(name) is None}
+    if model == "vgcn" and settings.get("network") == "auto":
+        choices["network"] = "shallow"
+    return choices

@@ -102,7 +102,7 @@ def run_grid(
     For a run that its folder holds already, the state has the data and the `result`, but no `fit`.
     `on_start` gets the first run's state, once nothing more can be refused.
     """
-    cells = list(product(chains, dict.fromkeys(seeds)))
+    cells, trains = list(product(chains, dict.fromkeys(seeds))), list(trains)
     if not cells:
         raise SettingError("There must be at least one seed.")
 
@@ -112,15 +112,20 @@ def run_grid(
         for train in trains:
             train.planned(state)  # refuses what is too large before the time is spent to corrupt it
         state, plans = with_fingerprints(Pipeline(*chain)(state)), []
-        for train in trains:
+        for index, train in enumerate(trains):
             planned = train.planned(state)
             save = None if folder_for is None else Save(folder_for(planned))
-            plans.append((_with_stored_result(planned, save), train, save))
+            planned = _with_stored_result(planned, save)
+            plans.append((planned, train, save))
+            if planned.result is not None and planned.result["format_version"] == 1:
+                trains[index] = train.as_format_1()  # one row of a table must be one model
         return plans
 
-    first = plan(*cells[0])
+    first, as_asked = plan(*cells[0]), list(trains)
     for cell in cells[1:]:
         plan(*cell)  # only to check it: keeping every corrupted graph would fill the memory
+    if trains != as_asked:
+        first = plan(*cells[0])
     if on_start is not None:
         on_start(first[0][0])
     for index, cell in enumerate(cells):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from dgl_gsl.errors import SettingError
 from dgl_gsl.evaluation import is_error
 from dgl_gsl.pipeline.config import label_of
+from dgl_gsl.pipeline.migrations import as_format_1
 
 
 class Grid(NamedTuple):
@@ -37,7 +38,7 @@ def score_grid(results: Iterable[Mapping[str, Any]], part: str = "test") -> Grid
     cells: dict[str, dict[str, list[float | None]]] = defaultdict(lambda: defaultdict(list))
     settings: dict[str, Any] = {}
     for result in results:
-        config = result["config"]
+        config = (as_format_1(result) if result.get("format_version") == 1 else result)["config"]
         level = " ".join(config["corrupt"]) or "as given"
         model = label_of(config)
         if settings.setdefault(model, config["settings"]) != config["settings"]:

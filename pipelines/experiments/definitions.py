@@ -110,12 +110,12 @@ MANY_LABELS = {
     "DIFFormer, no labels as input": NO_LABELS,
     "Label propagation": measures.LABEL_PROPAGATION,
 }
-POSTERIOR = {
-    "Frozen prior": "vgcn network=residual learn_posterior=false",
-    "Trained posterior": "vgcn network=residual",
-}
-POSTERIOR_CASES = MANY_LABELS_CASES | {
-    f"{title}, `add:1`": f"{case} add:1" for title, case in MANY_LABELS_CASES.items()
+FROZEN, TRAINED = "vgcn network=residual learn_posterior=false", "vgcn network=residual"
+# On the clean graphs the default chose `residual` under every seed, which is the same run.
+POSTERIOR = {title: (case, "vgcn") for title, case in MANY_LABELS_CASES.items()} | {
+    "Photo, `add:1`": ("photo-many add:1", TRAINED),
+    "Tolokers, `add:1`": ("tolokers add:1", TRAINED),
+    "Minesweeper, `add:1`": ("minesweeper add:1", TRAINED),
 }
 
 OURS = {"VGCN": "vgcn", "DIFFormer": "difformer"}
@@ -186,7 +186,9 @@ EXPERIMENTS = {
     "many_labels": _accuracy(  # with words, the default takes no labels either
         [run for run in _MANY_LABELS if run.model != NO_LABELS or "many" not in run.case]
     ),
-    "posterior": _accuracy(grid(POSTERIOR_CASES.values(), POSTERIOR.values(), 3)),
+    "posterior": _accuracy(
+        [run for case, x in POSTERIOR.values() for run in grid([case], [FROZEN, x], 3)]
+    ),
     "attention": _accuracy(
         [run for run in _ATTENTION if run.seed < 5 or _is_cheap_and_graphless(run.model)]
     ),

@@ -200,12 +200,13 @@ def molecules(results: Path) -> str:
 
 def posterior(results: Path) -> str:
     found, rows = Stored("posterior", results), []
-    for title, case in d.POSTERIOR_CASES.items():
-        pairs = zip(*(found.texts(case, x, "test") for x in d.POSTERIOR.values()), strict=True)
+    for title, (case, trained) in d.POSTERIOR.items():
+        models = d.FROZEN, trained
+        pairs = zip(*(found.texts(case, x, "test") for x in models), strict=True)
         gains = [float(ours) - float(prior) if prior and ours else None for prior, ours in pairs]
         gain = summary(gains, True) if any(x is not None for x in gains) else ""
-        rows.append([title, *(found.cell(case, x) for x in d.POSTERIOR.values()), gain])
-    return _table(["Graph", *d.POSTERIOR, "Gain, seed by seed"], rows)
+        rows.append([title, *(found.cell(case, x) for x in models), gain])
+    return _table(["Graph", "Frozen prior", "Trained posterior", "Gain, seed by seed"], rows)
 
 
 def batches(results: Path) -> str:

@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
+from dgl_gsl.errors import SettingError
 from dgl_gsl.ops.pairs import encode
 from dgl_gsl.pipeline import predict, run
 from dgl_gsl.pipeline.prediction_data import data_to_predict
@@ -86,3 +87,17 @@ def test_more_labels_favour_the_residual_network(model, limits, trials, monkeypa
     chosen = run(toy.dataset(), model, settings=settings, progress=False).chosen
     assert list(chosen.get("val_scores", [])) == trials
     assert trials or chosen["update"] == "residual"
+
+
+def test_no_posterior_reads_features_that_hold_the_labels(monkeypatch):
+    monkeypatch.setattr("dgl_gsl.features.labels._FEWEST_LABELS_A_CLASS", 1)
+    data = toy.dataset(features=None)
+    assert trained("vgcn", data, epochs=1).chosen["posterior"] == "free"
+    with pytest.raises(SettingError, match="would read each node's own"):
+        trained("vgcn", data, posterior="amortised")
+
+
+def test_where_the_prior_cuts_many_edges_the_given_graph_is_tried_too(monkeypatch):
+    monkeypatch.setattr("dgl_gsl.pipeline.models.vgcn.FEW_LABELS", 10)
+    state = run(toy.dataset(), "vgcn", corrupt="add:3", settings={"epochs": 1}, progress=False)
+    assert list(state.chosen["val_scores"])[-1] == "residual, as given"

@@ -107,8 +107,10 @@ def test_registries_keep_their_names(registry):
 def test_a_model_keeps_its_settings_and_their_defaults(model):
     """One that is now left to the run must still have its old value in a released folder."""
     released, config = RELEASED["settings"][model], {"model": model}
-    today = as_format_1({"config": config | {"settings": interface.defaults_of(model)}})
-    today = today["config"]["settings"]
+    released, today = (
+        as_format_1({"config": config | {"settings": settings}})["config"]["settings"]
+        for settings in (released, interface.defaults_of(model))
+    )
     assert {name: today[name] for name in released if name in today} == released
 
 

@@ -10,8 +10,8 @@ import torch
 from safetensors.torch import load_file
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from dgl_gsl.pipeline import predict, read_result, read_table, run
-from dgl_gsl.report import write_report
+from dgl_gsl.pipeline import compare, predict, read_result, read_table, run
+from dgl_gsl.report import score_table, write_report
 
 STORED = Path(__file__).resolve().parent / "stored"
 CASES = json.loads((STORED / "cases.json").read_bytes())
@@ -101,3 +101,16 @@ def test_an_interrupted_run_resumes_and_finishes(name):
     assert result["epochs_run"] == arguments["settings"]["epochs"]
     assert not (folder / "checkpoint").exists()
     assert_same_table(predict(folder), read_table(folder / "predictions.csv"))
+
+
+@pytest.mark.parametrize("model", ["difformer", "vgcn"])
+def test_a_seed_that_joins_a_released_comparison_gets_its_model(model):
+    name, case = next(x for x in CASES["finished"].items() if x[1]["model"] == model)
+    Path("runs", model, "clean").mkdir(parents=True)
+    copied(f"finished/{name}").rename(f"runs/{model}/clean/seed-0")
+    given = {"settings": case["settings"], "seeds": 2, "out": "runs", "progress": False}
+    for _ in range(2):  # the second call finds both
+        old, new = compare(case["data"], model, **given)
+    assert "residual" not in json.dumps(new["chosen"])
+    assert (old["format_version"], new["format_version"]) == (1, 2)
+    assert "±" in score_table([old, new])

@@ -51,7 +51,6 @@ class Trial:
     chosen: dict[str, Any]
     name: str = ""
     audit: EdgeAudit | None = None
-    slot: int | None = None  # names its checkpoint; by default its place among the trials
 
 
 class Size(NamedTuple):

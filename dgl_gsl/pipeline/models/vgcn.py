@@ -34,7 +34,9 @@ if TYPE_CHECKING:
     from dgl_gsl.structure import EdgePrior
     from dgl_gsl.training import Objective, Problem
 
-_TRUSTED = 0.995
+_TRUSTED, _KEEPS_THE_GRAPH = 0.995, 0.95
+_BY_VALIDATION = "auto", "shallow"
+_RESIDUAL_AS_GIVEN = "residual, as given"
 _SHALLOW = {"hidden": 64, "layers": 2, "lr": 0.02, "samples": 2, "beta": 1.0, "epochs": 200}
 # At β = 1, the KL of dozens of pairs for each label would hold the posterior at the prior.
 _KL_OF_A_MEAN_PAIR = 0.03
@@ -76,7 +78,7 @@ class VgcnSettings(ModelSettings):
     lr: LearningRate | None = None  # type: ignore[assignment]
     hidden: OpenCount = None  # type: ignore[assignment]
     layers: OpenCount = None  # type: ignore[assignment]
-    network: Literal["auto", "pagerank", "separate", "gcn", "mlp", "residual"] = "auto"
+    network: Literal["auto", "shallow", "pagerank", "separate", "gcn", "mlp", "residual"] = "auto"
     known_labels: bool | None = None
     propagation_steps: PositiveInt | None = None
     teleport: Share | None = None
@@ -101,37 +103,38 @@ class VgcnSettings(ModelSettings):
     start_logit: float | None = None
 
     def trials(self, problem: Problem, seed: int) -> Iterator[Trial]:
-        from dgl_gsl.nn.networks import NETWORKS
-
         fitted = None
         if self.prior == "fitted":
             fitted = problem.prior or problem.kept_prior(seed)
             fitted = replace(fitted, unobserved=self.prior_unobserved)
-        for network in self._networks(problem):
+        networks = {name: name for name in self._networks(problem)}
+        if "residual" in networks and len(networks) > 1 and fitted and _cuts_many(fitted):
+            networks[_RESIDUAL_AS_GIVEN] = "residual"
+        for name, network in networks.items():
             chosen: dict[str, Any] = {"network": network, **self._for_network(network, problem)}
             settings, prior = self.with_chosen(chosen), fitted
             if fitted is not None:
-                prior, chosen["graph"] = self._prior_for(network, fitted)
+                prior, chosen["graph"] = self._prior_for(name, fitted)
             audit = None if fitted is None else fitted.audit
-            slot = [*NETWORKS].index(network) if self.network == "auto" else 0
-            yield Trial(settings, settings.build(problem, prior), chosen, network, audit, slot)
+            yield Trial(settings, settings.build(problem, prior), chosen, name, audit)
 
     def _networks(self, problem: Problem) -> list[str]:
         """The likeliest winner first. `residual` needs many labels, and then outdoes `separate`."""
-        if self.network != "auto":
+        if self.network not in _BY_VALIDATION:
             return [self.network]
-        networks = ["pagerank", "separate", "gcn", "mlp"]
+        labels = len(problem.train_nodes)
         if self.known_labels:
             networks = ["residual"]
-        elif len(problem.train_nodes) > PLENTY_OF_LABELS:
-            networks = ["residual", "pagerank"]
-        elif len(problem.train_nodes) > FEW_LABELS:
-            networks = ["residual", "pagerank", "gcn", "mlp"]
+        elif self.network == "shallow" or labels <= FEW_LABELS:
+            networks = ["pagerank", "separate", "gcn", "mlp"]
+        else:
+            networks = ["residual", "pagerank", *(["gcn", "mlp"] * (labels <= PLENTY_OF_LABELS))]
         return networks if len(problem.validation.nodes) else networks[:1]
 
     def with_chosen(self, chosen: Mapping[str, Any]) -> Self:
-        """APPNP's settings do not pass to a rival that `auto` tries."""
-        is_rival = self.network == "auto" and chosen.get("network", "pagerank") != "pagerank"
+        """APPNP's settings do not pass to a rival that validation tries."""
+        keeps_them = chosen.get("network", "pagerank") in ("pagerank", *_BY_VALIDATION)
+        is_rival = self.network in _BY_VALIDATION and not keeps_them
         return super().with_chosen({**chosen, **dict.fromkeys(_OF_APPNP if is_rival else ())})
 
     def check_repair(self) -> None:
@@ -205,7 +208,7 @@ class VgcnSettings(ModelSettings):
             values |= residual_defaults(problem, self.hidden) | {
                 "samples": 2 if has_baseline else 1
             }
-            values["posterior"] = "amortised"
+            values["posterior"] = "free" if problem.folds else "amortised"
         if edges >= _SHARED_FROM_EDGES:
             values["posterior"] = "shared"
         if (self.posterior or values["posterior"]) == "amortised":
@@ -252,6 +255,11 @@ class VgcnSettings(ModelSettings):
             is_changed = getattr(self, name) != VgcnSettings.model_fields[name].default
             if is_changed and getattr(self, switch) != value:
                 raise SettingError(f"The setting {name} has an effect only with {switch}={value}.")
+        if self.posterior == "amortised" and problem.folds:
+            raise SettingError(
+                "This data's features are derived from its training labels, and the amortised "
+                "posterior would read each node's own. Choose another, or add feature columns."
+            )
         arguments = self.network_arguments(problem)
         del arguments["in_feats"]
         model = VGCN(
@@ -259,7 +267,7 @@ class VgcnSettings(ModelSettings):
             problem.features,
             **arguments,
             **self.model_dump(include=_NAMED_AS_IN_THE_MODULE | _OF_APPNP),
-            network="pagerank" if self.network == "auto" else self.network,
+            network="pagerank" if self.network in _BY_VALIDATION else self.network,
             prior=prior or EdgePrior(self.prior_observed, self.prior_unobserved),
             start_at_prior=start_at_prior,
             importance_weighted=bool(self.importance_weighted),
@@ -271,10 +279,16 @@ class VgcnSettings(ModelSettings):
         model.edges.requires_grad_(self.learn_posterior)
         return ElboObjective(model, problem, self.prediction_samples or 16)
 
-    def _prior_for(self, network: str, fitted: FittedPrior) -> tuple[FittedPrior, Any]:
-        """The fitted rule was chosen for smoothing, so its rivals take the graph as it is."""
-        if network == "mlp":
+    def _prior_for(self, trial: str, fitted: FittedPrior) -> tuple[FittedPrior, Any]:
+        """The fitted rule was chosen for smoothing, so some rivals take the graph as it is."""
+        if trial == "mlp":
             return fitted.with_observed_at(None), "unused"
-        if self.network == "auto" and network not in ("pagerank", "residual"):
+        if self.network in _BY_VALIDATION and trial not in ("pagerank", "residual"):
             return fitted.with_observed_at(_TRUSTED), "as given"
         return fitted, vars(fitted.rule)
+
+
+def _cuts_many(fitted: FittedPrior) -> bool:
+    """Where neighbours differ by nature, what it cuts may be what the network needs."""
+    assert fitted.probabilities is not None
+    return bool(fitted.probabilities[fitted.audit.observed].mean() < _KEEPS_THE_GRAPH)

@@ -1,6 +1,7 @@
 """The step that trains a model. It never sees a test label."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -70,6 +71,13 @@ class Train:
                 variant.sized(size).check_size(size)
                 variant.model_copy(update=variant.automatic(problem)).build(problem)
 
+    def as_format_1(self) -> "Train":
+        """This step with the model that it trained in format 1, to add runs to such a folder."""
+        step, config = copy(self), self.config
+        pinned = (x.with_chosen(format_1_choices(config.model, vars(x))) for x in config.variants)
+        step.config = replace(config, variants=tuple(pinned))
+        return step
+
     def planned(self, state: State) -> State:
         """`state` with this step in its configuration, once the data is known to fit."""
         for variant in self.config.variants:
@@ -132,8 +140,7 @@ class Train:
             constant(problem.features),
         ):
             for trial in variant.trials(problem, state.seed):
-                slot = len(val_scores) if trial.slot is None else trial.slot
-                options = {"batches": batches, "checkpoints": checkpoints.within(slot)}
+                options = {"batches": batches, "checkpoints": checkpoints.within(len(val_scores))}
                 result = self._fit(state, trial, problem, rival=rival, **options)
                 val_scores[trial.name] = result.best.val_score
                 rival = max(rival or result, result, key=lambda fit: fit.best.score)
@@ -152,11 +159,12 @@ class Train:
         fresh = {"size": torch.tensor(size), "same_model": torch.tensor(True)}
         kept = checkpoints.keep("batch-size", lambda: fresh)
         size = int(kept["size"])
-        released = {} if "same_model" in kept else format_1_choices(self.config.model, size > 0)
+        is_format_1 = "same_model" not in kept
+        pinned = format_1_choices(self.config.model, vars(variant), size > 0) if is_format_1 else {}
         given = dataset, state.require("split"), variant.scaling, self.device
         problem = problem_of(*given, size or None, checkpoints)
         problem = replace(problem, prior=state.prior) if pairs is None else problem.repaired(pairs)
-        return problem, {name: x for name, x in released.items() if getattr(variant, name) is None}
+        return problem, pinned
 
     def _fit(self, state: State, trial: Trial, problem: Problem, **options: Any) -> Fit:
         words = (

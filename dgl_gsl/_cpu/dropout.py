@@ -72,7 +72,12 @@ def dropout_linear(
 
 
 def _masked(x: Tensor, mask: _Mask) -> Tensor:
-    return x if mask.keeps_all else _Dropout.apply(x, x.detach() if mask.relu else None, mask)
+    if mask.keeps_all:
+        return x
+    gate = x.detach() if mask.relu else None
+    if gate is not None and x.requires_grad:  # the backward pass keeps it, so a byte an entry
+        gate = (gate > 0).view(torch.uint8)
+    return _Dropout.apply(x, gate, mask)
 
 
 class _Dropout(torch.autograd.Function):

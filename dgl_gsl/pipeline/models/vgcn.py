@@ -108,7 +108,8 @@ class VgcnSettings(ModelSettings):
             fitted = problem.prior or problem.kept_prior(seed)
             fitted = replace(fitted, unobserved=self.prior_unobserved)
         networks = {name: name for name in self._networks(problem)}
-        if "residual" in networks and len(networks) > 1 and fitted and _cuts_many(fitted):
+        can_retry = len(networks) > 1 and problem.graph.num_edges() < _SHARED_FROM_EDGES
+        if "residual" in networks and can_retry and fitted and _cuts_many(fitted):
             networks[_RESIDUAL_AS_GIVEN] = "residual"
         for name, network in networks.items():
             chosen: dict[str, Any] = {"network": network, **self._for_network(network, problem)}

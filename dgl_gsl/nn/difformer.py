@@ -114,8 +114,11 @@ class DIFFormer(nn.Module):
         )
         self.with_positions = with_positions
         for layer in self.layers:
-            for unused in (layer.query, layer.key) if with_positions or kernel == "none" else ():
-                unused.requires_grad_(False)  # or DistributedDataParallel would wait for them
+            unused = [layer.query, layer.key] if with_positions or layer.kernel is None else []
+            if layer.kernel is None and layer.gate_logit is not None:
+                unused.append(layer.gate_logit)
+            for part in unused:
+                part.requires_grad_(False)  # or DistributedDataParallel would wait for them
         self.output = nn.Linear(hidden_feats, out_feats)
         self.output_norm = None if update == "none" else nn.LayerNorm(hidden_feats)
         self.label_encoder = LabelEncoder(out_feats, hidden_feats) if with_labels else None

@@ -110,9 +110,6 @@ class DIFFormerConv(nn.Module):
         self.value_change = nn.Parameter(torch.empty(num_heads, out_feats, out_feats))
         self.gate_logit = nn.Parameter(torch.empty(())) if graph_term == "gated" else None
         self.norm = nn.LayerNorm(out_feats)
-        for unused in (self.query, self.key, self.gate_logit) if self.kernel is None else ():
-            if unused is not None:
-                unused.requires_grad_(False)  # or DistributedDataParallel would wait for them
         self.own_map = nn.Linear(out_feats, out_feats) if update == "residual" else None
         self._start(*(part for part in self.children() if part is not self.kernel))
 

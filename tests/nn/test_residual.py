@@ -136,12 +136,16 @@ def test_the_amortised_posterior_learns_which_pairs_mislead():
     keep = (kinds[source] != kinds[target]) | (classes[source] == classes[target])
     graph = dgl.graph((source[keep], target[keep]), num_nodes=200)
     feat = torch.stack([classes + torch.randn(200), 4.0 * kinds - 2], dim=1)
-    model = VGCN(graph, feat, 8, 2, "amortised", candidates=0, beta=1e-3, dropout=0, num_layers=1)
+    only_kinds = feat * torch.tensor([0, 1])  # by the noise, it could learn each label by heart
+    options = {"candidates": 0, "beta": 1e-3, "dropout": 0, "num_layers": 1}
+    model = VGCN(graph, only_kinds, 8, 2, "amortised", **options)
     optimizer = torch.optim.Adam(model.parameters(), 0.03)
     for _ in range(80):
         optimizer.zero_grad()
         model.loss(feat, classes, nodes).backward()
         optimizer.step()
     learned = model.posterior_graph()
-    within, probability = kinds[learned.edges()[0]] == kinds[learned.edges()[1]], learned.edata
-    assert probability["probability"][within].mean() > probability["probability"][~within].mean()
+    (source, target), probability = learned.edges(), learned.edata["probability"]
+    within = kinds[source] == kinds[target]
+    assert probability[within].min() > 0.8
+    assert probability[~within].max() < 0.2

@@ -104,4 +104,5 @@ def test_batches_change_no_chosen_setting(model):
         run(toy.dataset(**FEW_LABELS), model, settings=given | more, progress=False).chosen
         for more in ({}, {"batch_size": 30})
     )
+    assert list(parts.pop("val_scores", [])) == list(whole.pop("val_scores", []))
     assert parts == {**whole, "batch_size": 30}

@@ -182,19 +182,18 @@ class SavedRun:
             return None
         with damage_explained(self.folder):
             kept = load_file(self.folder / known_labels.FILE)
-        return known_labels.carried_labels(kept, self._rows_in(dataset), features)
-
-    def _rows_in(self, dataset: Dataset) -> np.ndarray:
-        """The row of each of the run's nodes in new data, by id, or −1."""
-        ids = (
-            pa.array(np.arange(dataset.num_nodes)) if dataset.node_ids is None else dataset.node_ids
-        )
-        found = pc.index_in(self.predictions()[0].cast(pa.string()), ids.cast(pa.string()))
-        return found.fill_null(-1).to_numpy()
+        return known_labels.carried_labels(kept, _rows_in(dataset, self.predictions()[0]), features)
 
     def _known_pairs(self, dataset: Dataset) -> tuple[pd.DataFrame, np.ndarray]:
         """The run's pairs whose ends are still there, by their new indices; the nodes it knew."""
-        index, pairs = self._rows_in(dataset), self.pairs(self.predictions()[0])
+        old_ids = self.predictions()[0]
+        index, pairs = _rows_in(dataset, old_ids), self.pairs(old_ids)
         pairs = pairs.assign(source=index[pairs["source"]], target=index[pairs["target"]])
         is_known = np.isin(np.arange(dataset.num_nodes), index)
         return pairs[(pairs["source"] >= 0) & (pairs["target"] >= 0)], is_known
+
+
+def _rows_in(dataset: Dataset, old_ids: pa.Array) -> np.ndarray:
+    """The row of each of a run's nodes in new data, by id, or −1."""
+    ids = pa.array(np.arange(dataset.num_nodes)) if dataset.node_ids is None else dataset.node_ids
+    return pc.index_in(old_ids.cast(pa.string()), ids.cast(pa.string())).fill_null(-1).to_numpy()

@@ -64,10 +64,9 @@ class Train:
         workers.join()
         self.device, self.progress = find_device(device), progress and workers.rank() == 0
         # Building each variant once brings on the modules' own checks, before any work.
-        problem = two_nodes(self.device)
+        problem, size = two_nodes(self.device), size_of(None, self.device)
         with seeded(0, self.device):
             for variant in self.config.variants:
-                size = size_of(None, self.device)
                 variant.sized(size).check_size(size)
                 variant.model_copy(update=variant.automatic(problem)).build(problem)
 
@@ -80,8 +79,8 @@ class Train:
 
     def planned(self, state: State) -> State:
         """`state` with this step in its configuration, once the data is known to fit."""
+        size = size_of(state.require("dataset"), self.device)
         for variant in self.config.variants:
-            size = size_of(state.require("dataset"), self.device)
             variant.sized(size).check_size(size)
             if state.config.get("repair"):
                 variant.check_repair()

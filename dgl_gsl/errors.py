@@ -38,6 +38,10 @@ class MemoryLimitError(TrainingError, MemoryError):
     """The machine, a container, `ulimit` or the GPU had no more memory to give."""
 
 
+class DataWarning(UserWarning):
+    """Something that the data holds was left out, or something was added to it."""
+
+
 def describe_unknown(kind: str, name: object, known: Collection[str]) -> str:
     """Say that `name` is no known `kind`, with the nearest name and all the others."""
     nearest = get_close_matches(str(name).lower(), known, n=1, cutoff=0.5)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import dgl
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from dgl_gsl.data.arrays import Array, as_features, as_graph, as_pairs
 from dgl_gsl.data.labels import as_labels, suited_metric
+from dgl_gsl.data.links import Links
 from dgl_gsl.data.molecules import Molecules
 from dgl_gsl.data.splits import PARTS, Split, as_splits, draw_split
 from dgl_gsl.errors import DataError, SettingError, describe_unknown
@@ -27,17 +28,23 @@ class Dataset:
     graph: both directions of each pair, and no loops, duplicates or ndata. Ids are int64, or
         int32 from 5 million pairs up, as long as they fit.
     features: float32 [N, D] as they were given, or None.
-    labels: int64 [N] class indices, −1 if unknown; or float32 [N, T] of 0 and 1, NaN if unknown.
-    class_names: a name for each class, or for each of the T tasks.
+    labels: int64 [N] class indices, −1 if unknown; or float32 [N, T] of 0 and 1, NaN if unknown;
+        or, with the metric rmse, float32 [N, 1] of any numbers. With no labels, all are −1.
+    class_names: a name for each class, or for each of the T tasks. Empty with no labels.
     splits: the stored splits, if any, without their unlabelled nodes.
     metric: what the data is meant to be scored by.
     ogb_name: the name that OGB's evaluator knows the data by.
     note: what the data says about itself, to be shown beside its scores.
     molecules: if set, labels and splits have a row for each graph, `graph` is their DGL batch, and
-        `features` holds the atoms' categories. With the metric rmse, the labels are any numbers.
+        `features` holds the atoms' categories.
     node_ids: the users' own ids, as an Arrow array of text. With None, nodes go by their numbers.
     strengths: the pairs' weights, if there are any.
     reading: for tables, which column became what.
+    links: the edges as they were given, unless they are bare pairs with no direction.
+    kinds: int64 [N] positions in `kind_names`, −1 if unknown, where nodes are of several kinds.
+    texts: the columns of free text by name, each an Arrow array with a row for each node.
+    display_names: an Arrow array of text, with a name to show for each node.
+    notices: a sentence on each thing that loading left out or added.
     """
 
     name: str
@@ -53,6 +60,12 @@ class Dataset:
     node_ids: Any = None
     strengths: Strengths | None = None
     reading: Mapping[str, Any] | None = None
+    links: Links | None = None
+    kinds: Tensor | None = None
+    kind_names: tuple[str, ...] = ()
+    texts: Mapping[str, Any] = field(default_factory=dict)
+    display_names: Any = None
+    notices: tuple[str, ...] = ()
 
     @classmethod
     def from_arrays(
@@ -98,6 +111,10 @@ class Dataset:
     def num_classes(self) -> int:
         """The number of classes, or of tasks if the data is multi-label."""
         return len(self.class_names)
+
+    @property
+    def has_labels(self) -> bool:
+        return bool(self.class_names)
 
     @property
     def task(self) -> Task:

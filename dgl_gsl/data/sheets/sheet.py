@@ -36,6 +36,10 @@ class Sheet:
     def has(self, header: str) -> bool:
         return plain_name(header) in self.columns
 
+    def optional(self, header: str | None, usual: str) -> str | None:
+        """The header that the user named; else the `usual` one, if there is such a column."""
+        return header or (usual if self.has(usual) else None)
+
     def column(self, header: str) -> pa.ChunkedArray:
         if not self.has(header):
             known = list(self.headers.values())

@@ -96,6 +96,7 @@ def _add_shared(command: argparse.ArgumentParser, seeds: int, corrupt: str) -> N
     add("--seed", type=int, default=0, help="the first seed (default: 0)")
     add("--seeds", type=int, default=seeds, metavar="N", help=f"how many (default: {seeds})")
     add("--split", type=int, metavar="K", help="stored split (default: seed mod splits)")
+    add("--task", choices=("classes", "tags", "number"), help="what the labels are")
     add("--metric", metavar="NAME", help="accuracy, rocauc, f1 or ap (default: the data's)")
     _add_data_options(command)
     add("--device", default="cpu", help="cpu (default), cuda or cuda:K")

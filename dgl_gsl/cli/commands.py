@@ -31,7 +31,8 @@ def run(arguments: argparse.Namespace) -> None:
             return default_folder(state)
         return arguments.out / f"seed-{state.seed}" if len(seeds) > 1 else arguments.out
 
-    load = Load(_data(arguments), arguments.root, split=arguments.split, metric=arguments.metric)
+    options = {name: getattr(arguments, name) for name in ("split", "metric", "task")}
+    load = Load(_data(arguments), arguments.root, **options)
     chain = [Corrupt(spec) for spec in arguments.corrupt]
     train = Train(config, device=arguments.device)
     grid = load, [chain], [train], seeds, folder_for
@@ -65,7 +66,7 @@ def compare(arguments: argparse.Namespace) -> None:
     from dgl_gsl.report.comparison_page import TABLE_FILES
     from dgl_gsl.report.pages import check_ours
 
-    shared = ("corrupt", "repair", "split", "metric", "root", "device", "out")
+    shared = ("corrupt", "repair", "split", "metric", "task", "root", "device", "out")
     options = {name: getattr(arguments, name) for name in shared}
     if arguments.out is not None:
         check_ours(arguments.out, *TABLE_FILES)
@@ -89,7 +90,7 @@ def tune(arguments: argparse.Namespace) -> None:
     settings, seeds = parse_settings(arguments.set), _seeds(arguments)
     configure(arguments.model, None, settings)
 
-    shared = ("trials", "corrupt", "repair", "split", "metric", "root", "device")
+    shared = ("trials", "corrupt", "repair", "split", "metric", "task", "root", "device")
     options = {name: getattr(arguments, name) for name in shared}
     pipeline.tune(
         _data(arguments), arguments.model, arguments.out, settings=settings, seeds=seeds, **options

@@ -42,18 +42,20 @@ DATASETS: dict[str, Callable[[Path], Dataset]] = {
 }
 
 
-def load(source: Any, root: str | os.PathLike[str] | None = None) -> Dataset:
+def load(
+    source: Any, root: str | os.PathLike[str] | None = None, *, task: str | None = None
+) -> Dataset:
     """Load a name in `DATASETS`, an .npz file, tables, or a graph of DGL, PyG or NetworkX.
 
     `root` is where a named dataset's files are, or are downloaded to. A `Dataset` is returned
-    as it is.
+    as it is. `task` says what the labels are: classes, tags or number.
     """
     if isinstance(source, Dataset):
         return source
     if (tables := as_tables(source)) is not None:
         from dgl_gsl.data.sheets.loading import load_tables  # slow to import
 
-        return load_tables(tables)
+        return load_tables(tables if task is None else tables.with_columns({"task": task}))
     if comes_from(source, "torch_geometric"):
         return from_pyg(source)
     if isinstance(source, dgl.DGLGraph):

@@ -59,7 +59,7 @@ def _load_as_trained(result: Mapping[str, Any], data: Any, root: str | Path | No
     else:
         given = _tables_like_the_runs(result, given) or given
     split = None if config["split"] == "drawn" else config["split"]
-    step = Load(given, root, split=split, metric=config["metric"])
+    step = Load(given, root, split=split, metric=config["metric"], task=(source or {}).get("task"))
     state = Pipeline(step, *map(Corrupt, config["corrupt"]))(State(result["seed"]))
     if Fingerprints(state.require("dataset"), state.split).of_data == result["data_fingerprint"]:
         return state

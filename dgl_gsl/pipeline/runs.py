@@ -36,6 +36,7 @@ def run(
     seed: int = 0,
     split: int | None = None,
     metric: str | None = None,
+    task: str | None = None,
     root: str | Path | None = None,
     device: str = "cpu",
     out: str | Path | None = None,
@@ -45,7 +46,7 @@ def run(
 
     A run that was interrupted there resumes, and a finished one is read back.
     """
-    load = Load(data, root, split=split, metric=metric)
+    load = Load(data, root, split=split, metric=metric, task=task)
     train = Train(configure(model, recipe, settings), device=device, progress=progress)
     chain = [Corrupt(spec) for spec in _listed(corrupt)]
     folder_for = None if out is None else lambda _: Path(out)
@@ -66,6 +67,7 @@ def compare(
     seeds: int | Iterable[int] = 5,
     split: int | None = None,
     metric: str | None = None,
+    task: str | None = None,
     root: str | Path | None = None,
     device: str = "cpu",
     out: str | Path | None = None,
@@ -76,7 +78,7 @@ def compare(
     Under one seed, all models get the same corrupted graph, and with `repair` the same prior.
     Returns each run's `result.json`.
     """
-    load = Load(data, root, split=split, metric=metric)
+    load = Load(data, root, split=split, metric=metric, task=task)
     configs = configure_each(_listed(models), settings or {})
     trains = [Train(config, device=device, progress=progress) for config in configs]
     levels = {str(step): step for spec in _listed(corrupt) for step in Corrupt.sweep(spec)}

@@ -32,6 +32,7 @@ def tune(
     seeds: Sequence[int] = (0,),
     split: int | None = None,
     metric: str | None = None,
+    task: str | None = None,
     root: str | Path | None = None,
     device: str = "cpu",
 ) -> dict[str, Any]:
@@ -51,7 +52,7 @@ def tune(
     base = config.variants[0]
     fixed = base.model_dump(exclude_unset=True)
     space = {name: span for name, span in base.search_space.items() if name not in (settings or {})}
-    load = Load(data, root, split=split, metric=metric)
+    load = Load(data, root, split=split, metric=metric, task=task)
     states = [Pipeline(load, *map(Corrupt, corrupt))(State(seed)) for seed in seeds]
     if not all(state.require("split").val.any() for state in states):
         raise SettingError("Tuning needs validation nodes, and this split has none.")

@@ -2,22 +2,32 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from dgl_gsl.errors import DataError, SettingError, require_known
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz", ".parquet")
+TASKS = ("classes", "tags", "number")
 _LISTS = ("ignore", "categorical")
+_NOT_ROLES = ("nodes", "edges", "named", "directed", "title")
 
 
 @dataclass(frozen=True, eq=False)
 class Tables:
     """`nodes` and `edges` are paths or pandas frames, and the rest are headers.
 
-    `split` and `weight` are by default the columns of those names, if there are such. All other
-    columns of `nodes` become features, except those to `ignore`.
+    Either may be None, or a list of tables. `nodes` may map each kind of node to its table, which
+    has ids of its own. `edges` may map each relation, or each (source kind, relation, target
+    kind), to its table.
+
+    `split`, `weight`, `kind`, `relation`, `sign` and `time` are by default the columns of such
+    names, if there are any. All other columns of `nodes` become features, except those to `ignore`.
+
+    task: what the labels are: classes, tags or a number. By default their cells decide.
+    directed: False if the edges have no direction. By default they have, unless a column says no.
+    title: the dataset's name. By default that of its file or folder.
     """
 
     nodes: Any
@@ -31,6 +41,18 @@ class Tables:
     ignore: Sequence[str] = ()
     categorical: Sequence[str] = ()
     named: frozenset[str] = field(default=frozenset(), repr=False)  # the roles set by with_columns
+    _: KW_ONLY
+    task: str | None = None
+    kind: str | None = None
+    relation: str | None = None
+    sign: str | None = None
+    time: str | None = None
+    directed: bool | None = None
+    title: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.task is not None:
+            require_known("task", self.task, TASKS)
 
     @classmethod
     def at(cls, path: str | Path, nodes: str | None = None, edges: str | None = None) -> "Tables":
@@ -58,11 +80,14 @@ class Tables:
         return replace(self, **(columns | lists), named=self.named.union(columns))
 
     def columns(self) -> dict[str, Any]:
-        named = {role.name: getattr(self, role.name) for role in fields(self)[2:-1]}
+        named = {role: getattr(self, role) for role in ROLES}
         return named | {
             role: [named[role]] if isinstance(named[role], str) else list(named[role])
             for role in _LISTS
         }
+
+
+ROLES = tuple(role.name for role in fields(Tables) if role.name not in _NOT_ROLES)
 
 
 def is_table_file(path: Path) -> bool:

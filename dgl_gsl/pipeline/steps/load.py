@@ -18,6 +18,7 @@ class Load:
     """Starts a run on `source`, which is read once however often the step is called.
 
     `split` picks a stored split (by default the seed does), and `metric` overrides the data's.
+    `task` says what the labels are: classes, tags or a number.
     """
 
     def __init__(
@@ -27,14 +28,16 @@ class Load:
         *,
         split: int | None = None,
         metric: str | None = None,
+        task: str | None = None,
     ) -> None:
         if metric is not None:
             require_known("metric", metric, METRICS)
         self.source, self.root, self.split, self.metric = source, root, split, metric
+        self.task = task
 
     @cached_property
     def dataset(self) -> Dataset:
-        dataset = load(self.source, self.root)
+        dataset = load(self.source, self.root, task=self.task)
         if self.metric in (None, dataset.metric):
             return dataset
         if self.metric not in dataset.task.metrics:
@@ -69,6 +72,7 @@ class Load:
         return {
             "data": str(source) if is_name else _absolute(source),
             "root": self.root and _absolute(self.root),
+            "task": self.task,
         }
 
 

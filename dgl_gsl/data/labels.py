@@ -11,10 +11,13 @@ from dgl_gsl.data.splits import Split
 from dgl_gsl.errors import DataError
 from dgl_gsl.tasks import task_of
 
+TASKS = ("classes", "tags", "number")
 _UNKNOWN_TEXTS = ("", "-1", "nan")
 
 
-def as_labels(labels: Array, names: Array | None, place: str) -> tuple[Tensor, tuple[str, ...]]:
+def as_labels(
+    labels: Array, names: Array | None, place: str, task: str | None = None
+) -> tuple[Tensor, tuple[str, ...]]:
     """The labels in the form that `Dataset` holds, and a name for each class or task."""
     array = as_numpy(labels, place)
     if array.ndim not in (1, 2) or array.size == 0:
@@ -27,7 +30,7 @@ def as_labels(labels: Array, names: Array | None, place: str) -> tuple[Tensor, t
     else:
         encoded, values = encode_tasks(array, place), np.arange(array.shape[1])
     if not (encoded >= 0).any():
-        raise DataError(f"{place}: no node has a label. Label some nodes of each class.")
+        return torch.full((len(array),), -1), ()
     if len(values) < 2:
         raise DataError(f"{place}: every label is {values[0]}. Give at least two classes.")
 
@@ -47,6 +50,8 @@ def suited_metric(labels: Tensor, splits: Sequence[Split], most_classes: float =
     """Judged on the training labels, if there is a split."""
     task = task_of(labels)
     known = splits[0].train if splits else task.is_labelled(labels)
+    if not known.any():
+        return "accuracy"
     return task.default_metric(labels[known], most_classes)
 
 

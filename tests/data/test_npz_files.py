@@ -138,7 +138,6 @@ BAD = {
     "'node_labels', row 1: 0.5 is not": {"node_labels": [0, 0.5, 1, 0, 0]},
     "'node_labels', row 0, column 0: 2 is not a target": {"node_labels": np.full((5, 2), 2)},
     "'node_labels': the shape is []": {"node_labels": 3},
-    "no node has a label": {"node_labels": [-1] * 5},
     "at least two classes": {"node_labels": [1, 1, 1, 1, -1]},
     "2 class names do not fit 3 classes": {"class_names": ["a", "b"]},
     "there are no labels": {"node_labels": None},

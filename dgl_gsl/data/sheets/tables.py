@@ -6,11 +6,11 @@ from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+from dgl_gsl.data.labels import TASKS
 from dgl_gsl.errors import DataError, SettingError, require_known
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz", ".parquet")
-TASKS = ("classes", "tags", "number")
-_LISTS = ("ignore", "categorical")
+_LISTS = ("ignore", "categorical", "text", "missing", "real")
 _NOT_ROLES = ("nodes", "edges", "named", "directed", "title")
 
 
@@ -26,6 +26,8 @@ class Tables:
     names, if there are any. All other columns of `nodes` become features, except those to `ignore`.
 
     task: what the labels are: classes, tags or a number. By default their cells decide.
+    text, name: the columns of free text, and that of the names to show.
+    missing, real: the values that mean an empty cell, and those that only look so, as NA may.
     directed: False if the edges have no direction. By default they have, unless a column says no.
     title: the dataset's name. By default that of its file or folder.
     """
@@ -47,6 +49,10 @@ class Tables:
     relation: str | None = None
     sign: str | None = None
     time: str | None = None
+    text: Sequence[str] = ()
+    name: str | None = None
+    missing: Sequence[str] = ()
+    real: Sequence[str] = ()
     directed: bool | None = None
     title: str | None = None
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import dgl
@@ -40,7 +40,8 @@ class Dataset:
     node_ids: the users' own ids, as an Arrow array of text. With None, nodes go by their numbers.
     strengths: the pairs' weights, if there are any.
     reading: for tables, which column became what.
-    links: the edges as they were given, unless they are bare pairs with no direction.
+    links: the edges as they were given, unless they are bare pairs with no direction. Replacing
+        the graph alone drops them, since they would give the old one away.
     kinds: int64 [N] positions in `kind_names`, −1 if unknown, where nodes are of several kinds.
     texts: the columns of free text by name, each an Arrow array with a row for each node.
     display_names: an Arrow array of text, with a name to show for each node.
@@ -66,6 +67,11 @@ class Dataset:
     texts: Mapping[str, Any] = field(default_factory=dict)
     display_names: Any = None
     notices: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.links is not None and self.links.graph is not self.graph:
+            links = replace(self.links, graph=self.graph) if self.links.graph is None else None
+            object.__setattr__(self, "links", links)
 
     @classmethod
     def from_arrays(

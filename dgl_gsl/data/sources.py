@@ -1,6 +1,7 @@
 """The named datasets, and `load`, which sends each kind of source to its reader."""
 
 import os
+import warnings
 from collections.abc import Callable, Sized
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,7 @@ from dgl_gsl.data.ogb_molecules import MOLECULE_LOADERS
 from dgl_gsl.data.other_libraries import comes_from, from_pyg, tables_of_networkx
 from dgl_gsl.data.planetoid import load_planetoid
 from dgl_gsl.data.sheets.tables import Tables, is_table_file
-from dgl_gsl.errors import DataError, SettingError, describe_unknown
+from dgl_gsl.errors import DataError, DataWarning, SettingError, describe_unknown
 
 _OGB_LOADERS = (
     OgbLoader("ogbn-arxiv", "arxiv", "time", 169_343, 1_166_243, 128),
@@ -48,10 +49,18 @@ def load(
     """Load a name in `DATASETS`, an .npz file, tables, or a graph of DGL, PyG or NetworkX.
 
     `root` is where a named dataset's files are, or are downloaded to. A `Dataset` is returned
-    as it is. `task` says what the labels are: classes, tags or number.
+    as it is; of any other source, each of the `notices` is raised as a `DataWarning`. `task` says
+    what the labels are: classes, tags or number.
     """
     if isinstance(source, Dataset):
         return source
+    dataset = _read(source, root, task)
+    for notice in dataset.notices:
+        warnings.warn(notice, DataWarning, stacklevel=2)
+    return dataset
+
+
+def _read(source: Any, root: str | os.PathLike[str] | None, task: str | None) -> Dataset:
     if (tables := as_tables(source)) is not None:
         from dgl_gsl.data.sheets.loading import load_tables  # slow to import
 

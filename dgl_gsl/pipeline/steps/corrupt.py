@@ -45,10 +45,11 @@ class Corrupt:
         seed = int(np.random.SeedSequence([state.seed, 1 + len(earlier)]).generate_state(1)[0] >> 1)
         corruption = CORRUPTIONS[self.name](self.amount, seed=seed)
         graph, changes = corruption.apply(dataset.graph, dataset.labels)
+        links = None if dataset.links is None else dataset.links.moved_to(graph, seed)
         return replace(
             state,
             config={**state.config, "corrupt": [*earlier, str(self)]},
-            dataset=replace(dataset, graph=graph),
+            dataset=replace(dataset, graph=graph, links=links),
             changes=changes if state.changes is None else _combine(state.changes, changes),
         )
 

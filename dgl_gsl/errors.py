@@ -1,9 +1,11 @@
 """The errors that dgl_gsl raises on purpose. Each names the place, the cause and the cure."""
 
 import sys
+import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import Any
 
 
 class GslError(Exception):
@@ -57,6 +59,23 @@ def require_known(kind: str, name: object, known: Collection[str]) -> None:
 def require_setting(holds: bool, name: str, value: object, rule: str) -> None:
     if not holds:
         raise SettingError(f"{name} must be {rule}, but is {value!r}.")
+
+
+@contextmanager
+def plain_notices() -> Iterator[None]:
+    """For scripts: print each `DataWarning` once, as a sentence with no file or line."""
+    said, show_other = set(), warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if not issubclass(category, DataWarning):
+            show_other(message, category, *place, **more)
+        elif str(message) not in said:
+            said.add(str(message))
+            print(f"Note: {message}", file=sys.stderr)
+
+    with warnings.catch_warnings(action="always", category=DataWarning):
+        warnings.showwarning = show
+        yield
 
 
 @contextmanager

@@ -12,7 +12,13 @@ from typing import NoReturn
 from dgl_gsl import __version__
 from dgl_gsl._runtime.memory import memory_explained
 from dgl_gsl.cli import commands
-from dgl_gsl.errors import SettingError, describe_unknown, exit_on_error, require_known
+from dgl_gsl.errors import (
+    SettingError,
+    describe_unknown,
+    exit_on_error,
+    plain_notices,
+    require_known,
+)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -20,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     with exit_on_error():
         arguments = _parse(sys.argv[1:] if argv is None else argv)
-        with _only_the_first_worker_prints(), memory_explained("The command"):
+        with _only_the_first_worker_prints(), plain_notices(), memory_explained("The command"):
             arguments.command(arguments)
 
 
@@ -62,6 +68,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     predict.add_argument("run", metavar="RUN", help="a run folder")
     predict.add_argument("data", metavar="DATA", nargs="?", help="default: what it was trained on")
     _add_data_options(predict)
+    predict.add_argument("--allow-drift", action="store_true", help="go on if the data has moved")
     predict.add_argument("--out", type=Path, required=True, metavar="FILE", help="a CSV file")
 
     tune = parsers.add_parser("tune", help="search settings on validation, and write a recipe")

@@ -6,10 +6,11 @@ Each imports its work when it runs, so that help and typing errors do not wait f
 import argparse
 import os
 import sys
+import warnings
 from pathlib import Path
 
 from dgl_gsl import pipeline
-from dgl_gsl.errors import SettingError, require_setting
+from dgl_gsl.errors import DataWarning, SettingError, require_setting
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -37,6 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
     train = Train(config, device=arguments.device)
     grid = load, [chain], [train], seeds, folder_for
     states = run_grid(*grid, lambda s: _tell(describe_data(s)), repair=arguments.repair)
+    warnings.simplefilter("ignore", DataWarning)  # the summary has them
     results, audit = [], ""
     for state in states:
         _tell(f"{'Finished earlier, in' if state.fit is None else 'Saved to'} {state.folder}")
@@ -78,9 +80,8 @@ def compare(arguments: argparse.Namespace) -> None:
 
 
 def predict(arguments: argparse.Namespace) -> None:
-    table = pipeline.predict(
-        arguments.run, _data(arguments), root=arguments.root, out=arguments.out
-    )
+    options = {name: getattr(arguments, name) for name in ("root", "out", "allow_drift")}
+    table = pipeline.predict(arguments.run, _data(arguments), **options)
     _tell(f"Wrote {len(table):,} predictions to {arguments.out}")
 
 

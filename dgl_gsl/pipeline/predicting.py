@@ -8,7 +8,8 @@ import torch
 
 from dgl_gsl._runtime.files import replacing
 from dgl_gsl._runtime.memory import memory_explained
-from dgl_gsl.errors import RunFolderError
+from dgl_gsl.data.sheets.drift import unfamiliar_columns
+from dgl_gsl.errors import DataError, RunFolderError
 from dgl_gsl.pipeline.fingerprints import Fingerprints
 from dgl_gsl.pipeline.prediction_data import data_to_predict
 from dgl_gsl.pipeline.run_folder import damage_explained
@@ -26,6 +27,7 @@ def predict(
     *,
     root: str | Path | None = None,
     out: str | Path | None = None,
+    allow_drift: bool = False,
 ) -> pd.DataFrame:
     """The table of `predictions.csv` for `data`, which is by default what the run trained on.
 
@@ -37,6 +39,9 @@ def predict(
         out = Path(out).expanduser()
         _check_replaceable(out, saved.folder)
     dataset, problem = data_to_predict(saved, data, root, _CPU)
+    if dataset.reading is not None and not allow_drift:
+        for finding in unfamiliar_columns(dataset.reading, dataset.num_nodes):
+            raise DataError(f"{dataset.name}, {finding}. Write it as it was, or train again.")
     is_own_graph = Fingerprints(dataset).of_graph == record["data"]["graph_fingerprint"]
     with saved.rebuilt(problem, _CPU, None if is_own_graph else dataset) as objective:
         with torch.no_grad():

@@ -21,7 +21,8 @@ def describe_data(state: State) -> str:
         lines.append(f"Classes: {_some(by_class)}; unlabelled {counts[0]:,}")
     sizes = ", ".join(f"{part} {int(mask.sum()):,}" for part, mask in vars(split).items())
     lines.append(f"Split, {'drawn' if state.config['split'] == 'drawn' else 'as given'}: {sizes}")
-    return "\n  ".join([*lines, f"Metric: {data.metric}"])
+    notes = [f"Note: {notice}" for notice in data.notices]
+    return "\n  ".join([*lines, f"Metric: {data.metric}", *notes])
 
 
 def describe_columns(reading: Mapping[str, Any] | None) -> dict[str, str]:

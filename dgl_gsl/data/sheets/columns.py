@@ -36,7 +36,7 @@ def read_columns(
         encodings = earlier["encodings"]
         headers = [encoding["header"] for encoding in encodings if encoding["kind"] == "number"]
         numbers = Numbers(sheet, headers, earlier["decimal_mark"])
-    features = encode(sheet, numbers, encodings)
+    features, known = encode(sheet, numbers, encodings)
     return {
         "features": None if features is None else torch.from_numpy(features),
         "labels": labels,
@@ -46,5 +46,5 @@ def read_columns(
         "texts": {},
         "display_names": None,
         "notices": (),
-        "reading": {"encodings": encodings, "decimal_mark": numbers.mark},
+        "reading": {"encodings": encodings, "decimal_mark": numbers.mark, "known": known},
     }

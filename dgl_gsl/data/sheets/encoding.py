@@ -10,14 +10,12 @@ import pyarrow.compute as pc
 from dgl_gsl.data.memory import require_memory
 from dgl_gsl.data.sheets.numbers import Numbers
 from dgl_gsl.data.sheets.sheet import Sheet, plain_name
-from dgl_gsl.errors import DataError
 
 # For one column: its "header", its "kind" (number, category or unused), and what that kind needs.
 Encoding = dict[str, Any]
 
 _MOST_CATEGORIES = 32
 _LEAST_COVERED = 0.2
-_MOST_UNFAMILIAR = 0.5
 _LONG_TAIL = 20
 _ROWS_SAMPLED = 100_000
 
@@ -35,28 +33,31 @@ def fit_encodings(
     ]
 
 
-def encode(sheet: Sheet, numbers: Numbers, encodings: list[Encoding]) -> np.ndarray | None:
+def encode(
+    sheet: Sheet, numbers: Numbers, encodings: list[Encoding]
+) -> tuple[np.ndarray | None, dict[str, float]]:
+    """The features; and by header, the share of cells that are filled, or of a known category."""
     from sklearn.preprocessing import OneHotEncoder  # slow to import
 
     rows, widths = len(next(iter(sheet.columns.values()))), list(map(width_of, encodings))
     require_memory(8 * rows * sum(widths), sheet.name)
-    features = np.empty((sum(widths), rows), np.float32)
+    features, known = np.empty((sum(widths), rows), np.float32), {}
     for encoding, end, width in zip(encodings, np.cumsum(widths, dtype=int), widths, strict=True):
         part = features[end - width : end]
         if encoding["kind"] == "number":
             values = numbers.read(encoding["header"])
             is_empty = np.isnan(values)
-            _check_familiar(sheet, encoding, 1 - is_empty.mean(), "are filled")
+            known[encoding["header"]] = float(1 - is_empty.mean())
             values = np.where(is_empty, encoding["fill"], values)
             part[0] = np.arcsinh(values / encoding["unit"]) if encoding["unit"] else values
             part[1:] = is_empty
         elif encoding["kind"] == "category":
             codes = pc.index_in(_folded(sheet, encoding["header"]), pa.array(encoding["values"]))
-            _check_familiar(sheet, encoding, 1 - codes.null_count / rows, "hold a known value")
+            known[encoding["header"]] = 1 - codes.null_count / rows
             every = np.arange(width + 1)[:, None]  # the last is for all other values
             table = OneHotEncoder(sparse_output=False).fit_transform(every)[:, :-1]
             part[:] = table.T.astype(np.float32)[:, codes.fill_null(width).to_numpy()]
-    return np.ascontiguousarray(features.T) if sum(widths) else None
+    return np.ascontiguousarray(features.T) if sum(widths) else None, known
 
 
 def width_of(encoding: Encoding) -> int:
@@ -72,15 +73,6 @@ def describe(encoding: Encoding) -> str:
         scale = "numbers on a log scale" if encoding["unit"] else "numbers"
         return scale + ", with empty cells filled and marked" * encoding["marks_empty"]
     return "categories" if encoding["kind"] == "category" else f"unused, {encoding['why']}"
-
-
-def _check_familiar(sheet: Sheet, encoding: Encoding, known: float, being_known: str) -> None:
-    """A model given a column in a form that it never saw would answer wrongly, and in silence."""
-    if known < encoding["known"] - _MOST_UNFAMILIAR:
-        raise DataError(
-            f"{sheet.name}, column {encoding['header']!r}: {known:.0%} of its cells {being_known}, "
-            f"against {encoding['known']:.0%} in training. Write it as it was, or train again."
-        )
 
 
 def _fit_number(values: np.ndarray) -> Encoding:

@@ -112,7 +112,7 @@ def _data(arguments: argparse.Namespace) -> object:
     from dgl_gsl.data import Tables
     from dgl_gsl.pipeline.config import parse_settings
 
-    if arguments.data is None or Path(arguments.data).suffix == ".npz":
+    if arguments.data is None:
         raise SettingError("--nodes, --edges and --columns need tables as DATA.")
     tables = Tables.at(arguments.data, arguments.nodes, arguments.edges)
     columns = parse_settings(arguments.columns)

@@ -7,14 +7,13 @@ import dgl
 import numpy as np
 import scipy.sparse as sp
 import torch
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from torch import Tensor
 
 from dgl_gsl._runtime.checks import check_finite, check_node_ids, first_index
 from dgl_gsl.data.memory import require_memory
 from dgl_gsl.errors import DataError
-from dgl_gsl.ops.pairs import Keys, graph_of, pair_set
-from dgl_gsl.ops.strengths import Strengths
+from dgl_gsl.ops.pairs import Keys, graph_of
 
 # A numpy array, a tensor, a scipy sparse matrix or nested lists.
 Array = Any
@@ -65,38 +64,21 @@ def as_node_ids(values: Array, num_nodes: int, place: str) -> NDArray[np.int64]:
     return ids
 
 
-def as_pairs(
-    edges: Array | None, weights: Array | None, num_nodes: int, place: str
-) -> tuple[Keys, Strengths | None]:
-    """The pairs of an edge list of shape [E, 2], or [2, E] where E is not 2, and their weights.
+def as_text(values: np.ndarray) -> Any:
+    """An Arrow array of text."""
+    import pyarrow as pa  # slow to import
 
-    A sparse matrix [N, N] gives both.
-    """
-    if sp.issparse(edges):
-        matrix = sp.coo_array(edges)
-        if matrix.shape != (num_nodes, num_nodes):
-            raise DataError(f"{place}: the matrix is {list(matrix.shape)}, for {num_nodes} nodes.")
-        if weights is not None:
-            raise DataError(f"{place}: a sparse matrix holds its own weights. Give no others.")
-        edges = np.column_stack([matrix.row, matrix.col])
-        weights = None if (matrix.data == 1).all() else matrix.data
-    edges = as_numbers([] if edges is None else edges, place)
-    if edges.size == 0:
-        return np.empty(0, dtype=np.int64), None
-    if edges.ndim != 2 or 2 not in edges.shape:
-        raise DataError(
-            f"{place}: the shape is {list(edges.shape)}. "
-            "Give one row of two node ids for each edge: [edges, 2]."
-        )
-    source, target = as_node_ids(edges if edges.shape[1] == 2 else edges.T, num_nodes, place).T
-    if weights is None:
-        return pair_set(source, target), None
-    weights = as_numbers(weights, place).ravel()
-    if len(weights) != len(source):
-        raise DataError(f"{place}: there are {len(weights)} weights for {len(source)} edges.")
-    refuse(~(np.isfinite(weights) & (weights >= 0)), weights, place, "is no weight. Use 0 or more.")
-    strengths = Strengths.of_edges(source, target, weights).log_scaled()
-    return strengths.keys, strengths
+    is_bytes = values.dtype.kind == "S"
+    text = np.char.decode(values, "utf-8", "replace") if is_bytes else values.astype(str)
+    return pa.array(text.tolist(), pa.string() if text.ndim == 1 else None)
+
+
+def as_categories(values: np.ndarray, dtype: DTypeLike) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each value's position among the sorted names of all."""
+    distinct, codes = np.unique(values.ravel(), return_inverse=True)
+    names = [name.removesuffix(".0") for name in as_text(distinct).to_pylist()]
+    ordered, places = np.unique(names, return_inverse=True)
+    return places.astype(dtype)[codes], tuple(ordered.tolist())
 
 
 def as_graph(pairs: Keys, num_nodes: int) -> dgl.DGLGraph:
@@ -109,7 +91,7 @@ def as_features(features: Array | None, num_nodes: int, place: str) -> Tensor | 
     array = as_numbers(features, place)
     if array.ndim != 2 or len(array) != num_nodes:
         raise DataError(
-            f"{place}: the shape is {list(array.shape)}, but there are {num_nodes} labels. "
+            f"{place}: the shape is {list(array.shape)}, but there are {num_nodes} nodes. "
             "Give features of shape [nodes, features] and one label for each node, -1 if unknown."
         )
     with np.errstate(over="ignore"):

@@ -21,7 +21,7 @@ from dgl_gsl.errors import DataError
 Spill = Callable[[Iterable[Tensor]], Tensor]
 
 # Raise this when a loader starts to give other results for the same files.
-_FORMAT_VERSION = 2
+_FORMAT_VERSION = 3
 _UNNAMED = "features"
 
 

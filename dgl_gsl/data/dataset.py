@@ -6,12 +6,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import dgl
+import numpy as np
 import torch
 from torch import Tensor
 
-from dgl_gsl.data.arrays import Array, as_features, as_graph, as_pairs
+from dgl_gsl.data.arrays import Array, as_categories, as_features, as_graph, as_numpy, as_text
+from dgl_gsl.data.edge_lists import as_edges, count_nodes
 from dgl_gsl.data.labels import as_labels, suited_metric
 from dgl_gsl.data.links import Links
+from dgl_gsl.data.memory import require_memory_for_graph
 from dgl_gsl.data.molecules import Molecules
 from dgl_gsl.data.splits import PARTS, Split, as_splits, draw_split
 from dgl_gsl.errors import DataError, SettingError, describe_unknown
@@ -78,7 +81,7 @@ class Dataset:
         cls,
         name: str = "data",
         *,
-        labels: Array,
+        labels: Array | None = None,
         features: Array | None = None,
         edges: Array | None = None,
         edge_weights: Array | None = None,
@@ -88,26 +91,74 @@ class Dataset:
         class_names: Array | None = None,
         metric: str | None = None,
         places: Mapping[str, str] | None = None,
+        task: str | None = None,
+        num_nodes: int | None = None,
+        directed: bool | None = None,
+        edge_data: Mapping[str, Array] | None = None,
+        kinds: Array | None = None,
+        texts: Mapping[str, Array] | None = None,
+        display_names: Array | None = None,
     ) -> "Dataset":
-        """Check and convert arrays, tensors or lists. There are as many nodes as `labels`.
+        """Check and convert arrays, tensors or lists.
 
+        The nodes are counted by `num_nodes`, or else by the labels, the features or the edges.
         `edges` is [E, 2] or [2, E], with optional `edge_weights` [E]; or a sparse matrix [N, N].
+        By default they are `directed`, unless each is listed both ways, or lower node first.
+        `edge_data` has a row for each edge, under "relation", "sign", "time" or any other name.
         `train`, `val` and `test` are masks, [N] or [splits, N].
         `places` says, for error messages, where an argument (or "splits") was read from.
         """
-        arguments = ("labels", "features", "edges", *PARTS, "metric")
+        arguments = ("labels", "features", "edges", *PARTS, "metric", "kinds", "display_names")
         where = {argument: f"{name}, {argument}" for argument in arguments}
         where |= {"splits": name, **(places or {})}
         if metric is not None and metric not in DECLARABLE_METRICS:
             fault = describe_unknown("metric", metric, DECLARABLE_METRICS)
             raise DataError(f"{where['metric']}: {fault}")
-        labels, class_names = as_labels(labels, class_names, where["labels"])
-        num_nodes = len(labels)
-        pairs, strengths = as_pairs(edges, edge_weights, num_nodes, where["edges"])
-        features = as_features(features, num_nodes, where["features"])
-        splits = as_splits({"train": train, "val": val, "test": test}, labels, where)
-        graph, metric = as_graph(pairs, num_nodes), metric or suited_metric(labels, splits)
-        return cls(name, graph, features, labels, class_names, splits, metric, strengths=strengths)
+        if labels is None:
+            count = count_nodes(features, edges, where) if num_nodes is None else num_nodes
+            require_memory_for_graph(count, 0, name)
+            labels, class_names = np.full(count, -1), None
+        labels, class_names = as_labels(labels, class_names, where["labels"], task)
+        if num_nodes not in (None, len(labels)):
+            raise DataError(
+                f"{where['labels']}: there are {len(labels)} labels for {num_nodes} nodes. "
+                "Give one label for each node, with -1 for unknown."
+            )
+        num_nodes, masks = len(labels), {"train": train, "val": val, "test": test}
+        given = edges, edge_weights, edge_data or {}, directed
+        pairs, strengths, links = as_edges(*given, num_nodes, where["edges"])
+        splits = as_splits(masks, labels, where) if class_names else ()
+        notices = []
+        if not class_names and any(mask is not None for mask in masks.values()):
+            notices.append(f"{where['splits']}: the split is left out, as no node has a label.")
+
+        def by_node(values: Array, place: str) -> np.ndarray:
+            array = as_numpy(values, place)
+            if array.size != len(labels):
+                raise DataError(f"{place}: there are {array.size} values for {len(labels)} nodes.")
+            return array.ravel()
+
+        codes, kind_names = None, tuple[str, ...]()
+        if kinds is not None:
+            codes, kind_names = as_categories(by_node(kinds, where["kinds"]), np.int64)
+        if display_names is not None:
+            display_names = as_text(by_node(display_names, where["display_names"]))
+        return cls(
+            name,
+            as_graph(pairs, num_nodes),
+            as_features(features, num_nodes, where["features"]),
+            labels,
+            class_names,
+            splits,
+            metric or suited_metric(labels, splits),
+            strengths=strengths,
+            links=links,
+            kinds=torch.from_numpy(codes) if len(kind_names) > 1 else None,
+            kind_names=kind_names if len(kind_names) > 1 else (),
+            texts={key: as_text(by_node(x, f"{name}, {key}")) for key, x in (texts or {}).items()},
+            display_names=display_names,
+            notices=tuple(notices),
+        )
 
     @property
     def num_nodes(self) -> int:

@@ -1,69 +1,174 @@
-"""Finds the arrays of a dataset among the keys of a file, or of a graph's ndata."""
+"""Arrays by name, as a file or a graph holds them, and which of those names say what."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import Any
 
-from dgl_gsl.errors import DataError
+import numpy as np
+import scipy.sparse as sp
+from torch import Tensor
+
+from dgl_gsl.data.arrays import Array, as_numpy
+from dgl_gsl.errors import DataError, describe_unknown
 
 
-def _mask_keys(*words: str) -> tuple[str, ...]:
-    return tuple(f"{word}{ending}" for word in words for ending in ("_masks", "_mask", ""))
+@dataclass(frozen=True)
+class Role:
+    """The keys that are accepted, best first, and a pattern for others that were surely meant."""
+
+    keys: tuple[str, ...]
+    pattern: str = "(?!)"
+
+    def resembles(self, key: str) -> bool:
+        key = key.lower()
+        return bool(re.match(self.pattern, key) or get_close_matches(key, self.keys, cutoff=0.85))
 
 
-# For each argument of Dataset.from_arrays: the keys that are accepted, best first, and a pattern
-# for other keys that were surely meant for it.
-_ROLES = {
-    "labels": (("node_labels", "labels", "label", "node_label", "y"), r"(node_?)?(label|target)"),
-    "features": (
-        ("node_features", "features", "feat", "feats", "feature", "node_feat", "attr_matrix", "x"),
-        r"(node_?)?(feat|attr|emb)(?!.*names$)|h$",
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+def _mask_keys(words: str) -> tuple[str, ...]:
+    return tuple(word + ending for word in words.split() for ending in ("_masks", "_mask", ""))
+
+
+def _part(words: str, pattern: str) -> Role:
+    forms = _words("{}_idx {}_ids {}_index {}_indices {}_nodes idx_{} index_{} mask_{} is_{}")
+    others = (form.format(word) for word in words.split() for form in forms)
+    return Role((*_mask_keys(words), *others), rf"(.*_)?({pattern})")
+
+
+_LABELS = _words("node_labels labels label node_label y")
+_FEATURES = _words("node_features features feat feats feature node_feat attr_matrix x")
+_EDGES = _words("edges edge_index edge_list")
+
+# All that runs of formats 1 and 2 read, in an .npz file or in a graph's ndata.
+FIRST_KEYS = frozenset(
+    _LABELS
+    + _FEATURES
+    + _EDGES
+    + _mask_keys("train val valid validation test")
+    + _words("adj_* adj_matrix.* attr_* attr_matrix.* class_names metric")
+)
+
+LABELS = Role((*_LABELS, *_words("gnd group class")), r"(node_?)?(label|target|class(?!_names))")
+FEATURES = Role(
+    ("attr_*", "attr_matrix.*", *_FEATURES, *_words("node_feats node_attr attributes attrb fea")),
+    r"(node_?)?(feat|attr|emb)(?!.*names$)|h$",
+)
+EDGES = Role(
+    (
+        *_words("adj_* adj_matrix.*"),
+        *_EDGES,
+        *_words("edgelist links adj adjacency adj_matrix adjacency_matrix adj_t network a"),
     ),
-    "edges": (
-        ("edges", "edge_index", "edge_list"),
-        r"edge|adj|(links?|src|sources?|senders|rows?|pairs|graph|a)$",
-    ),
-    "train": (_mask_keys("train"), r"((idx|mask|index)_)?train|splits?$"),
-    "val": (
-        _mask_keys("val", "valid", "validation"),
-        r"((idx|mask|index)_)?(val(id|_|$)|dev(_|$))",
-    ),
-    "test": (_mask_keys("test"), r"((idx|mask|index)_)?test"),
+    r"edge|adj|(link|src|sources?|senders|rows?|pairs|graph)$",
+)
+ENDS = tuple(
+    zip(
+        _words("src source sources senders row rows from"),
+        _words("dst target targets receivers col cols to"),
+        strict=True,
+    )
+)
+SPLIT = Role(("split", "splits"), r"splits?$")
+MASKS = {
+    "train": _part("train", "train"),
+    "val": _part("val valid validation", r"val(id|_|$)|dev(_|$)"),
+    "test": _part("test", "test"),
 }
-_FORMS = {"edges": "node ids of shape [edges, 2]", "labels": "labels", "features": "features"}
+KINDS = Role(_words("node_type node_types ntype kind kinds type _type"))
+NAMES = Role(_words("node_names node_name names name nodename node_ids node_id ids id"))
+WEIGHTS = Role(
+    _words("edge_weight edge_weights weight weights w ew edge_w edge_values"), r".*(weight|wgt)"
+)
+EDGE_DATA = {
+    "relation": Role(
+        _words("edge_type edge_types etype etypes relation relations rel rel_type type _type")
+    ),
+    "sign": Role(_words("edge_sign edge_signs sign signs")),
+    "time": Role(_words("edge_time edge_times timestamp timestamps time times ts t")),
+}
+EDGE_FEATURES = Role(_words("edge_attr edge_feat edge_features feat"))
 
 
-def find_keys(keys: Collection[str], place: str, skip: Collection[str] = ()) -> dict[str, str]:
-    """The key for each role that has one, apart from the roles in `skip`.
+@dataclass(frozen=True)
+class Unread:
+    """Stands for a value that is no array. `why` ends the sentence of an error."""
 
-    Most roles are optional, so a misspelt key would go unnoticed: it is an error.
-    """
-    roles = {role: rule for role, rule in _ROLES.items() if role not in skip}
-    by_lowercase = {key.lower(): key for key in keys}
-    found = {
-        role: by_lowercase[name]
-        for role, (accepted, _) in roles.items()
-        for name in reversed(accepted)
-        if name in by_lowercase
-    }
-    spare = [key for key in keys if key not in found.values()]
-    for role, (accepted, pattern) in roles.items():
-        near = [key for key in spare if _resembles(key.lower(), accepted, pattern)]
-        if role not in found and near:
+    why: str
+    shape: tuple[int, ...] = ()
+
+
+class Keyed:
+    """Each array is taken once, so that those which nothing took can be named."""
+
+    def __init__(self, origin: str, arrays: Mapping[str, Any], form: str = "key {!r}") -> None:
+        self.origin, self._form = origin, form
+        self.left = {
+            key: as_numpy(x, origin) if isinstance(x, Tensor) else x for key, x in arrays.items()
+        }
+
+    def place(self, key: str) -> str:
+        return f"{self.origin}, {self._form.format(key)}"
+
+    def first(self, names: Iterable[str], rows: int | None = None) -> str | None:
+        """The first of `names` that is left, in any case, and has so many `rows`."""
+        by_lowercase = {key.lower(): key for key in self.left}
+        found = (by_lowercase[name] for name in names if name in by_lowercase)
+        return next((key for key in found if rows is None or self.has_rows(key, rows)), None)
+
+    def find(self, role: Role, chosen: str | None, rows: int | None = None) -> str | None:
+        """The key that the user has `chosen`, or else the usual one."""
+        if chosen is None:
+            return self.first(role.keys, rows)
+        key = chosen if chosen in self.left else self.first([chosen.lower()])
+        if key is None:
+            raise DataError(f"{self.origin}: {describe_unknown('key', chosen, list(self.left))}")
+        return key
+
+    def has_rows(self, key: str, rows: int) -> bool:
+        return self.left[key].shape[:1] == (rows,)
+
+    def take(self, key: str) -> Array:
+        values = self.left.pop(key)
+        if isinstance(values, Unread):
+            raise DataError(f"{self.place(key)}: {values.why}")
+        return values
+
+    def drop(self, keys: Sequence[str]) -> None:
+        unwanted = {key.strip().lower() for key in keys}
+        self.left = {key: x for key, x in self.left.items() if key.lower() not in unwanted}
+
+    def numeric(self) -> dict[str, Array]:
+        return {
+            key: x
+            for key, x in self.left.items()
+            if sp.issparse(x) or (isinstance(x, np.ndarray) and x.dtype.kind in "biuf")
+        }
+
+    def refuse_near(
+        self, role: Role, content: str, option: str | None = None, shaped: Iterable[str] = ()
+    ) -> None:
+        """Stop if a key that is left has a name like the role's, or is among those `shaped` so.
+
+        A key such as clean_edges holds the truth to score against, and is never the data.
+        """
+        named = [key for key in self.left if role is EDGES or not key.lower().startswith("edge")]
+        near = [*filter(role.resembles, named), *shaped]
+        near = [key for key in near if not key.lower().startswith("clean")]
+        if near:
+            usual = next(key for key in role.keys if "*" not in key)
+            choice = f", or add --columns {option}={near[0]}" if option else ""
             raise DataError(
-                f"{place}: the key {near[0]!r} is not known. Did you mean {accepted[0]!r}? Store "
-                f"{_FORMS.get(role, 'a true/false mask over the nodes')} under that name, "
-                f"or remove {near[0]!r}."
+                f"{self.origin}: the key {near[0]!r} is not known. Did you mean {usual!r}? If it "
+                f"holds {content}, store it under that name{choice}. If not, remove it, or add "
+                f"--columns ignore={','.join(dict.fromkeys(near))}."
             )
-    if "labels" not in found and "labels" in roles:
-        raise DataError(
-            f"{place}: there are no labels among the keys {list(keys)}. "
-            "Store one for each node under 'node_labels' or 'label', with -1 for unknown."
-        )
-    return found
 
-
-def _resembles(key: str, accepted: tuple[str, ...], pattern: str) -> bool:
-    if key.startswith("edge") and "edges" not in accepted:
-        return False  # edge_features is no slip for node_features
-    return bool(re.match(pattern, key) or get_close_matches(key, accepted, cutoff=0.8))
+    def leftovers(self) -> list[str]:
+        """A notice, if keys are left. DGL's own record of ids is no data."""
+        keys = ", ".join(repr(key) for key in self.left if key != "_ID")
+        return [f"{self.origin}: left out {keys}, for which no use is known."] if keys else []

@@ -1,4 +1,4 @@
-"""Reads .npz files, with dense arrays or with CSR parts, and writes the dense layout."""
+"""Reads .npz files, with dense arrays or with sparse matrices, and writes the dense layout."""
 
 import zlib
 from collections.abc import Iterator
@@ -15,18 +15,19 @@ import torch
 from dgl_gsl._runtime.mapped import rows_per_chunk
 from dgl_gsl.data.arrays import as_csr
 from dgl_gsl.data.dataset import Dataset
-from dgl_gsl.data.keys import find_keys
+from dgl_gsl.data.keyed import from_keyed, without_even_weights
+from dgl_gsl.data.keys import Keyed, Unread
 from dgl_gsl.data.memory import require_memory
+from dgl_gsl.data.sheets.tables import Tables
 from dgl_gsl.data.splits import PARTS
 from dgl_gsl.errors import DataError, GslError
 
 _CSR_PARTS = ("data", "indices", "indptr", "shape")
-_CSR_PREFIXES = {
-    "adj_": "edges",
-    "adj_matrix.": "edges",
-    "attr_": "features",
-    "attr_matrix.": "features",
-}
+_CSR_PREFIXES = ("adj_", "adj_matrix.", "attr_", "attr_matrix.")
+_PICKLED = Unread(
+    "it holds pickled Python objects, which are never loaded. "
+    "Save it as a regular array of numbers or of str."
+)
 _DAMAGE = (
     BadZipFile,
     zlib.error,
@@ -44,7 +45,8 @@ class ArrayFile:
 
     def __init__(self, path: Path, archive: ZipFile) -> None:
         self.path, self._archive = path, archive
-        self._members = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
+        arrays = [info for info in archive.infolist() if info.filename.endswith(".npy")]
+        self._members = {info.filename.removesuffix(".npy"): info for info in arrays}
         self.keys = list(self._members)
 
     def place(self, key: str) -> str:
@@ -58,10 +60,7 @@ class ArrayFile:
         if key not in self.keys:
             raise DataError(f"{self.path}: the key {key!r} is missing from {self.keys}. Add it.")
         if self.holds_objects(key):
-            raise DataError(
-                f"{self.place(key)}: it holds pickled Python objects, which are never loaded. "
-                "Save it as a regular array of numbers or of str."
-            )
+            raise DataError(f"{self.place(key)}: {_PICKLED.why}")
         require_memory(self._members[key].file_size, self.place(key))
         with self._archive.open(self._members[key]) as member:
             array = np.lib.format.read_array(member, allow_pickle=False)
@@ -96,33 +95,34 @@ def open_npz(path: Path) -> Iterator[ArrayFile]:
         ) from error
 
 
-def read_npz(path: Path) -> Dataset:
+def read_npz(path: Path, options: Tables | None = None) -> Dataset:
     arrays: dict[str, Any] = {}
-    places = {"splits": str(path), "metric": f"{path}, key 'metric'"}
     with open_npz(path) as file:
-        for prefix, role in _CSR_PREFIXES.items():
-            if any(prefix + part in file.keys for part in _CSR_PARTS):
-                places[role] = file.place(f"{prefix}*")
-                arrays[role] = as_csr((file.read(prefix + p) for p in _CSR_PARTS), places[role])
-        for role, key in find_keys(file.keys, str(path), skip=list(arrays)).items():
-            arrays[role], places[role] = file.read(key), file.place(key)
-            if key.lower() == "edge_index" and arrays[role].shape == (2, 2):
-                arrays[role] = arrays[role].T  # only the key tells which way two edges lie
-        if "class_names" in file.keys and not file.holds_objects("class_names"):
-            arrays["class_names"] = file.read("class_names")
-        if "metric" in file.keys:
-            arrays["metric"] = " ".join(file.read("metric").astype(str).flat)
-    if sp.issparse(arrays.get("edges")):
-        arrays["edges"] = _edges_of(arrays["edges"], arrays["labels"], places["edges"])
-    return Dataset.from_arrays(path.stem, **arrays, places=places)
+        if {"format", "shape", "data"} <= set(file.keys):
+            arrays["adjacency"] = _read_saved_matrix(file)
+        else:
+            rest = list(file.keys)
+            for prefix in _csr_prefixes(file.keys):
+                parts = [prefix + part for part in _CSR_PARTS]
+                arrays[f"{prefix}*"] = as_csr(map(file.read, parts), file.place(f"{prefix}*"))
+                rest = [key for key in rest if key not in parts]
+            arrays |= {key: _PICKLED if file.holds_objects(key) else file.read(key) for key in rest}
+    store = Keyed(str(path), arrays)
+    arrays.clear()  # so that each array is freed once it is converted
+    return without_even_weights(from_keyed(path.stem, store, options or Tables(None)))
 
 
 def write_npz(dataset: Dataset, path: Path) -> None:
-    source, target = (ids.numpy() for ids in dataset.graph.edges())
-    is_upward = source < target
+    """Of the links, only their direction is written."""
+    if dataset.links is not None and dataset.links.directed:
+        edges = np.stack([dataset.links.source, dataset.links.target]).T
+    else:
+        source, target = (ids.numpy() for ids in dataset.graph.edges())
+        is_upward = source < target
+        edges = np.column_stack([source[is_upward], target[is_upward]])
     arrays: dict[str, Any] = {
         "node_labels": dataset.labels,
-        "edges": np.column_stack([source[is_upward], target[is_upward]]),
+        "edges": edges,
         "class_names": dataset.class_names,
         "metric": dataset.metric,
     }
@@ -133,10 +133,19 @@ def write_npz(dataset: Dataset, path: Path) -> None:
     np.savez(path, **arrays)
 
 
-def _edges_of(adjacency: sp.csr_matrix, labels: np.ndarray, place: str) -> np.ndarray:
-    if adjacency.shape != labels.shape[:1] * 2:
-        raise DataError(
-            f"{place}: the shape is {list(adjacency.shape)}, but the labels have shape "
-            f"{list(labels.shape)}. Give a square matrix with a row for each label."
-        )
-    return np.column_stack(adjacency.nonzero())
+def _csr_prefixes(keys: list[str]) -> list[str]:
+    """The usual ones count even with a part missing, so that the error names that part."""
+    whole = [key.removesuffix("indptr") for key in keys if key.endswith("indptr")]
+    return [
+        prefix
+        for prefix in dict.fromkeys([*_CSR_PREFIXES, *whole])
+        if (any if prefix in _CSR_PREFIXES else all)(prefix + part in keys for part in _CSR_PARTS)
+    ]
+
+
+def _read_saved_matrix(file: ArrayFile) -> sp.coo_array:
+    """A file of scipy.sparse.save_npz, which does not unpickle."""
+    matrix = sp.load_npz(file.path)
+    if hasattr(matrix, "check_format"):
+        matrix.check_format(full_check=True)
+    return sp.coo_array(matrix)

@@ -34,6 +34,7 @@ class OgbLoader:
     width: int
     features_on_edges: bool = False
     binary: bool = False
+    directed: bool = False
 
     def __call__(self, root: Path) -> Dataset:
         def check_size() -> None:
@@ -62,11 +63,13 @@ class OgbLoader:
     def _read(self, paths: dict[str, Path], spill: Spill) -> Dataset:
         arrays = (self._read_binary if self.binary else self._read_csv)(paths, spill)
         masks, places = read_masks(paths, len(arrays["labels"]))
+        arrays.update(masks)
         return Dataset.from_arrays(
             self.name,
-            **(arrays | masks),
+            **arrays,
             metric="rocauc" if self.features_on_edges else "accuracy",
             places=places,
+            directed=self.directed,
         )
 
     def _read_csv(self, paths: dict[str, Path], spill: Spill) -> dict[str, Any]:

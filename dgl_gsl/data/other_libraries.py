@@ -1,12 +1,18 @@
-"""Graphs of NetworkX and of PyTorch Geometric, recognised without importing either."""
+"""Graphs of PyTorch Geometric, recognised without importing it."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
+import torch
 
+from dgl_gsl.data.arrays import as_numpy
 from dgl_gsl.data.dataset import Dataset
-from dgl_gsl.data.sheets import Tables
-from dgl_gsl.data.splits import PARTS
+from dgl_gsl.data.keyed import from_keyed, without_even_weights
+from dgl_gsl.data.keys import Keyed, Unread
+from dgl_gsl.data.kinds import from_kinds
+from dgl_gsl.data.sheets.tables import Tables
 from dgl_gsl.errors import DataError
 
 
@@ -14,36 +20,45 @@ def comes_from(source: object, library: str) -> bool:
     return any(kind.__module__.partition(".")[0] == library for kind in type(source).__mro__)
 
 
-def tables_of_networkx(graph: Any) -> Tables:
-    """Nodes become rows, and their attributes columns. A vector becomes a column for each entry."""
-    import pandas as pd  # slow to import
+def from_pyg(data: Any, options: Tables) -> Dataset:
+    """A `Data`, a `HeteroData`, or a dataset that holds one of those."""
+    if hasattr(type(data), "len") and len(data) == 1:
+        data = data[0]
+    if not hasattr(data, "to_dict") or getattr(data, "num_graphs", 1) > 1:
+        raise DataError("Nodes are classified in one graph. Give one Data or HeteroData object.")
+    if not hasattr(data, "node_types"):
+        arrays = _arrays(data.to_dict())
+        for key in [key for key in arrays if key.endswith("_mask")]:
+            arrays[key] = getattr(arrays[key], "T", arrays[key])  # PyG stores [N, splits]
+        dataset = from_keyed("graph", Keyed("graph", arrays, "attribute {!r}"), options)
+        return dataset if "edge_weight" in arrays else without_even_weights(dataset)
+    nodes = {
+        kind: (store.num_nodes, _arrays(store, "num_nodes")) for kind, store in data.node_items()
+    }
+    for kind, (count, _) in nodes.items():
+        if count is None:
+            raise DataError(f"graph, {kind}: the number of nodes is not known. Set num_nodes.")
+    edges = {}
+    for relation, store in data.edge_items():
+        if "edge_index" not in store or not {relation[0], relation[2]} <= nodes.keys():
+            raise DataError(f"graph, {relation}: give it an edge_index, and its nodes num_nodes.")
+        edges[relation] = as_numpy(store.edge_index, "graph").T, _arrays(store, "edge_index")
+    return from_kinds("graph", nodes, edges, options)
 
-    def cells(attributes: dict[str, Any]) -> dict[str, Any]:
-        flat: dict[str, Any] = {}
-        for name, value in attributes.items():
-            if getattr(value, "ndim", 0) > 0:
-                value = list(np.ravel(value))
-            if isinstance(value, list | tuple):
-                flat |= {f"{name} {i}": x for i, x in enumerate(value)}
-            else:
-                flat[name] = value
-        return flat
 
-    nodes = pd.DataFrame([cells(data) | {"id": str(node)} for node, data in graph.nodes(data=True)])
-    rows = [(str(u), str(v), weight) for u, v, weight in graph.edges(data="weight")]
-    edges = pd.DataFrame(rows, columns=["source", "target", "weight"])
-    return Tables(nodes, edges if edges["weight"].notna().any() else edges.drop(columns="weight"))
+def _arrays(attributes: Mapping[str, Any], without: str = "") -> dict[str, Any]:
+    return {key: _array(value) for key, value in attributes.items() if key != without}
 
 
-def from_pyg(data: Any) -> Dataset:
-    if getattr(data, "y", None) is None or getattr(data, "num_graphs", 1) > 1:
-        raise DataError("A PyG graph must be one Data object, with a label for each node in y.")
-    masks = {part: getattr(data, f"{part}_mask", None) for part in PARTS}
-    return Dataset.from_arrays(
-        "graph",
-        labels=data.y,
-        features=data.x,
-        edges=None if data.edge_index is None else data.edge_index.T,
-        edge_weights=data.edge_weight,
-        **{part: mask.movedim(0, -1) for part, mask in masks.items() if mask is not None},
-    )
+def _array(value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        if value.layout == torch.strided or value.ndim != 2:
+            return as_numpy(value, "graph")
+        entries = value.detach().cpu().to_sparse_coo().coalesce()
+        return sp.coo_array(
+            (entries.values().numpy(), tuple(entries.indices().numpy())), value.shape
+        )
+    is_flat = isinstance(value, list | tuple) and all(map(np.isscalar, value))
+    if is_flat or np.isscalar(value) or isinstance(value, np.ndarray):
+        return np.asarray(value)
+    return Unread(f"it is a {type(value).__name__}. Give a tensor.")

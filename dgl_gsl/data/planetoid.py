@@ -73,6 +73,7 @@ def _read(name: str, paths: dict[str, Path]) -> Dataset:
         features=features,
         labels=labels,
         edges=edges,
+        directed=False,  # the files list each citation both ways
         train=nodes < len(y),
         val=(nodes >= len(y)) & (nodes < min(len(y) + _VALIDATION_NODES, len(allx))),
         test=mask_of(test, num_nodes, places["test.index"]),

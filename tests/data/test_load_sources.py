@@ -96,7 +96,6 @@ def test_an_ogb_style_dataset_gives_labels_splits_and_edge_features():
         (Path("cora"), DataError, "cora does not exist"),
         (".", DataError, "is a folder"),
         (torch.eye(3), DataError, "Cannot load a Tensor"),
-        (toy_graph(feat=torch.eye(4)), DataError, "no labels"),
         (toy_graph(label=[0, 1, 0, -3]), DataError, r"ndata\['label'\], row 3"),
         (toy_graph(label=[0, 1, 0, 1], embedding=torch.eye(4)), DataError, "'embedding'"),
         (Graphs(toy_graph(), toy_graph()), DataError, "holds 2 graphs"),

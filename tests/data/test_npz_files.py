@@ -140,11 +140,10 @@ BAD = {
     "'node_labels': the shape is []": {"node_labels": 3},
     "at least two classes": {"node_labels": [1, 1, 1, 1, -1]},
     "2 class names do not fit 3 classes": {"class_names": ["a", "b"]},
-    "there are no labels": {"node_labels": None},
     "Did you mean 'node_labels'": {"node_labels": None, "node_lables": [0] * 5},
     "Did you mean 'node_features'": {"node_features": None, "feature_matrix": np.eye(5)},
-    "Did you mean 'edges'": {"edges": None, "adjacency": np.eye(5)},
-    "Did you mean 'train_masks'": NO_MASKS | {"idx_train": [0, 1]},
+    "Did you mean 'edges'": {"edges": None, "adj_list": np.eye(5)},
+    "Did you mean 'train_masks'": NO_MASKS | {"training": [0, 1]},
     "Did you mean 'test_masks'": {"test_masks": None, "tset_masks": [0] * 5},
     "Did you mean 'accuracy'": {"metric": "acuracy"},
     "split 0: train and test overlap in 1 of the nodes, first at node 1": {

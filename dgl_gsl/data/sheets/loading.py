@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dgl_gsl.data.arrays import as_graph
+from dgl_gsl.data.attributed import unpacked
 from dgl_gsl.data.dataset import Dataset
 from dgl_gsl.data.sheets.columns import read_columns
 from dgl_gsl.data.sheets.edges import read_edges
@@ -21,6 +22,7 @@ _TOTALS = ("total", "totals", "grand total", "sum")
 
 def load_tables(tables: Tables, earlier: Mapping[str, Any] | None = None) -> Dataset:
     """Given an `earlier` dataset's `reading`, its encodings are used, and no label is read."""
+    tables, notices = unpacked(tables)  # a graph or a file of one may stand for both tables
     sheet = read_sheet(tables.nodes, "nodes", [tables.id])
     if len(sheet.column(tables.id)) == 0:
         raise DataError(f"{sheet.name} has a header and no rows.")
@@ -38,6 +40,7 @@ def load_tables(tables: Tables, earlier: Mapping[str, Any] | None = None) -> Dat
         node_ids=ids.text,
         strengths=strengths,
         reading={"columns": tables.columns(), **about_nodes, **about_edges},
+        notices=(*notices, *columns.pop("notices", ())),
         **columns,
     )
 

@@ -68,6 +68,10 @@ class Load:
             if not all(isinstance(file, str | Path | None) for file in files.values()):
                 return None
             return {role: file and _absolute(file) for role, file in files.items()}
+        if isinstance(source, Tables):  # arrays by name, with the keys that the user chose
+            columns = {role: x for role, x in source.columns().items() if x}
+            record = Load(source.nodes, task=self.task)._record()
+            return record and record | {"columns": columns}
         is_name = str(source).lower() in map(str.lower, DATASETS)
         return {
             "data": str(source) if is_name else _absolute(source),

@@ -1,0 +1,89 @@
+"""Graphs whose nodes have named attributes, as tables: NetworkX's, and files of such graphs."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dgl_gsl.data.file_formats import MARKUP, format_of
+from dgl_gsl.data.matlab import tables_of_people
+from dgl_gsl.data.other_libraries import comes_from
+from dgl_gsl.data.sheets.sheet import plain_name
+from dgl_gsl.data.sheets.tables import Tables
+from dgl_gsl.errors import DataError, SettingError, describe_unknown
+
+
+def unpacked(tables: Tables) -> tuple[Tables, list[str]]:
+    """If `tables.nodes` is a whole graph, its nodes and edges as frames, and notices."""
+    source = tables.nodes
+    path = Path(source).expanduser() if isinstance(source, str | Path) else None
+    format = None if path is None else format_of(path)
+    if format not in (*MARKUP, "Matlab") and not comes_from(source, "networkx"):
+        return tables, []
+    if tables.edges is not None:
+        raise SettingError(f"{path or 'A graph'} holds its own edges. Leave out --edges.")
+    if path is None:
+        return _tables_of(source, tables, "The graph")
+    tables = replace(tables, title=tables.title or path.name.partition(".")[0])
+    if format == "Matlab":
+        return tables_of_people(path, tables)
+    from dgl_gsl.data.graph_markup import read_markup  # slow to import
+
+    graph, notices = read_markup(path, str(format), _named_headers(tables))
+    tables, further = _tables_of(graph, tables, str(path))
+    return tables, notices + further
+
+
+def _named_headers(tables: Tables) -> set[str]:
+    usual = Tables(None).columns()
+    chosen = [x for role, x in tables.columns().items() if x != usual[role]]
+    return {header for x in chosen for header in (x if isinstance(x, list) else [x])}
+
+
+def _tables_of(graph: Any, tables: Tables, origin: str) -> tuple[Tables, list[str]]:
+    if len(graph) == 0:
+        raise DataError(f"{origin} has no nodes.")
+    nodes = pd.DataFrame([_cells(data) for _, data in graph.nodes(data=True)], range(len(graph)))
+    ids, notices = [str(node) for node in graph], []
+    own = next((key for key in nodes if plain_name(key) == plain_name(tables.id)), None)
+    if plain_name(tables.id) != "id":
+        if own is None:
+            known = list(map(str, nodes))
+            raise DataError(f"{origin}: {describe_unknown('attribute', tables.id, known)}")
+        ids = nodes[own].tolist()
+    elif own is not None and nodes.pop(own).astype(str).tolist() != ids:
+        notices.append(f"{origin}: left out the attribute {own!r}, as nodes go by their own ids.")
+    nodes[own if plain_name(tables.id) != "id" else "id"] = ids
+    id_of = dict(zip(graph, ids, strict=True))
+
+    keyed = {"keys": True} if graph.is_multigraph() else {}
+    rows = list(graph.edges(data=True, **keyed))
+    edges = pd.DataFrame([_cells(row[-1]) for row in rows], range(len(rows)))
+    edges = edges.loc[:, (edges.notna() & (edges.astype(object) != "")).any()]
+    if keyed and "relation" not in edges and rows and all(isinstance(row[2], str) for row in rows):
+        relations = [row[2] for row in rows]
+        if len(set(relations)) < len(rows):  # keys that never repeat are ids
+            edges["relation"] = relations
+    ends = (tables.source, tables.target)
+    taken = set(map(plain_name, ends))
+    edges = edges.rename(columns=lambda key: f"edge {key}" if plain_name(key) in taken else key)
+    for side, header in enumerate(ends):
+        edges[header] = pd.Series([id_of[row[side]] for row in rows], dtype=object)
+    directed = graph.is_directed() if tables.directed is None else tables.directed
+    return replace(tables, nodes=nodes, edges=edges, directed=directed), notices
+
+
+def _cells(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """A vector becomes a column for each entry."""
+    flat: dict[str, Any] = {}
+    for name, value in attributes.items():
+        if getattr(value, "ndim", 0) > 0:
+            value = list(np.ravel(value))
+        if isinstance(value, list | tuple) and plain_name(name) != "label":
+            flat |= {f"{name} {i}": x for i, x in enumerate(value)}
+        else:
+            flat[name] = value.item() if getattr(value, "ndim", None) == 0 else value
+    return flat

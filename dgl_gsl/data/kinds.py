@@ -1,0 +1,158 @@
+"""One graph from nodes of several kinds, each with its own ids and arrays, as in a heterograph."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dgl_gsl.data import keys
+from dgl_gsl.data.arrays import as_features, as_node_ids, as_numbers, as_text
+from dgl_gsl.data.dataset import Dataset
+from dgl_gsl.data.keyed import built
+from dgl_gsl.data.keyed_edges import EdgeList, Found, joined, take_values
+from dgl_gsl.data.keyed_nodes import refuse_missed, take_nodes
+from dgl_gsl.data.keys import Keyed
+from dgl_gsl.data.memory import require_memory
+from dgl_gsl.data.sheets.tables import Tables
+from dgl_gsl.data.splits import PARTS
+from dgl_gsl.errors import DataError
+
+Relation = tuple[str, str, str]
+
+
+def from_kinds(
+    name: str,
+    nodes: Mapping[str, tuple[int, Mapping[str, Any]]],
+    edges: Mapping[Relation, tuple[np.ndarray, Mapping[str, Any]]],
+    options: Tables,
+) -> Dataset:
+    """`nodes` has each kind's count and arrays, and `edges` each relation's [E, 2] ids and arrays.
+
+    Node i of a kind gets the id `kind:i`. Each kind's features have columns of their own.
+    """
+    counts = {kind: nodes[kind][0] for kind in sorted(nodes)}
+    ends = np.cumsum(list(counts.values())).tolist()
+    spans = {kind: slice(end - counts[kind], end) for kind, end in zip(counts, ends, strict=True)}
+    stores = {kind: _store(name, kind, nodes[kind][1], options) for kind in counts}
+    labelled, label = _labelled_kind(name, stores, options)
+    found, features = Found(places={"splits": name}), {}
+    for kind, store in stores.items():
+        is_labelled, span = kind == labelled, spans[kind]
+        own = take_nodes(
+            store, replace(options, label=label) if is_labelled else Tables(None), counts[kind]
+        )
+        if is_labelled or labelled is None:
+            refuse_missed(store, own, counts[kind])
+        if (values := own.arguments.pop("features", None)) is not None:
+            features[kind] = as_features(values, counts[kind], own.places["features"])
+        for argument, values in own.arguments.items():
+            if is_labelled and argument in ("labels", *PARTS):
+                padded = _padded(values, span, ends[-1], argument, own.places[argument])
+                found.arguments[argument], found.places[argument] = padded, own.places[argument]
+            elif is_labelled and argument == "class_names":
+                found.arguments[argument] = values
+            elif argument in own.places:
+                found.notices.append(f"{own.places[argument]} is left out.")
+        found.notices += store.leftovers()
+    found.arguments["features"] = _side_by_side(features, spans, ends[-1], name)
+    found.arguments["kinds"] = np.repeat(list(counts), list(counts.values()))
+    dataset = built(name, found, _all_edges(name, edges, spans, options), options, ends[-1])
+    ids = [f"{kind}:{i}" for kind, count in counts.items() for i in range(count)]
+    return replace(dataset, node_ids=as_text(np.array(ids))) if len(counts) > 1 else dataset
+
+
+def _store(name: str, owner: str, arrays: Mapping[str, Any], options: Tables) -> Keyed:
+    store = Keyed(f"{name}, {owner}", arrays)
+    store.drop([key.removeprefix(f"{owner}:") for key in options.columns()["ignore"]])
+    return store
+
+
+def _labelled_kind(
+    name: str, stores: Mapping[str, Keyed], options: Tables
+) -> tuple[str | None, str]:
+    """The kind whose nodes are classified, and the key of its labels."""
+    chosen, _, key = options.label.rpartition(":")
+    names = keys.LABELS.keys if options.label == "label" else [key.lower()]
+    held = {kind: store.first(names) for kind, store in stores.items() if chosen in ("", kind)}
+    owners = [(kind, key) for kind, key in held.items() if key is not None]
+    if len(owners) > 1:
+        choices = " or ".join(f"label={kind}:{key}" for kind, key in owners)
+        raise DataError(
+            f"{name}: several kinds of node have labels, and one kind is classified. "
+            f"Remove the others' labels, or add --columns {choices}."
+        )
+    if not owners and options.label != "label":
+        known = ", ".join(f"{kind}:{key}" for kind, store in stores.items() for key in store.left)
+        raise DataError(f"{name}: no kind of node has {options.label!r}. Choose from: {known}.")
+    return owners[0] if owners else (None, "label")
+
+
+def _padded(values: Any, span: slice, num_nodes: int, argument: str, place: str) -> np.ndarray:
+    """The other kinds' nodes are unlabelled, and in no part of the split."""
+    values = as_numbers(values, place)
+    if values.shape[:1] != (span.stop - span.start,):
+        raise DataError(f"{place}: the shape is {list(values.shape)}. Give a row for each node.")
+    fill = 0 if argument in PARTS else np.nan if values.dtype.kind == "f" else -1
+    padded = np.full((num_nodes, *values.shape[1:]), fill)
+    padded[span] = values
+    return padded.T if argument in PARTS else padded
+
+
+def _side_by_side(
+    features: Mapping[str, Any], spans: Mapping[str, slice], num_nodes: int, name: str
+) -> np.ndarray:
+    features = {kind: block for kind, block in features.items() if block is not None}
+    width = sum(block.shape[1] for block in features.values())
+    require_memory(4 * num_nodes * width, name)
+    whole, start = np.zeros((num_nodes, width), np.float32), 0
+    for kind, block in features.items():
+        whole[spans[kind], start : start + block.shape[1]] = block
+        start += block.shape[1]
+    return whole
+
+
+def _all_edges(
+    name: str,
+    edges: Mapping[Relation, tuple[np.ndarray, Mapping[str, Any]]],
+    spans: Mapping[str, slice],
+    options: Tables,
+) -> EdgeList | None:
+    if options.weight and not any(options.weight in arrays for _, arrays in edges.values()):
+        raise DataError(f"{name}: no relation has the key {options.weight!r} for its weights.")
+    lists: dict[Relation, EdgeList] = {}
+    for relation in sorted(edges, key=lambda relation: (_sounds_reversed(relation[1]), relation)):
+        rows, arrays = edges[relation]
+        store = _store(name, relation[1], arrays, options)
+        ends = [
+            as_node_ids(ids, span.stop - span.start, store.origin) + span.start
+            for ids, span in zip(rows.T, (spans[relation[0]], spans[relation[2]]), strict=True)
+        ]
+        own = EdgeList(np.column_stack(ends), store.origin)
+        roles = {role: getattr(options, role) for role in ("weight", "sign", "time")}
+        held = {role: key for role, key in roles.items() if key in store.left}
+        take_values(store, Tables(None).with_columns(held), own, None)
+        if not any(_mirrors(own, other) for other in lists.values()):
+            lists[relation] = own
+    names = [relation[1] for relation in lists]
+    return joined({":".join(key): own for key, own in lists.items()}, names) if lists else None
+
+
+def _sounds_reversed(relation: str) -> bool:
+    return relation.lower().startswith(("rev_", "rev-", "inv")) or relation.lower().endswith("by")
+
+
+def _mirrors(edges: EdgeList, other: EdgeList) -> bool:
+    """Whether `edges` is `other` turned round, as is added for messages to flow both ways."""
+    if len(edges.rows) != len(other.rows):
+        return False
+    order, others = np.lexsort(edges.rows.T), np.lexsort(other.rows.T[::-1])
+    if not np.array_equal(edges.rows[order], other.rows[others, ::-1]):
+        return False
+    is_two_way = np.array_equal(edges.rows[order], other.rows[np.lexsort(other.rows.T)])
+    values, known = (
+        x.data if x.weights is None else x.data | {"weight": x.weights} for x in (edges, other)
+    )
+    return not is_two_way and all(
+        key in known and np.array_equal(x[order], known[key][others]) for key, x in values.items()
+    )

@@ -16,19 +16,24 @@ from dgl_gsl.data.sheets.tables import Tables
 from dgl_gsl.errors import DataError, SettingError, describe_unknown
 
 
+def is_whole_graph(source: Any) -> bool:
+    if isinstance(source, str | Path):
+        return format_of(Path(source).expanduser()) in (*MARKUP, "Matlab")
+    return comes_from(source, "networkx")
+
+
 def unpacked(tables: Tables) -> tuple[Tables, list[str]]:
     """If `tables.nodes` is a whole graph, its nodes and edges as frames, and notices."""
     source = tables.nodes
-    path = Path(source).expanduser() if isinstance(source, str | Path) else None
-    format = None if path is None else format_of(path)
-    if format not in (*MARKUP, "Matlab") and not comes_from(source, "networkx"):
+    if not is_whole_graph(source):
         return tables, []
+    path = Path(source).expanduser() if isinstance(source, str | Path) else None
     if tables.edges is not None:
         raise SettingError(f"{path or 'A graph'} holds its own edges. Leave out --edges.")
     if path is None:
         return _tables_of(source, tables, "The graph")
     tables = replace(tables, title=tables.title or path.name.partition(".")[0])
-    if format == "Matlab":
+    if (format := format_of(path)) == "Matlab":
         return tables_of_people(path, tables)
     from dgl_gsl.data.graph_markup import read_markup  # slow to import
 

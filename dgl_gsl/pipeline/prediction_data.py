@@ -8,7 +8,9 @@ from typing import Any
 import torch
 
 from dgl_gsl.data import Dataset, Tables, load
-from dgl_gsl.data.sources import as_tables
+from dgl_gsl.data.attributed import is_whole_graph
+from dgl_gsl.data.first_formats import as_first_read
+from dgl_gsl.data.sources import as_tables, holds_arrays
 from dgl_gsl.errors import DataError, SettingError
 from dgl_gsl.pipeline.fingerprints import Fingerprints
 from dgl_gsl.pipeline.saved_run import SavedRun
@@ -58,6 +60,7 @@ def _load_as_trained(result: Mapping[str, Any], data: Any, root: str | Path | No
         root = root or source.get("root")
     else:
         given = _tables_like_the_runs(result, given) or given
+    given = _arrays_like_the_runs(result, given)
     split = None if config["split"] == "drawn" else config["split"]
     step = Load(given, root, split=split, metric=config["metric"], task=(source or {}).get("task"))
     state = Pipeline(step, *map(Corrupt, config["corrupt"]))(State(result["seed"]))
@@ -79,7 +82,7 @@ def _load_new_data(result: Mapping[str, Any], data: Any, root: str | Path | None
     if (tables := _tables_like_the_runs(result, data)) is not None:
         dataset = load_tables(tables, result["reading"])
     else:
-        dataset = load(data, root)
+        dataset = load(_arrays_like_the_runs(result, data), root)
         encodings = [
             None if r is None else r["encodings"] for r in (dataset.reading, result["reading"])
         ]
@@ -96,6 +99,15 @@ def _load_new_data(result: Mapping[str, Any], data: Any, root: str | Path | None
     return replace(dataset, class_names=tuple(result["data"]["classes"]), strengths=strengths)
 
 
+def _arrays_like_the_runs(result: Mapping[str, Any], data: Any) -> Any:
+    """Arrays by name are read with the keys that the run read."""
+    if not holds_arrays(data):
+        return data
+    if result["format_version"] < 3:
+        return as_first_read(data, weighted=bool(result["data"]["weight_unit"]))
+    return Tables(data).with_columns((result["source"] or {}).get("columns", {}))
+
+
 def _tables_like_the_runs(result: Mapping[str, Any], data: Any) -> Tables | None:
     """With the run's file names and columns, wherever `data` names none of its own."""
     reading, source = result["reading"], result["source"] or {}
@@ -107,7 +119,7 @@ def _tables_like_the_runs(result: Mapping[str, Any], data: Any) -> Tables | None
     tables = as_tables(data)
     if tables is None:
         return None
-    if tables.edges is None and reading["edge_rows"]:
+    if tables.edges is None and reading["edge_rows"] and not is_whole_graph(tables.nodes):
         raise DataError(
             "The run had a table of edges, and the new data has none. Name it with --edges."
         )

@@ -13,6 +13,7 @@ from dgl_gsl.data.splits import PARTS, mask_of
 
 SPLIT_NAMES = dict(zip(PARTS, ("train", "valid", "test"), strict=True))
 _NOTE_LENGTH = 200
+_ENDINGS = ("", "_dgl", "_pyg")  # OGB's loaders for those libraries keep the same raw files
 
 
 def split_files(split: str) -> dict[str, str]:
@@ -28,8 +29,11 @@ def find_files(
 ) -> tuple[Path, dict[str, Path]]:
     """The dataset's folder, downloaded if it is absent, and the path of each of `files`."""
     folder_name = name.replace("-", "_")
-    given_directly = root.name == folder_name and (root / "raw").is_dir()
-    folder = root if given_directly else root / folder_name
+    own_names = [folder_name + ending for ending in _ENDINGS]
+    given_directly = root.name in own_names and (root / "raw").is_dir()
+    folders = [root] if given_directly else [root / own for own in own_names]
+    whole = (x for x in folders if all((x / file).is_file() for file in files.values()))
+    folder = next(whole, folders[0])
     if not folder.exists():
         before_download()
         base = os.environ.get("DGL_GSL_OGB_URL") or "https://snap.stanford.edu/ogb/data"

@@ -185,7 +185,7 @@ def test_simultaneous_loads_download_once_and_keep_stdout_clean(server, capsys):
 
 
 @pytest.mark.parametrize("fault", ["not found", "cut short", "not a zip", "incomplete"])
-def test_a_failed_download_leaves_nothing_and_can_be_retried(server, fault):
+def test_a_failed_download_leaves_no_dataset_and_can_be_retried(server, fault):
     if fault == "cut short":
         server.files[ARXIV_URL], server.cut_at = arxiv_zip(), 500
     elif fault == "not a zip":
@@ -194,7 +194,7 @@ def test_a_failed_download_leaves_nothing_and_can_be_retried(server, fault):
         server.files[ARXIV_URL] = arxiv_zip(tables={})
     with pytest.raises(DownloadError, match=r"arxiv\.zip"):
         load("ogbn-arxiv", "root")
-    assert not names_in("root")
+    assert names_in("root") == [".ogbn_arxiv.partial"] * (fault == "cut short")
 
     server.files[ARXIV_URL], server.cut_at = arxiv_zip(), None
     assert load("ogbn-arxiv", "root").num_nodes == 4

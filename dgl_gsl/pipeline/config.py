@@ -20,6 +20,16 @@ RECIPES = {
 }
 
 
+class TunedOn(BaseModel):
+    """The split that `tune` used: stored one number `split`, or else the one that `seed` draws."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    seed: int = Field(ge=0)
+    split: int | None = Field(None, ge=0)
+    masks: str
+
+
 class Recipe(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
@@ -27,6 +37,7 @@ class Recipe(BaseModel):
     description: str = ""
     settings: dict[str, Any] = Field(default_factory=dict)
     choose: dict[str, list[Any]] = Field(default_factory=dict)
+    tuned_on: TunedOn | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,7 @@ class ModelConfig:
     recipe: str | None
     choose: dict[str, list[Any]]
     variants: tuple[ModelSettings, ...]
+    tuned_on: TunedOn | None = None
 
     @property
     def label(self) -> str:
@@ -82,9 +94,8 @@ def configure(
         given = base.settings | dict(zip(choose, values, strict=True)) | settings
         places = {name: place for name in given if name not in settings}
         variants.append(_validate(MODELS[base.model], given, f"{base.model} setting", places))
-    return ModelConfig(
-        base.model, None if recipe is None else Path(recipe).stem, choose, tuple(variants)
-    )
+    stem = None if recipe is None else Path(recipe).stem
+    return ModelConfig(base.model, stem, choose, tuple(variants), base.tuned_on)
 
 
 def configure_each(models: Sequence[str], settings: Mapping[str, Any]) -> list[ModelConfig]:
@@ -140,7 +151,9 @@ def _validate(
     except ValidationError as error:
         fault = error.errors()[0]
         name = str(fault["loc"][0])
-        if fault["type"] == "extra_forbidden":
+        if len(fault["loc"]) > 1 and name == "tuned_on":
+            message = f"[tuned_on] has a wrong {fault['loc'][1]}. {fault['msg']}."
+        elif fault["type"] == "extra_forbidden":
             message = describe_unknown(kind, name, schema.model_fields)
         elif fault["type"] == "missing":
             message = f"The {kind} {name} is missing."

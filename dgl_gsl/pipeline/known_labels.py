@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from dgl_gsl._runtime.mapped import chunks_of
+from dgl_gsl.errors import DataWarning
 from dgl_gsl.nn.label_encoder import LabelEncoder
 from dgl_gsl.pipeline.state import State
 from dgl_gsl.tasks import categorical_task_of
 
-FILE = "known_labels.safetensors"
 _LEAST_UNCHANGED = 0.9
 
 
@@ -41,6 +41,7 @@ def carried_labels(kept: Mapping[str, Tensor], index: np.ndarray, features: Tens
         warnings.warn(
             f"{int((~is_same).sum()):,} of the {len(is_same):,} nodes with the id of a training "
             "node have other features. They are taken as new nodes, with no known label.",
+            DataWarning,
             stacklevel=2,
         )
     return out

@@ -1,7 +1,13 @@
-"""Format 1 had fixed values for settings that are now left to the run, or that came later."""
+"""How the folders of earlier formats differ, and how a run is compared with one.
+
+Format 1 had fixed values for settings that are now left to the run, or that came later.
+Formats 1 and 2 have no `data.details`, no notices, and no sample of their data.
+"""
 
 from collections.abc import Mapping
 from typing import Any
+
+from dgl_gsl.pipeline.fingerprints import hashes_of_scales
 
 _FIXED: dict[str, dict[str, Any]] = {
     "difformer": {"update": "none", "hidden": 64, "layers": 4, "epochs": 300},
@@ -11,6 +17,27 @@ _IN_BATCHES: dict[str, dict[str, Any]] = {
     "difformer": {"positions": 0, "consistency": 0.0, "node_dropout": 0.0},
     "vgcn": {"posterior": "shared"},
 }
+
+
+def comparable(
+    identity: Mapping[str, Any], stored: Mapping[str, Any]
+) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+    """A run's identity and a folder's record, in the terms that the folder's format knew."""
+    if stored["format_version"] < 3:
+        # A result has its encodings and its weights' unit. A checkpoint depends on neither.
+        data, ours = stored.get("data", {}), identity["data"]["details"]
+        known = hashes_of_scales(stored.get("reading"), data.get("weight_unit"))
+        stored = {**stored, "data": {**data, "details": known}}
+        details = {name: ours.get(name) for name in known}
+        identity = {**identity, "data": {**identity["data"], "details": details}}
+    if stored["format_version"] == 1:
+        return as_format_1(identity), as_format_1(stored)
+    return identity, stored
+
+
+def as_format_2(identity: Mapping[str, Any]) -> dict[str, Any]:
+    data = {name: value for name, value in identity["data"].items() if name != "details"}
+    return {**identity, "data": data}
 
 
 def as_format_1(record: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,13 +8,12 @@ import torch
 
 from dgl_gsl._runtime.files import replacing
 from dgl_gsl._runtime.memory import memory_explained
-from dgl_gsl.data.sheets.drift import unfamiliar_columns
-from dgl_gsl.errors import DataError, RunFolderError
-from dgl_gsl.pipeline.fingerprints import Fingerprints
+from dgl_gsl.errors import RunFolderError
 from dgl_gsl.pipeline.prediction_data import data_to_predict
 from dgl_gsl.pipeline.run_folder import damage_explained
 from dgl_gsl.pipeline.saved_run import SavedRun
 from dgl_gsl.pipeline.table_writers import prediction_table, write_csv
+from dgl_gsl.pipeline.trainable import unused_parts, warn_of
 from dgl_gsl.training.validation import prior_adjusted
 
 _CPU = torch.device("cpu")
@@ -31,18 +30,17 @@ def predict(
 ) -> pd.DataFrame:
     """The table of `predictions.csv` for `data`, which is by default what the run trained on.
 
-    Tables are read with the run's columns and encodings, and need no labels.
+    Tables are read with the run's columns and encodings, and need no labels. Data that has moved,
+    as by a change of unit or a loss of edges, is refused unless you `allow_drift`.
     """
     saved = SavedRun(run)
     record = saved.record
     if out is not None:
         out = Path(out).expanduser()
         _check_replaceable(out, saved.folder)
-    dataset, problem = data_to_predict(saved, data, root, _CPU)
-    if dataset.reading is not None and not allow_drift:
-        for finding in unfamiliar_columns(dataset.reading, dataset.num_nodes):
-            raise DataError(f"{dataset.name}, {finding}. Write it as it was, or train again.")
-    is_own_graph = Fingerprints(dataset).of_graph == record["data"]["graph_fingerprint"]
+    dataset, problem = data_to_predict(saved, data, root, _CPU, allow_drift)
+    warn_of(unused_parts(dataset))
+    is_own_graph = saved.knows_the_graph(dataset)
     with saved.rebuilt(problem, _CPU, None if is_own_graph else dataset) as objective:
         with torch.no_grad():
             probabilities = objective.predict(final=True)

@@ -8,27 +8,33 @@ from typing import Any
 import torch
 
 from dgl_gsl.data import Dataset, Tables, load
-from dgl_gsl.data.attributed import is_whole_graph
 from dgl_gsl.data.first_formats import as_first_read
 from dgl_gsl.data.sources import as_tables, holds_arrays
 from dgl_gsl.errors import DataError, SettingError
+from dgl_gsl.pipeline.drift import check_drift
 from dgl_gsl.pipeline.fingerprints import Fingerprints
 from dgl_gsl.pipeline.saved_run import SavedRun
 from dgl_gsl.pipeline.sizing import choose_batch_size, size_of
 from dgl_gsl.pipeline.state import Pipeline, State
 from dgl_gsl.pipeline.steps.corrupt import Corrupt
 from dgl_gsl.pipeline.steps.load import Load
+from dgl_gsl.pipeline.trainable import warn_of
 from dgl_gsl.training import Problem, Validation
 
 
 def data_to_predict(
-    run: SavedRun, data: Any, root: str | Path | None, device: torch.device
+    run: SavedRun,
+    data: Any,
+    root: str | Path | None,
+    device: torch.device,
+    allow_drift: bool = False,
 ) -> tuple[Dataset, Problem]:
     """With no `data`, the run's own. New data is scaled as the run's was, and needs no labels."""
     if data is None or run.record["data"]["derived_features"]:
         state = _load_as_trained(run.record, data, root)
         return state.require("dataset"), run.problem(state, device)
-    dataset = _load_new_data(run.record, data, root)
+    dataset = _load_new_data(run.record, data, root, allow_drift)
+    warn_of(check_drift(run, dataset, allow_drift))
     assert dataset.features is not None
     nobody, features = torch.empty(0, dtype=torch.int64), run.scaling(dataset.features)
     known = run.labels_on(dataset, features)
@@ -61,9 +67,10 @@ def _load_as_trained(result: Mapping[str, Any], data: Any, root: str | Path | No
     else:
         given = _tables_like_the_runs(result, given) or given
     given = _arrays_like_the_runs(result, given)
-    split = None if config["split"] == "drawn" else config["split"]
+    split, seed = None if config["split"] == "drawn" else config["split"], result["seed"]
     step = Load(given, root, split=split, metric=config["metric"], task=(source or {}).get("task"))
-    state = Pipeline(step, *map(Corrupt, config["corrupt"]))(State(result["seed"]))
+    state = replace(Pipeline(step)(State(config.get("split_seed", seed))), seed=seed)
+    state = Pipeline(*map(Corrupt, config["corrupt"]))(state)
     if Fingerprints(state.require("dataset"), state.split).of_data == result["data_fingerprint"]:
         return state
     if data is None:
@@ -76,11 +83,20 @@ def _load_as_trained(result: Mapping[str, Any], data: Any, root: str | Path | No
     )
 
 
-def _load_new_data(result: Mapping[str, Any], data: Any, root: str | Path | None) -> Dataset:
+def _load_new_data(
+    result: Mapping[str, Any], data: Any, root: str | Path | None, allow_drift: bool
+) -> Dataset:
     from dgl_gsl.data.sheets.loading import load_tables
 
     if (tables := _tables_like_the_runs(result, data)) is not None:
         dataset = load_tables(tables, result["reading"])
+        has_no_table = (dataset.reading or {}).get("edge_rows") is None
+        if has_no_table and result["reading"]["edge_rows"] and not allow_drift:
+            raise DataError(
+                "The run had a table of edges, and the new data has none. Name it with --edges; "
+                "or, to score the nodes with no links, add --allow-drift."
+            )
+        warn_of(dataset.notices)
     else:
         dataset = load(_arrays_like_the_runs(result, data), root)
         encodings = [
@@ -95,6 +111,8 @@ def _load_new_data(result: Mapping[str, Any], data: Any, root: str | Path | None
             f"{dataset.name} has {width} features, but the run was trained on {wanted}."
         )
     unit = result["data"]["weight_unit"]
+    if dataset.strengths and not unit:
+        warn_of(["The edge weights are not used, since the run was trained without any."])
     strengths = dataset.strengths.in_unit(unit) if unit and dataset.strengths else None
     return replace(dataset, class_names=tuple(result["data"]["classes"]), strengths=strengths)
 
@@ -119,10 +137,6 @@ def _tables_like_the_runs(result: Mapping[str, Any], data: Any) -> Tables | None
     tables = as_tables(data)
     if tables is None:
         return None
-    if tables.edges is None and reading["edge_rows"] and not is_whole_graph(tables.nodes):
-        raise DataError(
-            "The run had a table of edges, and the new data has none. Name it with --edges."
-        )
     usual = Tables(None).columns()
     own = {
         role: name

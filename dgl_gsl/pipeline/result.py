@@ -4,6 +4,7 @@ import hashlib
 import json
 import platform
 import sys
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
@@ -34,12 +35,17 @@ def identity(state: State) -> dict[str, Any]:
         "config": config,
         "seed": state.seed,
         "data_fingerprint": fingerprints.of_data,
-        "data": {"classes": list(fingerprints.dataset.class_names), "ids": fingerprints.of_ids},
+        "data": {
+            "classes": list(fingerprints.dataset.class_names),
+            "ids": fingerprints.of_ids,
+            "details": fingerprints.of_details,
+        },
     }
 
 
-def short_hash(state: State) -> str:
-    return hashlib.sha256(json.dumps(identity(state), sort_keys=True).encode()).hexdigest()[:8]
+def short_hash(named: Mapping[str, Any]) -> str:
+    """Of a run's `identity`."""
+    return hashlib.sha256(json.dumps(named, sort_keys=True).encode()).hexdigest()[:8]
 
 
 def result_record(state: State) -> dict[str, Any]:
@@ -57,6 +63,7 @@ def result_record(state: State) -> dict[str, Any]:
         "chosen": dict(state.chosen),
         "source": state.source,
         "reading": dataset.reading,
+        "notices": list(state.notices),
         "data": {
             **named["data"],
             "graph_fingerprint": state.require("fingerprints").of_graph,

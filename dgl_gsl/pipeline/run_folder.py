@@ -8,7 +8,7 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,13 @@ from safetensors import SafetensorError
 
 from dgl_gsl._runtime.files import flush_to_disk
 from dgl_gsl.errors import DivergenceError, GslError, RunFolderError
-from dgl_gsl.pipeline.migrations import as_format_1
+from dgl_gsl.pipeline.migrations import comparable
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 RESULT = "result.json"
 CHECKPOINT = "checkpoint"
+KNOWN_LABELS = "known_labels.safetensors"
+SAMPLE = "sample.safetensors"
 _OWNER = "run.json"
 _FILES = (
     "predictions.csv",
@@ -33,7 +35,8 @@ _FILES = (
     "weights.safetensors",
     "scaling.safetensors",
     "prior.safetensors",
-    "known_labels.safetensors",
+    KNOWN_LABELS,
+    SAMPLE,
     "report.html",
 )
 
@@ -48,16 +51,13 @@ def check_writable(folder: Path, identity: Mapping[str, Any]) -> None:
     """The folder must be free, or hold the run that `identity` describes. Nothing is created."""
     with _explained(folder):
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-        is_finished, owner = (folder / RESULT).exists(), folder / CHECKPOINT / _OWNER
+        is_finished = (folder / RESULT).exists()
         if not nearest.is_dir() or not (is_finished or os.access(nearest, os.W_OK | os.X_OK)):
             raise RunFolderError(
                 f"Cannot write the run to {folder}: {nearest} is no writable folder."
             )
-        if is_finished or owner.exists():
-            stored = read_result(folder) if is_finished else _read_record(owner, "a checkpoint")
-            if stored["format_version"] == 1:
-                identity, stored = as_format_1(identity), as_format_1(stored)
-            if changed := _differences(identity, stored):
+        if (stored := _record_in(folder)) is not None:
+            if changed := _differences(*comparable(identity, stored)):
                 raise RunFolderError(
                     f"{folder} holds a different{'' if is_finished else ', unfinished'} run (it "
                     f"differs in {', '.join(changed[:4])}). "
@@ -68,6 +68,21 @@ def check_writable(folder: Path, identity: Mapping[str, Any]) -> None:
                 f"{folder} holds no finished run, but has {', '.join(taken)}, which a run would "
                 "replace. Choose another folder, or move these files."
             )
+
+
+def holds(folder: Path, identity: Mapping[str, Any]) -> bool:
+    """Whether the folder has that run, finished or not."""
+    with suppress(RunFolderError):
+        stored = _record_in(folder)
+        return stored is not None and not _differences(*comparable(identity, stored))
+    return False
+
+
+def format_of_checkpoints(checkpoints: Path | None) -> int:
+    """That of the version which began the run."""
+    if checkpoints is None or not (checkpoints / _OWNER).exists():
+        return FORMAT_VERSION
+    return _read_record(checkpoints / _OWNER, "a checkpoint")["format_version"]
 
 
 def is_unfinished(folder: Path) -> bool:
@@ -155,6 +170,13 @@ def damage_explained(folder: Path) -> Iterator[None]:
 def _write_record(path: Path, record: Mapping[str, Any]) -> None:
     path.write_text(json.dumps(record, indent=2, allow_nan=False) + "\n", encoding="utf-8")
     flush_to_disk(path)
+
+
+def _record_in(folder: Path) -> dict[str, Any] | None:
+    if (folder / RESULT).exists():
+        return read_result(folder)
+    owner = folder / CHECKPOINT / _OWNER
+    return _read_record(owner, "a checkpoint") if owner.exists() else None
 
 
 def _read_record(path: Path, kind: str) -> dict[str, Any]:

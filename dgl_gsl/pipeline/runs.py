@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from glob import escape
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,9 @@ from typing import Any
 from dgl_gsl._runtime import workers
 from dgl_gsl._runtime.memory import memory_explained
 from dgl_gsl.errors import SettingError
-from dgl_gsl.pipeline.config import configure, configure_each, label_of
-from dgl_gsl.pipeline.result import result_record, short_hash, with_fingerprints
-from dgl_gsl.pipeline.run_folder import RESULT, is_unfinished
+from dgl_gsl.pipeline.config import ModelConfig, configure, configure_each, label_of
+from dgl_gsl.pipeline.result import identity, result_record, short_hash, with_fingerprints
+from dgl_gsl.pipeline.run_folder import RESULT, holds, is_unfinished
 from dgl_gsl.pipeline.saved_run import SavedRun
 from dgl_gsl.pipeline.state import Pipeline, State
 from dgl_gsl.pipeline.steps.corrupt import Corrupt
@@ -20,6 +21,8 @@ from dgl_gsl.pipeline.steps.load import Load
 from dgl_gsl.pipeline.steps.repair import Repair
 from dgl_gsl.pipeline.steps.save import Save
 from dgl_gsl.pipeline.steps.train import Train
+from dgl_gsl.pipeline.trainable import require_trainable, warn_of
+from dgl_gsl.pipeline.tuned_split import with_unseen_test_nodes
 
 FolderRule = Callable[[State], Path]
 
@@ -109,7 +112,7 @@ def run_grid(
         raise SettingError("There must be at least one seed.")
 
     def plan(chain: Sequence[Corrupt], seed: int) -> list[tuple[State, Train, Save | None]]:
-        state = Pipeline(load)(State(seed))
+        state = loaded(load, seed, [train.config for train in trains])
         state = Repair().planned(state) if repair else state
         for train in trains:
             train.planned(state)  # refuses what is too large before the time is spent to corrupt it
@@ -128,6 +131,7 @@ def run_grid(
         plan(*cell)  # only to check it: keeping every corrupted graph would fill the memory
     if trains != as_asked:
         first = plan(*cells[0])
+    warn_of(first[0][0].unused)
     if on_start is not None:
         on_start(first[0][0])
     for index, cell in enumerate(cells):
@@ -141,6 +145,13 @@ def run_grid(
             prior = state.prior or prior
             yield state
             del state  # its model is freed before the next is built
+
+
+def loaded(load: Load, seed: int, configs: Sequence[ModelConfig]) -> State:
+    """Data that can be trained on, with test nodes that the tuning of `configs` never saw."""
+    state = Pipeline(load)(State(seed))
+    require_trainable(load.dataset)
+    return with_unseen_test_nodes(state, configs, split_is_named=load.split is not None)
 
 
 def _carry_out(state: State, steps: Pipeline, save: Save | None) -> State:
@@ -161,9 +172,10 @@ def _with_stored_result(state: State, save: Save | None) -> State:
 
 
 def default_folder(state: State) -> Path:
-    """A folder under `runs` that only the same run maps to."""
-    config = state.config
-    return Path("runs", f"{Path(config['data']).stem}-{label_of(config)}-{short_hash(state)}")
+    """A folder under `runs` that only the same run maps to. Earlier formats had other hashes."""
+    start, named = f"{Path(state.config['data']).stem}-{label_of(state.config)}", identity(state)
+    own, alike = Path("runs", f"{start}-{short_hash(named)}"), f"{escape(start)}-{'[0-9a-f]' * 8}"
+    return next((x for x in (own, *sorted(own.parent.glob(alike))) if holds(x, named)), own)
 
 
 def _cell_path(state: State) -> tuple[str, ...]:

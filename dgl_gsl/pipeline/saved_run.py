@@ -24,9 +24,11 @@ from dgl_gsl.features.scaling import Scaling
 from dgl_gsl.ops.pairs import encode
 from dgl_gsl.pipeline import known_labels
 from dgl_gsl.pipeline.config import configure
+from dgl_gsl.pipeline.data_sample import DataSample
+from dgl_gsl.pipeline.fingerprints import Fingerprints
 from dgl_gsl.pipeline.models.base import ModelSettings
 from dgl_gsl.pipeline.problems import problem_of
-from dgl_gsl.pipeline.run_folder import damage_explained, read_result
+from dgl_gsl.pipeline.run_folder import KNOWN_LABELS, SAMPLE, damage_explained, read_result
 from dgl_gsl.pipeline.state import State
 from dgl_gsl.pipeline.table_readers import read_table
 from dgl_gsl.repair import EdgeAudit, FittedPrior
@@ -76,6 +78,21 @@ class SavedRun:
             return None
         with damage_explained(self.folder):
             return FittedPrior.from_tensors(load_file(self.folder / "prior.safetensors"))
+
+    @cached_property
+    def sample(self) -> DataSample | None:
+        """Earlier formats kept none, and its owner may delete it, since it has rows of the data."""
+        if not (self.folder / SAMPLE).exists():
+            return None
+        with damage_explained(self.folder):
+            return DataSample(**{k: x.numpy() for k, x in load_file(self.folder / SAMPLE).items()})
+
+    def knows_the_graph(self, dataset: Dataset) -> bool:
+        return Fingerprints(dataset).of_graph == self.record["data"]["graph_fingerprint"]
+
+    def rows_in(self, dataset: Dataset) -> np.ndarray:
+        """The row of each of the run's nodes in new data, by id, or −1."""
+        return _rows_in(dataset, self.predictions()[0])
 
     def table(self, name: str) -> pd.DataFrame:
         """The run's file `name`.csv, with ids and class names as the user wrote them."""
@@ -181,8 +198,8 @@ class SavedRun:
         if not getattr(self.settings, "known_labels", False):
             return None
         with damage_explained(self.folder):
-            kept = load_file(self.folder / known_labels.FILE)
-        return known_labels.carried_labels(kept, _rows_in(dataset, self.predictions()[0]), features)
+            kept = load_file(self.folder / KNOWN_LABELS)
+        return known_labels.carried_labels(kept, self.rows_in(dataset), features)
 
     def _known_pairs(self, dataset: Dataset) -> tuple[pd.DataFrame, np.ndarray]:
         """The run's pairs whose ends are still there, by their new indices; the nodes it knew."""
@@ -194,6 +211,5 @@ class SavedRun:
 
 
 def _rows_in(dataset: Dataset, old_ids: pa.Array) -> np.ndarray:
-    """The row of each of a run's nodes in new data, by id, or −1."""
     ids = pa.array(np.arange(dataset.num_nodes)) if dataset.node_ids is None else dataset.node_ids
     return pc.index_in(old_ids.cast(pa.string()), ids.cast(pa.string())).fill_null(-1).to_numpy()

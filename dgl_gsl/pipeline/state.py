@@ -46,6 +46,7 @@ class State:
     checkpoints: a folder where training keeps its progress, and finds it again.
     resumed_from_epoch: the epochs, of all trials together, that were found there.
     folder, result: where the run is saved, and its `result.json`.
+    unused: sentences on the parts of the data that training does not read.
     fingerprints: the data's hashes, kept only while no user's code could change it in place.
     """
 
@@ -71,11 +72,17 @@ class State:
     fingerprints: Fingerprints | None = field(default=None, repr=False)
     prior: FittedPrior | None = field(default=None, repr=False)
     prior_inputs: tuple[Any, Split] | None = field(default=None, repr=False)
+    unused: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         is_seed = isinstance(self.seed, Integral) and 0 <= self.seed < 2**31
         require_setting(is_seed, "seed", self.seed, f"a whole number from 0 to {2**31 - 1}")
         object.__setattr__(self, "seed", int(self.seed))  # DGL and JSON refuse numpy's integers
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """All that loading or training left out of the data, or added to it."""
+        return (*self.require("dataset").notices, *self.unused)
 
     @property
     def probabilities(self) -> Tensor:

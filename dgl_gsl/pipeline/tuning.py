@@ -11,13 +11,17 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from dgl_gsl.errors import DivergenceError, RunFolderError, SettingError, require_setting
-from dgl_gsl.pipeline.config import configure
-from dgl_gsl.pipeline.result import short_hash
+from dgl_gsl.pipeline.config import TunedOn, configure
+from dgl_gsl.pipeline.migrations import as_format_2
+from dgl_gsl.pipeline.result import identity, short_hash
+from dgl_gsl.pipeline.runs import loaded
 from dgl_gsl.pipeline.state import Pipeline, State
 from dgl_gsl.pipeline.steps.corrupt import Corrupt
 from dgl_gsl.pipeline.steps.load import Load
 from dgl_gsl.pipeline.steps.repair import Repair
 from dgl_gsl.pipeline.steps.train import Train
+from dgl_gsl.pipeline.trainable import warn_of
+from dgl_gsl.pipeline.tuned_split import on_split, tuned_on
 
 
 def tune(
@@ -40,6 +44,7 @@ def tune(
 
     The first trial is the model as it is, and `settings` stay fixed. The trials are kept beside
     `out`, so the same call goes on where it stopped, and one with more `trials` adds to them.
+    All `seeds` share the first one's split, so that its test nodes stay unseen.
     """
     optuna, out = _import_optuna(), Path(out).expanduser()
     require_setting(trials >= 1, "trials", trials, "1 or more")
@@ -52,12 +57,17 @@ def tune(
     base = config.variants[0]
     fixed = base.model_dump(exclude_unset=True)
     space = {name: span for name, span in base.search_space.items() if name not in (settings or {})}
+    require_setting(len(seeds) >= 1, "seeds", seeds, "one or more")
     load = Load(data, root, split=split, metric=metric, task=task)
-    states = [Pipeline(load, *map(Corrupt, corrupt))(State(seed)) for seed in seeds]
+    states = [loaded(load, seed, [config]) for seed in seeds]
+    tuned = tuned_on(states[0])
+    states = [Pipeline(*map(Corrupt, corrupt))(on_split(state, tuned)) for state in states]
     if not all(state.require("split").val.any() for state in states):
         raise SettingError("Tuning needs validation nodes, and this split has none.")
     states = [Repair().planned(state) for state in states] if repair else states
-    search = [short_hash(Train(config, device=device).planned(state)) for state in states]
+    states = list(map(Train(config, device=device).planned, states))
+    search = list(map(identity, states))
+    warn_of(states[0].unused)
 
     @cache
     def prepared() -> list[State]:
@@ -103,7 +113,7 @@ def tune(
             best = fixed | study.best_params
             about = f"Best of {len(done)} trials on {load.dataset.name}"
             about += f": validation {abs(study.best_value):.4f}"
-            recipe = _as_recipe(config.model, about, best)
+            recipe = _as_recipe(config.model, about, best, tuned)
             out.write_text(recipe, encoding="utf-8")
             study.set_user_attr("recipe", recipe)
     except Timeout:
@@ -115,13 +125,15 @@ def tune(
     return best
 
 
-def _as_recipe(model: str, description: str, settings: Mapping[str, Any]) -> str:
+def _as_recipe(model: str, description: str, settings: Mapping[str, Any], tuned: TunedOn) -> str:
     def lines(table: Mapping[str, Any]) -> list[str]:
         given = {name: value for name, value in table.items() if value is not None}
         return [f"{name} = {json.dumps(x, ensure_ascii=False)}" for name, x in given.items()]
 
     head = lines({"model": model, "description": description})
-    return "\n".join([*head, "", "[settings]", *lines(settings), ""])
+    why = "# On the same data, runs keep to this split, since tuning never saw its test nodes."
+    split = ["", why, "[tuned_on]", *lines(tuned.model_dump())]
+    return "\n".join([*head, *split, "", "[settings]", *lines(settings), ""])
 
 
 def _import_optuna() -> Any:
@@ -135,14 +147,15 @@ def _import_optuna() -> Any:
     return optuna
 
 
-def _open_study(optuna: Any, journal: Path, search: list[str]) -> Any:
+def _open_study(optuna: Any, journal: Path, runs: Sequence[Mapping[str, Any]]) -> Any:
+    search, earlier = list(map(short_hash, runs)), [short_hash(as_format_2(x)) for x in runs]
     study = optuna.create_study(
         storage=f"sqlite:///{journal}",
         study_name="search",
         direction="maximize",
         load_if_exists=True,
     )
-    if study.user_attrs.get("search", search) != search:
+    if study.user_attrs.get("search", search) not in (search, earlier):
         raise RunFolderError(
             f"{journal} holds a search with other data, settings or seeds. Choose another name."
         )

@@ -38,6 +38,7 @@ def write_comparison(results: Sequence[Mapping[str, Any]], folder: str | Path) -
         "comparison.html",
         title=title,
         grid=grid,
+        notices=dict.fromkeys(x for result in results for x in result.get("notices", [])),
         charts=_charts(table.dropna(subset="mean"), metric),
     )
     safe = table.assign(model=as_text(pa.array(table["model"].tolist())).to_pylist())

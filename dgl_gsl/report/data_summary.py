@@ -6,8 +6,7 @@ from typing import Any
 
 from dgl_gsl.data.sheets.encoding import describe
 from dgl_gsl.pipeline.state import State
-
-_MOST_NAMES = 12
+from dgl_gsl.pipeline.trainable import some
 
 
 def describe_data(state: State) -> str:
@@ -18,10 +17,10 @@ def describe_data(state: State) -> str:
         counts = (data.labels + 1).bincount(minlength=data.num_classes + 1).tolist()
         sized = zip(data.class_names, counts[1:], strict=True)
         by_class = [f"{name} ({size:,})" for name, size in sized]
-        lines.append(f"Classes: {_some(by_class)}; unlabelled {counts[0]:,}")
+        lines.append(f"Classes: {some(by_class)}; unlabelled {counts[0]:,}")
     sizes = ", ".join(f"{part} {int(mask.sum()):,}" for part, mask in vars(split).items())
     lines.append(f"Split, {'drawn' if state.config['split'] == 'drawn' else 'as given'}: {sizes}")
-    notes = [f"Note: {notice}" for notice in data.notices]
+    notes = [f"Note: {notice}" for notice in state.notices]
     return "\n  ".join([*lines, f"Metric: {data.metric}", *notes])
 
 
@@ -34,11 +33,6 @@ def describe_columns(reading: Mapping[str, Any] | None) -> dict[str, str]:
     links = "no table of edges"
     if reading["edge_rows"] is not None:
         weights = f"weighted by {reading['weight']}" if reading["weight"] else "unweighted"
-        unused = f"; unused: {_some(reading['unused'])}" if reading["unused"] else ""
+        unused = f"; unused: {some(reading['unused'])}" if reading["unused"] else ""
         links = f"from {reading['edge_rows']:,} rows, direction ignored, {weights}{unused}"
-    return {"Links": links, **{kind: _some(headers) for kind, headers in by_kind.items()}}
-
-
-def _some(names: list[str]) -> str:
-    rest = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + rest
+    return {"Links": links, **{kind: some(headers) for kind, headers in by_kind.items()}}

@@ -104,6 +104,8 @@ def _caption(results: Sequence[Mapping[str, Any]], has_test: bool, wanted: str) 
     unit = "" if is_error(first["metric"]) else " in %"
     over = "seed" if len(seeds) == 1 else "mean ± standard deviation over seeds"
     note = f"\nThe data's own note: {first['data']['note']}" if first["data"]["note"] else ""
+    if any("split_seed" in result["config"] for result in results):
+        note += "\nAll seeds use the split that the recipe was tuned on, whose test set is unseen."
     return (
         f"{first['config']['data']}: {part} {first['metric']}{unit}{scorer}, "
         f"{over} {', '.join(map(str, seeds))}{note}"

@@ -5,8 +5,6 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-import torch
-from safetensors.torch import save_file
 
 from dgl_gsl.errors import RunFolderError, TrainingError
 from dgl_gsl.pipeline import compare, read_result, run
@@ -74,7 +72,8 @@ def test_a_run_in_batches_that_the_release_left_unfinished_keeps_its_posterior(m
     with monkeypatch.context() as patch:
         patch.setattr("dgl_gsl.pipeline.models.vgcn._SHARED_FROM_EDGES", 0)
         interrupted(monkeypatch, 1, lambda: start("run", "vgcn", **settings))
-    save_file({"size": torch.tensor(40)}, "run/checkpoint/0-batch-size.safetensors")
+    owner = Path("run/checkpoint/run.json")
+    owner.write_text(owner.read_text().replace('"format_version": 3', '"format_version": 1'))
     state = start("run", "vgcn", **settings)
     assert (state.chosen["posterior"], state.resumed_from_epoch) == ("shared", 1)
 

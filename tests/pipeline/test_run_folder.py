@@ -27,7 +27,7 @@ def contents(folder):
 def test_the_folder_holds_what_the_run_computed(tmp_path):
     state = saved(tmp_path / "run", corrupt="add:0.5", settings={"refresh_every": 1})
     result = read_result(state.folder)
-    assert (result["format_version"], result["resumed_from_epoch"]) == (2, 0)
+    assert (result["format_version"], result["resumed_from_epoch"]) == (3, 0)
     assert (result["config"]["settings"]["hidden"], result["chosen"]["hidden"]) == (None, 64)
 
     predictions = pd.read_csv(state.folder / "predictions.csv")
@@ -88,7 +88,7 @@ def test_a_folder_whose_predictions_repeat_a_header_still_opens():
     path.write_text(path.read_text().replace("class_", ""))
     assert saved("run", data=data).probabilities.equal(first.probabilities)
     assert write_report("run").exists()
-    assert len(predict("run", toy.dataset(edges=[[0, 1]]))) == toy.NODES
+    assert len(predict("run", toy.dataset(edges=toy.arrays()["edges"][1:]))) == toy.NODES
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from dgl_gsl._runtime import workers
 from dgl_gsl.errors import SettingError
 from dgl_gsl.pipeline.problems import problem_of
 from dgl_gsl.pipeline.state import State
+from dgl_gsl.pipeline.trainable import require_trainable
 from dgl_gsl.repair import FittedPrior
 from dgl_gsl.training import Checkpoints
 
@@ -32,6 +33,7 @@ class Repair:
     def planned(self, state: State) -> State:
         """`state` with this step in its configuration, once it is known to apply."""
         dataset = state.require("dataset")
+        require_trainable(dataset)
         if dataset.molecules is not None:
             raise SettingError(
                 f"{dataset.name} has many graphs, and Repair acts on one. Run it without repair."

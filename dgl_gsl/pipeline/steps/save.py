@@ -7,10 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import safetensors.numpy
 from safetensors.torch import save_file
 
 from dgl_gsl._runtime import workers
 from dgl_gsl.pipeline import known_labels, run_folder
+from dgl_gsl.pipeline.data_sample import sample_to_keep
 from dgl_gsl.pipeline.result import identity, result_record, with_fingerprints
 from dgl_gsl.pipeline.state import State
 from dgl_gsl.pipeline.table_writers import table_writers
@@ -51,6 +53,8 @@ class Save:
         if state.prior is not None:
             writers["prior.safetensors"] = partial(save_file, state.prior.as_tensors())
         if (kept := known_labels.labels_to_keep(state)) is not None:
-            writers[known_labels.FILE] = partial(save_file, kept)
+            writers[run_folder.KNOWN_LABELS] = partial(save_file, kept)
+        if (sample := sample_to_keep(state)) is not None:
+            writers[run_folder.SAMPLE] = partial(safetensors.numpy.save_file, sample._asdict())
         run_folder.write(self.folder, writers, lambda: result_record(replace(state, result=None)))
         return run_folder.read_result(self.folder)

@@ -17,9 +17,12 @@ from dgl_gsl.pipeline.migrations import format_1_choices
 from dgl_gsl.pipeline.models.base import ModelSettings, Trial
 from dgl_gsl.pipeline.problems import batches_of, problem_of, two_nodes
 from dgl_gsl.pipeline.progress_bar import epoch_bar
-from dgl_gsl.pipeline.result import short_hash
+from dgl_gsl.pipeline.result import identity, short_hash
+from dgl_gsl.pipeline.run_folder import format_of_checkpoints
 from dgl_gsl.pipeline.sizing import choose_batch_size, cure_for_memory, size_of
 from dgl_gsl.pipeline.state import State
+from dgl_gsl.pipeline.trainable import require_trainable, unused_parts, warn_of
+from dgl_gsl.pipeline.tuned_split import with_unseen_test_nodes
 from dgl_gsl.training import Checkpoints, Fit, Problem, fit
 from dgl_gsl.training.devices import find_device, seeded
 
@@ -79,7 +82,9 @@ class Train:
 
     def planned(self, state: State) -> State:
         """`state` with this step in its configuration, once the data is known to fit."""
-        size = size_of(state.require("dataset"), self.device)
+        dataset = state.require("dataset")
+        require_trainable(dataset)
+        state, size = with_unseen_test_nodes(state, [self.config]), size_of(dataset, self.device)
         for variant in self.config.variants:
             variant.sized(size).check_size(size)
             if state.config.get("repair"):
@@ -87,7 +92,7 @@ class Train:
         if state.prior_inputs is not None:
             graph, split = state.prior_inputs
             # With another split, the prior could have read test labels.
-            if graph is not state.require("dataset").graph or split is not state.split:
+            if graph is not dataset.graph or split is not state.split:
                 raise SettingError(
                     "The graph or the split has changed since Repair. Put Repair after that step."
                 )
@@ -95,12 +100,14 @@ class Train:
         if workers.count() > 1:
             place = {"device": self.device.type, "workers": workers.count()}
         config = {**state.config, **self.config.as_record(), **place}
-        return replace(state, config=config, scores=None, folder=None, result=None)
+        unused = unused_parts(dataset)
+        return replace(state, config=config, unused=unused, scores=None, folder=None, result=None)
 
     def __call__(self, state: State) -> State:
-        state = self.planned(state)
+        state, told = self.planned(state), state.unused
+        warn_of(notice for notice in state.unused if notice not in told)
         if workers.count() > 1:
-            workers.require_agreement(short_hash(state), "their settings, seed or data")
+            workers.require_agreement(short_hash(identity(state)), "their settings, seed or data")
         resumed, best = 0, None
         for index in range(len(self.config.variants)):
             for trained in self._train_trials(state, index):
@@ -155,10 +162,8 @@ class Train:
         whole = whole if pairs is None else whole._replace(pairs=len(pairs.keys))
         # Kept, so that a run resumes in the same batches on a machine with other memory.
         size = choose_batch_size(variant, whole) or 0
-        fresh = {"size": torch.tensor(size), "same_model": torch.tensor(True)}
-        kept = checkpoints.keep("batch-size", lambda: fresh)
-        size = int(kept["size"])
-        is_format_1 = "same_model" not in kept
+        size = int(checkpoints.keep("batch-size", lambda: {"size": torch.tensor(size)})["size"])
+        is_format_1 = workers.from_first(lambda: format_of_checkpoints(checkpoints.folder)) == 1
         pinned = format_1_choices(self.config.model, vars(variant), size > 0) if is_format_1 else {}
         given = dataset, state.require("split"), variant.scaling, self.device
         problem = problem_of(*given, size or None, checkpoints)

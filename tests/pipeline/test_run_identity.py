@@ -1,0 +1,96 @@
+"""When a folder holds the same run, in this format and in the earlier ones."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import torch
+
+from dgl_gsl.cli import main
+from dgl_gsl.data import Tables
+from dgl_gsl.data.links import Links
+from dgl_gsl.errors import RunFolderError
+from dgl_gsl.pipeline import Load, Save, predict, read_result, run
+from dgl_gsl.report import write_report
+from tests import toy
+
+STORED = Path(__file__).resolve().parents[1] / "released/stored"
+NODES, EDGES = (pd.read_csv(STORED / f"data/tables/{name}.csv") for name in ("nodes", "edges"))
+CHANGES = [
+    (Tables(NODES.replace("north", "northern"), EDGES), "column 'region'"),
+    (Tables(NODES.assign(spend=NODES.spend * 2), EDGES), "column 'spend'"),
+    (Tables(NODES, EDGES.assign(weight=EDGES.weight * 2)), "the unit of the weights"),
+    (Tables(NODES.replace("seller", "vendor"), EDGES), "classes"),
+    (Tables(*(x.replace(NODES.id[0], "renamed") for x in (NODES, EDGES))), "ids"),
+]
+
+
+def train(data):
+    return run(data, "mlp", settings={"epochs": 1}, out="run", progress=False)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_change_that_leaves_the_tensors_alone_is_other_data(version):
+    record = dict(train(Tables(NODES, EDGES)).result)
+    if version == 2:
+        del record["data"]["details"], record["notices"]
+        Path("run/result.json").write_text(json.dumps(record | {"format_version": 2}))
+        Path("run/sample.safetensors").unlink()
+    for data, named in CHANGES:
+        with pytest.raises(RunFolderError, match=rf"differs in {named}\)"):
+            train(data)
+    assert train(Tables(NODES.iloc[:, ::-1], EDGES[::-1])).result["format_version"] == version
+    assert len(predict("run", Tables(NODES, EDGES))) == len(NODES)
+    assert write_report("run").exists()
+
+
+def test_an_unfinished_run_does_not_resume_on_other_data():
+    with Save("run").claiming(Load(Tables(NODES, EDGES))()) as checkpoints:
+        (checkpoints / "0-0-training.safetensors").touch()
+    assert Save("run").finished(Load(Tables(NODES, EDGES))()) is None
+    for data, named in CHANGES:
+        with pytest.raises(RunFolderError, match=rf"unfinished run \(it differs in {named}\)"):
+            Save("run").finished(Load(data)())
+
+
+def test_a_released_run_is_found_in_its_default_folder_and_other_data_is_not(capsys):
+    shutil.copytree(STORED / "data/tables", "tables")
+    old = shutil.copytree(STORED / "finished/gcn-tables", "runs/tables-gcn-0123abcd")
+    words = ["run", "tables", "--model", "gcn", "--set", "epochs=30", "lr=0.03", "hidden=8"]
+    main(words)
+    assert f"Finished earlier, in {Path(old)}" in capsys.readouterr().err
+    NODES.replace("north", "northern").to_csv("tables/nodes.csv", index=False)
+    with pytest.raises(SystemExit):
+        main([*words, "--out", old])
+    assert "differs in column 'region'" in capsys.readouterr().err
+    main(words)
+    assert sorted(read_result(x)["format_version"] for x in Path("runs").iterdir()) == [1, 3]
+
+
+@pytest.mark.filterwarnings("ignore::dgl_gsl.errors.DataWarning")
+def test_all_that_the_dataset_keeps_counts_but_the_order_of_its_edges():
+    source, target = toy.arrays()["edges"].T.astype(np.int32)
+    words, rows = pa.array(map(str, range(toy.NODES))), np.arange(len(source))
+    columns = {"via": pa.array(rows.astype(str)), "vector": np.eye(len(rows), 2)}
+    links = Links(source, target, time=rows / 2, columns=columns)
+    kinds = {"kinds": torch.arange(toy.NODES) % 2, "kind_names": ("user", "film")}
+    data = replace(toy.dataset(), links=links, texts={"bio": words}, display_names=words, **kinds)
+    first = train(data).result
+    assert train(replace(data, links=links.take(rows[::-1].copy()))).result == first
+    for changes, named in [
+        ({"links": replace(links, source=target, target=source)}, "the edges as given"),
+        ({"links": replace(links, time=links.time[::-1])}, "the edges as given"),
+        ({"links": replace(links, columns=columns | {"via": columns["via"][::-1]})}, "the edges"),
+        ({"links": None}, "the edges as given"),
+        ({"kinds": 1 - data.kinds}, "kinds"),
+        ({"kind_names": ("user", "book")}, "kinds"),
+        ({"texts": {"bio": words[::-1]}}, "the text in 'bio'"),
+        ({"display_names": words[::-1]}, "display names"),
+    ]:
+        with pytest.raises(RunFolderError, match=f"differs in {named}"):
+            train(replace(data, **changes))

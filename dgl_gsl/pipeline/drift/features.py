@@ -47,9 +47,9 @@ def swapped(
     standard = (old - old.mean(axis=0)) / np.maximum(old.std(axis=0), 1e-30)
     sources = {}
     for target, now in enumerate(new.T):
-        source, differs = (now @ standard).argmax(), ~np.isclose(now, old[:, target], 1e-4, 0)
-        matches = np.isclose(now, old[:, source], 1e-4, 0)[differs]
-        if len(matches) >= FEWEST_KNOWN and matches.mean() > 2 / 3:
+        source = (now @ standard).argmax()
+        own, other = ((~np.isclose(now, old[:, j], 1e-4, 0)).sum() for j in (target, source))
+        if own >= FEWEST_KNOWN and other < own / 4:
             sources[changed[target]] = changed[source]
     if set(sources) != set(sources.values()):  # as when last month takes this month's values
         return []

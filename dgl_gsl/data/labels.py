@@ -1,4 +1,4 @@
-"""Turns labels as people store them into class indices, or into 0/1 targets for many tasks."""
+"""Turns an array of labels into class indices, 0/1 targets for many tasks, or numbers."""
 
 from collections.abc import Sequence
 
@@ -6,33 +6,40 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgl_gsl.data.arrays import Array, as_integers, as_numbers, as_numpy, refuse
+from dgl_gsl.data.arrays import Array, as_numbers, as_numpy, refuse
+from dgl_gsl.data.markers import Markers
+from dgl_gsl.data.meaning import TASKS, LabelCells, LabelReader, Labels
 from dgl_gsl.data.splits import Split
-from dgl_gsl.errors import DataError
-from dgl_gsl.tasks import task_of
+from dgl_gsl.errors import DataError, require_known
+from dgl_gsl.tasks import Regression, task_of
 
-TASKS = ("classes", "tags", "number")
-_UNKNOWN_TEXTS = ("", "-1", "nan")
+_LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
 def as_labels(
     labels: Array, names: Array | None, place: str, task: str | None = None
 ) -> tuple[Tensor, tuple[str, ...]]:
-    """The labels in the form that `Dataset` holds, and a name for each class or task."""
-    array = as_numpy(labels, place)
+    """The labels in the form that `Dataset` holds, and a name for each class, task or target."""
+    if task is not None:
+        require_known("task", task, TASKS)
+    array = _with_lists_as_text(labels, place)
     if array.ndim not in (1, 2) or array.size == 0:
         raise DataError(
             f"{place}: the shape is {list(array.shape)}. Give one label for each node, "
             "or 0/1 targets of shape [nodes, tasks]."
         )
     if array.size == len(array):
-        encoded, values = _encode_classes(array.ravel(), place)
+        are_named = task is None and names is not None and len(as_numpy(names, place).ravel()) > 1
+        task, encoded, values, _ = _read_column(array.ravel(), place, task, are_named)
     else:
-        encoded, values = encode_tasks(array, place), np.arange(array.shape[1])
-    if not (encoded >= 0).any():
+        encoded, values = _read_rows(array, place, task), np.arange(array.shape[1])
+    if (np.isnan(encoded) if encoded.ndim == 2 else encoded < 0).all():
         return torch.full((len(array),), -1), ()
-    if len(values) < 2:
-        raise DataError(f"{place}: every label is {values[0]}. Give at least two classes.")
+    if len(values) < 2 and task != "number":
+        raise DataError(
+            f"{place}: every label is {values[0]}. Give at least two classes."
+            + " If -1 is one of them, add --task classes." * _holds_signs(array)
+        )
 
     names = values if names is None else as_numpy(names, place).ravel()
     if len(names) != len(values):
@@ -48,28 +55,68 @@ def as_labels(
 
 def suited_metric(labels: Tensor, splits: Sequence[Split], most_classes: float = 4) -> str:
     """Judged on the training labels, if there is a split."""
-    task = task_of(labels)
+    task = Regression() if labels.shape[1:] == (1,) else task_of(labels)
     known = splits[0].train if splits else task.is_labelled(labels)
-    if not known.any():
-        return "accuracy"
-    return task.default_metric(labels[known], most_classes)
+    return task.default_metric(labels[known], most_classes) if known.any() else "accuracy"
 
 
-def _encode_classes(labels: np.ndarray, place: str) -> tuple[np.ndarray, np.ndarray]:
-    if labels.dtype.kind in "USO":
-        from pandas import isna  # slow to import
+def _with_lists_as_text(labels: Array, place: str) -> np.ndarray:
+    """Where each node has a list of tags, as in [["news"], ["news", "sport"]]."""
+    if isinstance(labels, list | tuple) or str(getattr(labels, "dtype", "")) == "object":
+        rows = [row for row in labels if isinstance(row, _LISTS)]
+        are_ragged = len(set(map(len, rows))) > 1 or 0 < len(rows) < len(labels)
+        if are_ragged or any(isinstance(tag, str) for row in rows for tag in row):
+            return np.array(
+                [str([*map(str, row)]) if isinstance(row, _LISTS) else row for row in labels],
+                object,
+            )
+        labels = rows or labels
+    return as_numpy(labels, place)
 
-        missing, labels = isna(labels), _as_text(labels)
-        known = ~(missing | np.isin(labels, _UNKNOWN_TEXTS))
-    else:
-        if labels.dtype.kind == "f":
-            labels = np.where(np.isnan(labels), -1, labels)
-        labels = as_integers(labels, place)
-        refuse(labels < -1, labels, place, "is not a label. Use 0 or more, or -1 for unknown.")
-        known = labels >= 0
-    classes = np.full(len(labels), -1, dtype=np.int64)
-    values, classes[known] = np.unique(labels[known], return_inverse=True)
-    return classes, values
+
+def _read_column(labels: np.ndarray, place: str, task: str | None, are_named: bool) -> Labels:
+    from pandas import isna  # slow to import
+
+    is_known, is_text = ~isna(labels), labels.dtype.kind in "USO"
+    known = _as_text(labels[is_known]) if is_text else as_numbers(labels, place)[is_known]
+    values, places = np.unique(known, return_inverse=True)
+    if not is_text and (np.abs(values, dtype=float) < 2**63).all() and (values % 1 == 0).all():
+        values = values.astype(np.int64)
+    rows = np.full(len(labels), -1)
+    rows[is_known] = places
+
+    def means_missing(marker: str) -> bool:
+        if marker.lstrip("-")[:1].isdigit():
+            return marker[0] == "-" and task != "number"
+        if task or are_named or not is_known.all():  # or the unlabelled would be written so too
+            return False
+        raise DataError(
+            f"{place}: {marker!r} may be a class, or mean that a node has no label. For no label, "
+            'write "" in its place. If it is a class, add --task classes.'
+        )
+
+    markers = Markers(real=["-1"] if task == "classes" and _holds_signs(labels) else [])
+    reader = LabelReader(place, means_missing, "classes" if are_named else task, markers)
+    result = reader.read(LabelCells.of(values, rows))
+    if result.task == "classes" and not is_text and task is None:
+        is_wrong = (result.targets >= 0) & ((labels < -1) | np.isinf(labels))
+        refuse(is_wrong, labels, place, "is not a label. Use 0 or more, or -1 for unknown.")
+    return result
+
+
+def _read_rows(labels: np.ndarray, place: str, task: str | None) -> np.ndarray:
+    if task == "number":
+        raise DataError(f"{place}: a node has {labels.shape[1]} numbers. Give one as its target.")
+    targets = encode_tasks(labels, place)
+    if task != "classes":
+        return targets
+    counts = (targets == 1).sum(axis=1)
+    refuse(counts > 1, counts, place, "classes are set for one node. Add --task tags instead.")
+    return np.where(counts == 1, (targets == 1).argmax(axis=1), -1)
+
+
+def _holds_signs(labels: np.ndarray) -> bool:
+    return labels.dtype.kind in "if" and set(np.unique(labels[~np.isnan(labels)])) == {-1, 1}
 
 
 def encode_tasks(labels: np.ndarray, place: str) -> np.ndarray:

@@ -38,9 +38,11 @@ class Split:
 def draw_split(labels: Tensor, seed: int = 0) -> Split:
     """60/20/20 of the labelled nodes of each class; a class of 1 or 2 nodes only trains.
 
-    Multi-label nodes are drawn as one class.
+    Multi-label nodes, and those with numbers as targets, are drawn as one class.
     """
     classes = task_of(labels).strata(labels)
+    if not (classes >= 0).any():
+        raise DataError("No node has a label, so no split can be drawn. Label some nodes.")
     rank, class_size = shuffle_within_classes(classes, seed)
     held_out = (class_size + 2) // 5  # a fifth, rounded
     labelled = classes >= 0
@@ -70,13 +72,17 @@ def mask_of(ids: Array, num_nodes: int, place: str) -> NDArray[np.bool_]:
 def as_splits(
     masks: Mapping[str, Array | None], labels: Tensor, places: Mapping[str, str]
 ) -> tuple[Split, ...]:
-    """Splits from a mask, or a stack of masks, for each part. One mask serves all splits."""
+    """Splits from a mask, or a stack of masks, for each part. One mask serves all splits.
+
+    Data with no labels has no splits.
+    """
     stacks = {
         part: _as_mask_stack(mask, len(labels), places[part])
         for part, mask in masks.items()
         if mask is not None
     }
-    if not stacks:
+    labelled = task_of(labels).is_labelled(labels)
+    if not stacks or not labelled.any():
         return ()
     if "train" not in stacks:
         raise DataError(
@@ -90,7 +96,6 @@ def as_splits(
                 f"{places[part]}: there are {len(stack)} masks, but {count} splits. "
                 "Give one mask for each split."
             )
-    labelled = task_of(labels).is_labelled(labels)
     nobody = torch.zeros(1, len(labels), dtype=torch.bool)
     splits = []
     for index in range(count):

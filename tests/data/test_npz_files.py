@@ -135,7 +135,7 @@ BAD = {
     "'node_features': the shape is [4, 2], but there are 5": {"node_features": np.ones((4, 2))},
     "'node_features': it holds pickled": {"node_features": np.full((5, 1), None)},
     "'node_labels', row 2: -2 is not a label": {"node_labels": [0, 1, -2, 0, 0]},
-    "'node_labels', row 1: 0.5 is not": {"node_labels": [0, 0.5, 1, 0, 0]},
+    "'node_labels', row 1: inf is not": {"node_labels": [0, np.inf, 1, 0, 0]},
     "'node_labels', row 0, column 0: 2 is not a target": {"node_labels": np.full((5, 2), 2)},
     "'node_labels': the shape is []": {"node_labels": 3},
     "at least two classes": {"node_labels": [1, 1, 1, 1, -1]},

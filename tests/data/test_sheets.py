@@ -143,7 +143,7 @@ def test_other_containers_and_names():
         (NODES + "Total,,1204.75,\n", EDGES, r"line 6, .*a row of totals"),
         ("id;label;n\n007;a;950\n7;b;1.200\nNA;;\nx;;\n", EDGES, r"line 3, .*or a thousands"),
         (NODES.replace("red", '"red'), EDGES, r"line 2: a quote is not closed"),
-        (NODES + "y,#N/A,1,red\n", EDGES, r"line 6, .*a spreadsheet's error"),
+        (NODES + "y,#REF!,1,red\n", EDGES, r"line 6, .*a spreadsheet's error"),
         (NODES + "id,label,,\n", EDGES, r"line 6, .*repeats the header"),
         ("id,label\n", EDGES, "a header and no rows"),
         ("id,label\n1,a\n2,b\n", "source,target\n1,02\n", r"'02' is not in"),

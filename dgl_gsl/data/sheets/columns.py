@@ -1,16 +1,39 @@
 """What the columns of a table of nodes mean: labels, a split, features, text and names."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
+import numpy as np
+import pyarrow.compute as pc
 import torch
 
 from dgl_gsl.data.labels import suited_metric
-from dgl_gsl.data.sheets.encoding import encode, fit_encodings
-from dgl_gsl.data.sheets.labels import MOST_CLASSES, read_labels, read_split
-from dgl_gsl.data.sheets.numbers import Numbers
+from dgl_gsl.data.meaning import MOST_CLASSES, Labels
+from dgl_gsl.data.sheets.cells import text_of
+from dgl_gsl.data.sheets.encoding import Encoder, Encoding, notices_on_codes
+from dgl_gsl.data.sheets.labels import find_label, read_labels
 from dgl_gsl.data.sheets.sheet import Sheet, plain_name
+from dgl_gsl.data.sheets.splits import find_split, read_splits
 from dgl_gsl.data.sheets.tables import Tables
+from dgl_gsl.data.sheets.texts import (
+    AS_TEXT,
+    display_names,
+    find_names,
+    holds_text,
+    notices_on_unused,
+    the_columns,
+)
+
+
+class _Roles(NamedTuple):
+    """The headers in each role. A run stores them, as part of `reading`."""
+
+    label: str | None
+    split: list[str]
+    encodings: list[Encoding]
+    texts: list[str]
+    names: list[str]
 
 
 def read_columns(
@@ -18,33 +41,91 @@ def read_columns(
 ) -> dict[str, Any]:
     """The fields of a `Dataset` that the columns give, with their part of `reading` and `notices`.
 
-    Given an `earlier` dataset's `reading`, its encodings are used, and no label is read. The last
-    `num_added` rows are empty: they stand for nodes that only the edges name.
+    Given an `earlier` dataset's `reading`, its encodings are used. No label is read then, unless
+    it also has "classes". The last `num_added` rows are empty: only the edges name those nodes.
     """
-    split = sheet.optional(tables.split, "split")
+    rows = len(sheet.column(tables.id))
+    num_given = rows - num_added or rows
     if earlier is None:
-        for header in (*tables.columns()["ignore"], *tables.columns()["categorical"]):
-            sheet.column(header)
-        taken = set(map(plain_name, (tables.id, tables.label, split, *tables.columns()["ignore"])))
-        headers = [header for key, header in sheet.headers.items() if key not in taken]
-        labels, class_names = read_labels(sheet, tables.label)
-        splits = () if split is None else read_split(sheet, split, labels)
-        numbers = Numbers(sheet, headers)
-        encodings = fit_encodings(sheet, numbers, headers, tables.columns()["categorical"])
+        encoder, roles, notices = _find_roles(sheet, tables, num_given)
     else:
-        labels, class_names, splits = torch.full((len(sheet.column(tables.id)),), -1), (), ()
-        encodings = earlier["encodings"]
-        headers = [encoding["header"] for encoding in encodings if encoding["kind"] == "number"]
-        numbers = Numbers(sheet, headers, earlier["decimal_mark"])
-    features, known = encode(sheet, numbers, encodings)
+        encoder, roles, notices = _roles_as_in(earlier, sheet, tables, num_given)
+        tables = replace(tables, task="classes", real=earlier.get("classes", ()))
+    labels = Labels(None, np.full(rows, -1), np.array([]))
+    if roles.label is not None:
+        labels = read_labels(sheet, tables, roles.label, encoder.numbers.mark)
+        notices += notices_on_codes(sheet, roles.label, labels.codes_for_missing)
+    if roles.split and not labels.task:
+        notices.append(f"{sheet.name}: the split is left out, as no node has a label.")
+    targets = torch.from_numpy(labels.targets)
+    splits = read_splits(sheet, roles.split, targets) if labels.task else ()
+    features, known = encoder.encode(roles.encodings)
+    names = list(map(encoder.text, roles.names))
     return {
         "features": None if features is None else torch.from_numpy(features),
-        "labels": labels,
-        "class_names": class_names,
+        "labels": targets,
+        "class_names": tuple(map(str, labels.names)),
         "splits": splits,
-        "metric": "accuracy" if earlier else suited_metric(labels, splits, MOST_CLASSES),
-        "texts": {},
-        "display_names": None,
-        "notices": (),
-        "reading": {"encodings": encodings, "decimal_mark": numbers.mark, "known": known},
+        "metric": suited_metric(targets, splits, MOST_CLASSES),
+        "texts": {header: encoder.text(header).combine_chunks() for header in roles.texts},
+        "display_names": display_names(names, sheet.text(tables.id)) if names else None,
+        "notices": tuple(notices),
+        "reading": {**roles._asdict(), "decimal_mark": encoder.numbers.mark, "known": known},
     }
+
+
+def _find_roles(sheet: Sheet, tables: Tables, num_given: int) -> tuple[Encoder, _Roles, list[str]]:
+    ignored, codes, as_text = (tables.columns()[role] for role in ("ignore", "categorical", "text"))
+    for header in filter(None, (*ignored, *codes, *as_text, tables.name)):
+        sheet.column(header)
+    label = find_label(sheet, tables)
+    taken = [tables.id, label, *ignored]
+    split = find_split(sheet, tables.split, _headers_but(sheet, *taken, *codes, *as_text))
+    taken += split.used + split.spare
+    if _label_repeats_id(sheet, tables):
+        as_text.append("label")
+    fitted = _headers_but(sheet, *taken, *as_text)
+    encoder = Encoder(sheet, tables, fitted, num_given, None)
+    encodings = [{"header": header, **encoder.fit(header)} for header in fitted]
+    for header in _headers_but(sheet, *taken, *fitted):
+        encodings.append({"header": header, "kind": "unused", "why": AS_TEXT})
+    # So that the order of the columns makes no difference.
+    encodings.sort(key=lambda encoding: plain_name(encoding["header"]))
+    texts = [encoding["header"] for encoding in encodings if holds_text(encoding, encoder)]
+    names = find_names(texts, encoder) if tables.name is None else [tables.name]
+    notices = encoder.notices + notices_on_unused(sheet.name, encodings, texts)
+    if split.spare:
+        notices.append(f"{sheet.name}: another split, in {the_columns(split.spare)}, is left out.")
+    return encoder, _Roles(label, split.used, encodings, texts, list(filter(None, names))), notices
+
+
+def _roles_as_in(
+    earlier: Mapping[str, Any], sheet: Sheet, tables: Tables, num_given: int
+) -> tuple[Encoder, _Roles, list[str]]:
+    encodings = earlier["encodings"]
+    numeric = [e["header"] for e in encodings if e["kind"] == "number" and "date_format" not in e]
+    encoder = Encoder(sheet, tables, numeric, num_given, earlier["decimal_mark"])
+    texts, names = (list(filter(sheet.has, earlier.get(role, ()))) for role in ("texts", "names"))
+    roles, split = _Roles(None, [], encodings, texts, names), sheet.optional(tables.split, "split")
+    if "classes" in earlier:
+        roles = roles._replace(label=tables.label, split=[split] if split else [])
+    seen = [tables.id, tables.label, split, *tables.columns()["ignore"], *earlier.get("split", ())]
+    if new := _headers_but(sheet, *seen, *(encoding["header"] for encoding in encodings)):
+        notice = f"{sheet.name}: the run was not trained on {the_columns(new)}, and does without."
+        return encoder, roles, [notice]
+    return encoder, roles, []
+
+
+def _headers_but(sheet: Sheet, *taken: str | None) -> list[str]:
+    keys = {plain_name(header) for header in taken if header}
+    return [header for key, header in sheet.headers.items() if key not in keys]
+
+
+def _label_repeats_id(sheet: Sheet, tables: Tables) -> bool:
+    """As in Gephi's tables where nodes have no names. Such numbers would pass for a feature."""
+    if not sheet.has("label") or plain_name(tables.label) == "label":
+        return False
+    names = text_of(sheet, "label")
+    return bool(
+        pc.all(pc.equal(names, sheet.text(tables.id)).filter(pc.not_equal(names, ""))).as_py()
+    )

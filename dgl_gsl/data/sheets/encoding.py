@@ -1,87 +1,208 @@
 """From the columns of a table to features. An encoding is plain data, which a run stores."""
 
-from collections.abc import Collection
+from collections.abc import Iterable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dgl_gsl.data.memory import require_memory
+from dgl_gsl.data.sheets.cells import (
+    emptied,
+    markers_for,
+    markers_in,
+    option,
+    text_of,
+    with_column,
+    without_markers,
+)
+from dgl_gsl.data.sheets.dates import date_formats, read_dates
 from dgl_gsl.data.sheets.numbers import Numbers
 from dgl_gsl.data.sheets.sheet import Sheet, plain_name
+from dgl_gsl.data.sheets.tables import Tables
+from dgl_gsl.data.sheets.vectors import holds_vectors, read_vectors
+from dgl_gsl.errors import DataError
 
-# For one column: its "header", its "kind" (number, category or unused), and what that kind needs.
+# For one column: its "header", its "kind" (number, vector, category or unused), and what that kind
+# needs. These keys are there only where they apply:
+#   date_format     the numbers are dates, in days since 1970
+#   codes           numbers that stand for an empty cell
+#   joins_markers   a marker that is none of the categories counts as an empty cell
 Encoding = dict[str, Any]
 
+EMPTY, RARE, CONSTANT = "as it is empty", "as its text seldom repeats", "as it never varies"
 _MOST_CATEGORIES = 32
 _LEAST_COVERED = 0.2
 _LONG_TAIL = 20
 _ROWS_SAMPLED = 100_000
+_VECTORS_SAMPLED = 5_000
 
 
-def fit_encodings(
-    sheet: Sheet, numbers: Numbers, headers: list[str], categorical: Collection[str]
-) -> list[Encoding]:
-    """In the order of their names, so that the order of the columns makes no difference."""
-    forced = set(map(plain_name, categorical))
-    return [
-        {"header": header, **_fit_number(numbers.read(header))}
-        if plain_name(header) not in forced and numbers.looks_numeric(header)
-        else {"header": header, **_fit_category(_folded(sheet, header))}
-        for header in sorted(headers, key=plain_name)
-    ]
+class Encoder:
+    """Fits and applies the encodings of some columns. Only the first `num_given` rows are fitted.
 
+    notices: what fitting took the liberty to decide.
+    """
 
-def encode(
-    sheet: Sheet, numbers: Numbers, encodings: list[Encoding]
-) -> tuple[np.ndarray | None, dict[str, float]]:
-    """The features; and by header, the share of cells that are filled, or of a known category."""
-    from sklearn.preprocessing import OneHotEncoder  # slow to import
+    def __init__(
+        self, sheet: Sheet, tables: Tables, headers: list[str], num_given: int, mark: str | None
+    ) -> None:
+        self._markers = partial(markers_for, tables, sheet)
+        for header in sheet.headers.values() if tables.missing else ():
+            if named := list(self._markers(header).missing):
+                sheet = with_column(sheet, header, emptied(text_of(sheet, header), named))
+        self._sheet, self._num_given = sheet, num_given
+        self._rows = len(next(iter(sheet.columns.values())))
+        self._categorical = set(map(plain_name, tables.columns()["categorical"]))
+        self._fitted_vectors: dict[str, np.ndarray] = {}
+        self._texts: dict[str, pa.ChunkedArray] = {}
+        self._dates = cache(partial(read_dates, sheet))
+        flat = [header for header in headers if not _is_compound(sheet.column(header).type)]
+        self.numbers, self.notices = Numbers(sheet, flat, mark), list[str]()
 
-    rows, widths = len(next(iter(sheet.columns.values()))), list(map(width_of, encodings))
-    require_memory(8 * rows * sum(widths), sheet.name)
-    features, known = np.empty((sum(widths), rows), np.float32), {}
-    for encoding, end, width in zip(encodings, np.cumsum(widths, dtype=int), widths, strict=True):
-        part = features[end - width : end]
-        if encoding["kind"] == "number":
-            values = numbers.read(encoding["header"])
-            is_empty = np.isnan(values)
-            known[encoding["header"]] = float(1 - is_empty.mean())
-            values = np.where(is_empty, encoding["fill"], values)
-            part[0] = np.arcsinh(values / encoding["unit"]) if encoding["unit"] else values
-            part[1:] = is_empty
-        elif encoding["kind"] == "category":
-            codes = pc.index_in(_folded(sheet, encoding["header"]), pa.array(encoding["values"]))
-            known[encoding["header"]] = 1 - codes.null_count / rows
-            every = np.arange(width + 1)[:, None]  # the last is for all other values
-            table = OneHotEncoder(sparse_output=False).fit_transform(every)[:, :-1]
-            part[:] = table.T.astype(np.float32)[:, codes.fill_null(width).to_numpy()]
-    return np.ascontiguousarray(features.T) if sum(widths) else None, known
+    def fit(self, header: str) -> Encoding:
+        sheet, is_free = self._sheet, plain_name(header) not in self._categorical
+        kind = sheet.column(header).type
+        if is_free and not self.numbers.is_plain(header) and holds_vectors(sheet, header):
+            return self._fit_vector(header)
+        if is_free and not _is_compound(kind):
+            if self.numbers.looks_numeric(header):
+                return self._fit_amount(header)
+            if forms := date_formats(sheet, header):
+                return self._fit_date(header, forms)
+        try:
+            return _fit_category(_folded(self.given_text(header)))
+        except DataError:
+            return {"kind": "unused", "why": f"as it holds {kind}"}
+
+    def text(self, header: str) -> pa.ChunkedArray:
+        """With "" for each cell that is empty or marked as missing."""
+        if header not in self._texts:
+            text = text_of(self._sheet, header)
+            self._texts[header] = without_markers(text, self._markers(header))
+        return self._texts[header]
+
+    def given_text(self, header: str) -> pa.ChunkedArray:
+        return self.text(header)[: self._num_given]
+
+    def encode(self, encodings: list[Encoding]) -> tuple[np.ndarray | None, dict[str, float]]:
+        """The features; and by header, the share of cells that are filled, or a known category."""
+        widths = list(map(width_of, encodings))
+        require_memory(8 * self._rows * sum(widths), self._sheet.name)
+        features, known = np.empty((self._rows, sum(widths)), np.float32), {}
+        for encoding, end, width in zip(encodings, np.cumsum(widths), widths, strict=True):
+            if width:
+                is_known = self._write(encoding, features[:, end - width : end])
+                known[encoding["header"]] = float(is_known[: self._num_given].mean())
+        return features if sum(widths) else None, known
+
+    def _write(self, encoding: Encoding, part: np.ndarray) -> np.ndarray:
+        """Fills the column's `part` of the features, and tells which cells were known."""
+        header = encoding["header"]
+        if encoding["kind"] == "category":
+            cells = _folded(text_of(self._sheet, header))
+            if encoding.get("joins_markers"):
+                cells = emptied(cells, list(set(markers_in(cells)) - set(encoding["values"])))
+            codes = np.asarray(pc.index_in(cells, pa.array(encoding["values"])).fill_null(-1))
+            part[:] = codes[:, None] == np.arange(part.shape[1])
+            return codes >= 0
+        if encoding["kind"] == "vector":
+            values = self._fitted_vectors.pop(header, None)
+            if values is None:
+                values = read_vectors(self._sheet, header, len(encoding["fill"]))
+        else:
+            values = self._amounts(encoding)[:, None]
+        is_empty = np.isnan(values)
+        values = np.where(is_empty, np.array(encoding["fill"], values.dtype), values)
+        unit, width = encoding.get("unit"), values.shape[1]
+        part[:, :width] = np.arcsinh(values / unit) if unit else values
+        part[:, width:] = is_empty.any(axis=1, keepdims=True)
+        return ~is_empty.all(axis=1)
+
+    def _amounts(self, encoding: Encoding) -> np.ndarray:
+        header = encoding["header"]
+        if "date_format" in encoding:
+            forms = date_formats(self._sheet, header)
+            is_as_before = encoding["date_format"] in forms or not forms
+            return self._dates(header, encoding["date_format"] if is_as_before else forms[0])
+        values = self.numbers.read(header)
+        return (
+            np.where(np.isin(values, encoding["codes"]), np.nan, values)
+            if "codes" in encoding
+            else values
+        )
+
+    def _fit_amount(self, header: str) -> Encoding:
+        values, markers, codes = self.numbers.read(header), self._markers(header), []
+        if markers.missing or (values < 0).any():
+            codes = markers.among_numbers(*np.unique(values, return_counts=True))[0]
+        self.notices += notices_on_codes(self._sheet, header, markers.unnamed(codes), f"{header}:")
+        if not codes:
+            return _fit_number(values, self._num_given)
+        values = np.where(np.isin(values, codes), np.nan, values)
+        return _fit_number(values, self._num_given) | {"codes": codes}
+
+    def _fit_date(self, header: str, forms: list[str]) -> Encoding:
+        if len(forms) > 1:
+            first = "day" if forms[0][1] == "d" else "month"
+            self.notices.append(
+                f"{self._sheet.name}: no date in {header!r} shows whether its day or its month "
+                f"comes first, so the {first} was taken to. Write 2020-12-31 to leave no doubt."
+            )
+        encoding = _fit_number(self._dates(header, forms[0]), self._num_given)
+        return encoding | {"unit": None, "date_format": forms[0]}
+
+    def _fit_vector(self, header: str) -> Encoding:
+        vectors = self._fitted_vectors[header] = read_vectors(self._sheet, header)
+        is_empty = np.isnan(vectors)
+        filled = np.flatnonzero(~is_empty.all(axis=1))
+        sample = pd.DataFrame(vectors[filled[:: 1 + len(filled) // _VECTORS_SAMPLED]])
+        return {
+            "kind": "vector",
+            "fill": sample.median().fillna(0).tolist(),
+            "marks_empty": bool(is_empty.any()),
+            "known": len(filled) / self._num_given,
+        }
 
 
 def width_of(encoding: Encoding) -> int:
-    return (
-        1 + encoding["marks_empty"]
-        if encoding["kind"] == "number"
-        else len(encoding.get("values", ()))
-    )
+    if encoding["kind"] in ("number", "vector"):
+        return int(np.size(encoding["fill"]) + encoding["marks_empty"])
+    return len(encoding.get("values", ()))
 
 
 def describe(encoding: Encoding) -> str:
-    if encoding["kind"] == "number":
-        scale = "numbers on a log scale" if encoding["unit"] else "numbers"
-        return scale + ", with empty cells filled and marked" * encoding["marks_empty"]
+    if encoding["kind"] in ("number", "vector"):
+        what = "dates" if "date_format" in encoding else encoding["kind"] + "s"
+        scale = " on a log scale" if encoding.get("unit") else ""
+        return what + scale + ", with empty cells filled and marked" * encoding["marks_empty"]
     return "categories" if encoding["kind"] == "category" else f"unused, {encoding['why']}"
 
 
-def _fit_number(values: np.ndarray) -> Encoding:
+def notices_on_codes(
+    sheet: Sheet, header: str, codes: Iterable[float], prefix: str = ""
+) -> list[str]:
+    return [
+        f"{sheet.name}: {code:g} in the column {header!r} was read as an empty cell. If it is a "
+        f"real value, add --columns {option('real', f'{prefix}{code:g}')}"
+        for code in codes
+    ]
+
+
+def _is_compound(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_nested(kind) or pa.types.is_binary(kind))
+
+
+def _fit_number(values: np.ndarray, num_given: int) -> Encoding:
     from sklearn.impute import SimpleImputer  # slow to import
 
     is_empty = np.isnan(values)
     known = values[~is_empty]
     if len(known) == 0:
-        return {"kind": "unused", "why": "as it is empty"}
+        return {"kind": "unused", "why": EMPTY}
     sample = known[:: 1 + len(known) // _ROWS_SAMPLED]
     fill = float(SimpleImputer(strategy="median").fit(sample[:, None]).statistics_[0])
     # Counts such as followers span orders of magnitude, and scaling alone would flatten them.
@@ -93,7 +214,7 @@ def _fit_number(values: np.ndarray) -> Encoding:
         "fill": fill,
         "unit": unit,
         "marks_empty": bool(is_empty.any()),
-        "known": len(known) / len(values),
+        "known": len(known) / num_given,
     }
 
 
@@ -102,15 +223,17 @@ def _fit_category(cells: pa.ChunkedArray) -> Encoding:
     repeated = counts.filter(pc.greater(counts["counts"], 1))
     top = repeated.sort_by([("counts", "descending"), ("values", "ascending")])[:_MOST_CATEGORIES]
     if len(counts) <= 1:
-        return {"kind": "unused", "why": "as it never varies"}
+        return {"kind": "unused", "why": CONSTANT if any(counts["values"].to_pylist()) else EMPTY}
     known = sum(top["counts"].to_pylist()) / len(cells)
     if known < _LEAST_COVERED:
-        return {"kind": "unused", "why": "as its text seldom repeats"}
-    return {"kind": "category", "values": sorted(top["values"].to_pylist()), "known": known}
+        return {"kind": "unused", "why": RARE}
+    values = sorted(top["values"].to_pylist())
+    encoding = {"kind": "category", "values": values, "known": known}
+    return encoding | {"joins_markers": True} if "" in values else encoding
 
 
-def _folded(sheet: Sheet, header: str) -> pa.ChunkedArray:
-    cells = pc.utf8_lower(sheet.text(header))
+def _folded(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    cells = pc.utf8_lower(text)
     for word, digit in (("true", "1"), ("false", "0")):
         cells = pc.if_else(pc.equal(cells, word), digit, cells)
     return cells

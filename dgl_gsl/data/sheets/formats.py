@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from dgl_gsl.data.memory import require_memory
+from dgl_gsl.data.sheets.frame_lists import as_arrow
 from dgl_gsl.data.sheets.sheet import Sheet, holds, plain_name, sheet_of
 from dgl_gsl.errors import DataError
 
@@ -52,14 +53,7 @@ def _from_frame(frame: Any, role: str, required: Sequence[str]) -> pa.Table:
         frame = frame.reset_index()
     if list(required) == ["id"] and "id" not in map(plain_name, frame.columns):
         frame = frame.assign(id=frame.index)
-    columns = [
-        values.sparse.to_dense() if hasattr(values, "sparse") else values
-        for _, values in frame.items()
-    ]
-    columns = [
-        values if values.dtype.kind in "biuf" else values.astype("string") for values in columns
-    ]
-    return pa.table([pa.array(c, from_pandas=True) for c in columns], [*map(str, frame.columns)])
+    return pa.table([as_arrow(values) for _, values in frame.items()], [*map(str, frame.columns)])
 
 
 class _TextFile:

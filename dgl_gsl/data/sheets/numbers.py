@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dgl_gsl.data.markers import WORDS
 from dgl_gsl.data.sheets.sheet import Sheet
 
-_EMPTY = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"])
+_EMPTY = pa.array(sorted(WORDS))
 _MOSTLY = 0.5
 _ROWS_SAMPLED = 2_000
 _GAPS = r"[ '’\x{A0}\x{202F}]"
@@ -43,6 +44,9 @@ class Numbers:
         if header not in self._looks_numeric:
             self._looks_numeric[header] = _is_mostly_numbers(self._sheet.text(header))
         return self._looks_numeric[header]
+
+    def is_plain(self, header: str) -> bool:
+        return self._is_typed(header) or header in self._plain
 
     def read(self, header: str) -> np.ndarray:
         """float64, with NaN for an empty cell."""
@@ -114,10 +118,20 @@ class Numbers:
         return self._usual_mark
 
 
+def is_number(text: pa.Array) -> np.ndarray:
+    """With either decimal mark. An empty cell counts as one."""
+    cells = _cleaned(text)
+    return _matches(cells, ".") | _matches(cells, ",")
+
+
 def _is_mostly_numbers(text: pa.ChunkedArray) -> bool:
-    filled = text if len(text) <= _ROWS_SAMPLED else text.filter(pc.not_equal(text, ""))
-    step = 1 + len(filled) // _ROWS_SAMPLED
-    cells = _cleaned(filled.take(np.arange(0, len(filled), step))).drop_null()
+    def sample(filled: pa.ChunkedArray) -> pa.ChunkedArray:
+        step = 1 + len(filled) // _ROWS_SAMPLED
+        return _cleaned(filled.take(np.arange(0, len(filled), step))).drop_null()
+
+    cells = sample(text if len(text) <= _ROWS_SAMPLED else text.filter(pc.not_equal(text, "")))
+    if len(cells) == 0:  # markers may fill nearly all of a long column
+        cells = sample(pc.unique(text))
     fits = pc.or_(*(pc.match_substring_regex(cells, form) for form in _PATTERNS.values()))
     return len(cells) > 0 and pc.sum(fits).as_py() >= _MOSTLY * len(cells)
 

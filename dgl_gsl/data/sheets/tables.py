@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from dgl_gsl.data.labels import TASKS
+from dgl_gsl.data.meaning import TASKS
 from dgl_gsl.errors import DataError, SettingError, require_known
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz", ".parquet")

@@ -19,9 +19,9 @@ from dgl_gsl.data.molecules import Molecules
 from dgl_gsl.data.splits import PARTS, Split, as_splits, draw_split
 from dgl_gsl.errors import DataError, SettingError, describe_unknown
 from dgl_gsl.ops.strengths import Strengths
-from dgl_gsl.tasks import Categorical, Task, task_of
+from dgl_gsl.tasks import Categorical, Regression, Task, task_of
 
-DECLARABLE_METRICS = Categorical.metrics  # only OGB's molecules bring a regression
+DECLARABLE_METRICS = (*Categorical.metrics, *Regression.metrics)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,7 +118,13 @@ class Dataset:
             count = count_nodes(features, edges, where) if num_nodes is None else num_nodes
             require_memory_for_graph(count, 0, name)
             labels, class_names = np.full(count, -1), None
+        task = "number" if metric in Regression.metrics else task
         labels, class_names = as_labels(labels, class_names, where["labels"], task)
+        if len(class_names) == 1 and metric in Categorical.metrics:
+            raise DataError(
+                f"{where['metric']}: the labels are numbers, which {metric} cannot score. Give no "
+                "metric; or, if they are classes, add --task classes."
+            )
         if num_nodes not in (None, len(labels)):
             raise DataError(
                 f"{where['labels']}: there are {len(labels)} labels for {num_nodes} nodes. "

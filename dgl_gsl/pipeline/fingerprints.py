@@ -17,7 +17,7 @@ from dgl_gsl.data.links import Links
 from dgl_gsl.data.sheets.encoding import width_of
 from dgl_gsl.data.sheets.sheet import plain_name
 
-_SAYS_NOTHING_NEW = ("header", "known")
+_SAYS_NOTHING_NEW = ("header", "known", "joins_markers")
 
 
 @dataclass(frozen=True, eq=False)

@@ -67,6 +67,11 @@ def _load_as_trained(result: Mapping[str, Any], data: Any, root: str | Path | No
     else:
         given = _tables_like_the_runs(result, given) or given
     given = _arrays_like_the_runs(result, given)
+    if result["format_version"] < 3 and result["reading"] and isinstance(given, Tables):
+        from dgl_gsl.data.sheets.loading import load_tables
+
+        # Those runs took every label for a class, and made no features of dates or vectors.
+        given = load_tables(given, {**result["reading"], "classes": result["data"]["classes"]})
     split, seed = None if config["split"] == "drawn" else config["split"], result["seed"]
     step = Load(given, root, split=split, metric=config["metric"], task=(source or {}).get("task"))
     state = replace(Pipeline(step)(State(config.get("split_seed", seed))), seed=seed)

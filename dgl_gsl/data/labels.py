@@ -62,7 +62,8 @@ def suited_metric(labels: Tensor, splits: Sequence[Split], most_classes: float =
 
 def _with_lists_as_text(labels: Array, place: str) -> np.ndarray:
     """Where each node has a list of tags, as in [["news"], ["news", "sport"]]."""
-    if isinstance(labels, list | tuple) or str(getattr(labels, "dtype", "")) == "object":
+    holds_objects = str(getattr(labels, "dtype", "")) == "object" and labels.ndim == 1
+    if isinstance(labels, list | tuple) or holds_objects:
         rows = [row for row in labels if isinstance(row, _LISTS)]
         are_ragged = len(set(map(len, rows))) > 1 or 0 < len(rows) < len(labels)
         if are_ragged or any(isinstance(tag, str) for row in rows for tag in row):
@@ -97,7 +98,7 @@ def _read_column(labels: np.ndarray, place: str, task: str | None, are_named: bo
 
     markers = Markers(real=["-1"] if task == "classes" and _holds_signs(labels) else [])
     reader = LabelReader(place, means_missing, "classes" if are_named else task, markers)
-    result = reader.read(LabelCells.of(values, rows))
+    result = reader.read(LabelCells.of(_as_text(values) if task == "tags" else values, rows))
     if result.task == "classes" and not is_text and task is None:
         is_wrong = (result.targets >= 0) & ((labels < -1) | np.isinf(labels))
         refuse(is_wrong, labels, place, "is not a label. Use 0 or more, or -1 for unknown.")

@@ -9,6 +9,7 @@ _SURE = {
     *("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "none", "null", "nil"),
     *("\\n", "?", "??", "???", "-", "--", "–", "—", ".", "unlabeled", "unlabelled", "no label"),
     *("<null>", "<missing>", "<undefined>", "(null)", "(blank)", "(empty)", "(not set)"),
+    "(no genres listed)",
 }
 _EITHER = {
     *("unknown", "unk", "missing", "undefined", "unassigned", "unclassified", "unspecified"),
@@ -20,7 +21,7 @@ _POSITIVE_CODES = (99, 255, 999, 9999, 99999)
 
 # Beside one of these, a marker may be one more of their kind.
 _FELLOWS = {
-    "na": {"eu", "emea", "apac", "latam", "mena", "asia", "europe", "africa", "oceania", "row"},
+    "na": {"eu", "us", "uk", "sa", "emea", "apac", "latam", "asia", "europe", "africa", "oceania"},
     "none": {"low", "mild", "minor", "some", "medium", "moderate", "high", "major", "severe"},
     "-": {"+"},
 }

@@ -27,7 +27,7 @@ _FLAGS = {
 }
 _MEASURES = re.compile(
     r"\b(views?|pageviews|traffic|counts?|num|n|price|cost|amount|income|salary|revenue|sales|age"
-    r"|followers|citations|population|altitude|height|duration|total)\b"
+    r"|followers|citations|population|altitude|height|duration|total|score|length|value)\b"
 )
 _CODES = re.compile(r"\b(id|code|class|category|cluster|community|group|type|zip|postcode)\b")
 
@@ -155,6 +155,7 @@ class LabelReader:
             table = np.vstack([table, np.full_like(table[0], np.nan)])
             return Labels("tags", table[cells.rows], np.arange(table.shape[1]))
         if self.task is None:
+            self._refuse_vectors(cells, tags)
             self._refuse_strays(cells, are_tags)
             self._refuse_names(cells, tags if are_tags else None)
             if are_tags is None:
@@ -184,6 +185,15 @@ class LabelReader:
         if not are_tags and len(numeric.values) > max(_FEW, len(words)) and _leaning(numeric) > 0:
             raise self._stray(words[0])
 
+    def _refuse_vectors(self, cells: LabelCells, tags: list[list[str]]) -> None:
+        has_one_width = len(set(map(len, tags))) == 1 < len(tags[0])
+        if has_one_width and all(re.fullmatch(r"-?\d+\.[-+e\d]*", tag) for tag in tags[-1]):
+            raise DataError(
+                f"{self.place}: each node has {len(tags[0])} numbers, as in "
+                f"{str(cells.values[0])[:40]!r}. Give one; or, if they name a class, add "
+                "--task classes."
+            )
+
     def _stray(self, word: str) -> DataError:
         return DataError(
             f"{self.place}: {str(word)!r} is no number. Correct it, or empty the cell; "
@@ -192,12 +202,12 @@ class LabelReader:
 
     def _refuse_names(self, cells: LabelCells, tags: list[list[str]] | None) -> None:
         num_nodes, is_mixed = len(cells.rows), tags is not None
-        cells = cells if tags is None else _cells_of_tags(tags, cells.counts)
-        distinct, total, singles = len(cells.values), cells.counts.sum(), (cells.counts == 1).sum()
+        counts = cells.counts if tags is None else _counts_of_tags(tags, cells.counts)
+        distinct, total, singles = len(counts), cells.counts.sum(), (counts == 1).sum()
         # A few labels, one for each class, leave most nodes without any.
         is_each_its_own = singles == total > max(3, num_nodes / 2) and not is_mixed
         is_mostly_so = distinct >= _FEW and singles > total / 2
-        if is_each_its_own or is_mostly_so or distinct > max(5 * _FEW, total / 4):
+        if is_each_its_own or is_mostly_so or distinct > max(5 * _FEW, counts.sum() / 4):
             examples = " and ".join(repr(str(value)) for value in cells.values[:2])
             raise DataError(
                 f"{self.place}: it holds names, not classes: {distinct:,} different values in "
@@ -223,10 +233,9 @@ def _as_flags(tags: list[list[str]]) -> np.ndarray | None:
     return np.array([[_FLAGS[tag.lower()] for tag in row] for row in tags], np.float32)
 
 
-def _cells_of_tags(tags: list[list[str]], counts: np.ndarray) -> LabelCells:
-    values, places = np.unique([tag for row in tags for tag in row], return_inverse=True)
-    repeats = np.repeat(counts, list(map(len, tags)))
-    return LabelCells(values, np.full(len(values), np.nan), np.repeat(places, repeats))
+def _counts_of_tags(tags: list[list[str]], counts: np.ndarray) -> np.ndarray:
+    _, places = np.unique([tag for row in tags for tag in row], return_inverse=True)
+    return np.bincount(places, np.repeat(counts, list(map(len, tags))))
 
 
 def _leaning(cells: LabelCells) -> int:
@@ -241,10 +250,18 @@ def _leaning(cells: LabelCells) -> int:
     if any(re.match(r"0\d", str(value)) for value in cells.values[:_FEW]):
         return -1
     span = numbers.max() - numbers.min() + 1
-    if numbers.min() in (0, 1) and span <= 1.1 * distinct:
-        return 0 if distinct > _FEW and singles > total / 2 else -1
     if distinct <= _FEW:
-        return 1 if distinct > _FEW // 4 and singles > total / 2 else -1
+        is_from_start = numbers.min() in (0, 1) and span <= 1.1 * distinct
+        return 1 if distinct > _FEW // 4 and singles > total / 2 and not is_from_start else -1
+    thins_out = singles > 0 and _falls(counts[numbers.argsort()])
+    if numbers.min() in (0, 1) and span <= 1.1 * distinct:
+        return 0 if singles > total / 2 or thins_out else -1  # communities may be sorted by size
     if distinct > MOST_CLASSES or (singles >= 0.3 * distinct and distinct >= 0.1 * total):
         return 1
+    if thins_out and span > 1.5 * distinct:
+        return 1
     return -1 if span > 3 * distinct and singles <= 0.05 * distinct else 0
+
+
+def _falls(counts: np.ndarray) -> bool:
+    return bool(np.ptp(counts) and np.corrcoef(np.arange(len(counts)), np.log(counts))[0, 1] < -0.8)

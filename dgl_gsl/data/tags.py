@@ -14,7 +14,8 @@ _FREE = 0.75
 def split_tags(values: Sequence[str]) -> tuple[list[list[str]], bool | None]:
     """The tags in each of the distinct values, and whether they are tags; None if they may be."""
     if (lists := split_lists(values)) is not None:
-        return lists, True
+        may_be_ranges = all(len(row) == 2 and row[0][-1:].isdigit() for row in lists)
+        return lists, None if may_be_ranges else True
     joined = "".join(values)
     splits = {
         separator: [_parts(value.split(separator)) for value in values]

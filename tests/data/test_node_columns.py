@@ -135,6 +135,7 @@ VECTOR_FORMS = {
     "numpy's repr": repr,
     "numpy's scalars": lambda row: str(list(row)),
     "semicolons": lambda row: ";".join(map(str, row)),
+    "decimal commas": lambda row: "; ".join(map(str, row)).replace(".", ","),
     "nested": lambda row: str([row.tolist()]),
 }
 
@@ -179,12 +180,13 @@ def test_what_only_looks_like_vectors():
     columns = {
         "label": AB,
         "phone": [f"555 123 456{i}" for i in range(4)],
+        "phone 2": [f"01 23 45 67 8{i}" for i in range(4)],
         "price": ["1,5", "2,25", "3,5", "4,0"],
         "words": ["[1, 5]", "[2]", "[3, 4, 9]", "[7, 8, 1, 2]"],
     }
     data = read(columns)
     assert data.features.T.tolist() == [[1.5, 2.25, 3.5, 4]]
-    assert list(data.texts) == ["phone", "words"]
+    assert list(data.texts) == ["phone", "phone 2", "words"]
 
 
 @pytest.mark.parametrize(
@@ -246,8 +248,14 @@ def test_gephis_label_holds_names():
 
 @pytest.mark.parametrize(
     "targets",
-    [VIEWS, RNG.uniform(-90, 90, 200), RNG.uniform(1, 9, 200).round(2), VIEWS[:8]],
-    ids=["views", "latitudes", "prices", "few"],
+    [
+        VIEWS,
+        RNG.uniform(-90, 90, 200),
+        RNG.uniform(1, 9, 200).round(2),
+        VIEWS[:8],
+        RNG.lognormal(3, 1.2, 5000).astype(int),
+    ],
+    ids=["views", "latitudes", "prices", "few", "small counts"],
 )
 def test_numbers_are_a_regression(targets):
     targets = np.append(targets, NAN)
@@ -328,6 +336,20 @@ def test_a_separator_in_the_name_of_a_class():
         read(columns)
     assert tags_of(read(columns, task="tags")) == [["cat"], ["dog"], ["cat", "dog"]]
     assert read({"label": ["a|b", "a"]}, task="classes").class_names == ("a", "a|b")
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        ([f"Page {page} | Site" for page in range(30)], "holds names"),
+        (["[0.2, 0.8]", "[0.9, 0.1]"] * 2, "each node has 2 numbers"),
+        (["[0, 10]", "[11, 20]"] * 2, "--task tags or --task classes"),
+        (["news|sport", "News", "news"], "line 3.*'News', which differs from 'news' only in case"),
+    ],
+)
+def test_what_only_looks_like_tags(labels, message):
+    with pytest.raises(DataError, match=message):
+        read({"label": labels})
 
 
 def test_no_labels():

@@ -16,6 +16,8 @@ _LISTS = (list, tuple, set, frozenset, np.ndarray, Tensor)
 def as_arrow(values: Any) -> pa.Array:
     """A frame's column as numbers, as lists, or else as text."""
     values = values.sparse.to_dense() if hasattr(values, "sparse") else values
+    if values.dtype.kind == "m":
+        values = values / np.timedelta64(1, "D")
     if values.dtype.kind in "biuf":
         return pa.array(values, from_pandas=True)
     if values.dtype.kind == "O" and any(isinstance(cell, _LISTS) for cell in values.dropna()[:100]):

@@ -10,7 +10,7 @@ from dgl_gsl.data.markers import WORDS
 from dgl_gsl.data.memory import require_memory
 from dgl_gsl.data.sheets.cells import is_list, option, sample_of
 from dgl_gsl.data.sheets.numbers import is_number
-from dgl_gsl.data.sheets.sheet import Sheet
+from dgl_gsl.data.sheets.sheet import Sheet, plain_name
 from dgl_gsl.errors import DataError
 
 _CELLS_SAMPLED = 50
@@ -21,6 +21,9 @@ _BRACKETS = "[](){}"
 _WRAPPING = r",?\s*(?:dtype|device|grad_fn|requires_grad)=.*$|(?:array|tensor|c|np\.\w+)\(|[][(){}]"
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _ENTRY = re.compile(rf"{_NUMBER}|-?(?:nan|inf)|na|none|null|true|false|[-+.\d]*(?:\.\.\.|…)", re.I)
+_WITH_DECIMAL_COMMAS = r"^-?\d+(?:,\d+)?(?:[;| ]+-?\d+(?:,\d+)?)+$"
+_TELEPHONE = re.compile(r"\+.*|.*\b0\d.*|(\d+ ){0,4}\d{3,}( \d+)?")
+_VECTOR_HEADER = re.compile(r"feat|features|emb(edding)?s?|vec(tor)?s?")
 _GAP = r"[\s,;|]+"
 
 
@@ -39,8 +42,11 @@ def holds_vectors(sheet: Sheet, header: str) -> bool:
     sample = sample_of(sheet.text(header))
     sample = sample[:: 1 + len(sample) // _CELLS_SAMPLED]
     rows = [row for row in map(_entries, sample) if row is not None]
-    if 2 * len(rows) <= len(sample) or is_number(pa.array(sample, pa.string())).all():
+    if 2 * len(rows) <= len(sample):
         return False
+    is_named_so = sheet.separator != ";" and _VECTOR_HEADER.fullmatch(plain_name(header))
+    if is_number(pa.array(sample)).all() and not is_named_so:
+        return False  # 1,5 is one number
     rows = [row for row in rows if row]
     has_fractions = any("." in entry for row in rows for entry in row)
     return bool(rows) and (has_fractions or _is_regular(np.array(list(map(len, rows)))))
@@ -73,12 +79,8 @@ def _entries(cell: str) -> list[str] | None:
         return None
     if bare != cell and cell.endswith((*_BRACKETS, "...")):
         return entries
-    is_spaced = not re.search("[,;|]", cell)
-    if bare != cell or (
-        is_spaced and "." not in cell and re.search(r"\d{3}", cell) and len(entries) < 6
-    ):
-        return None
-    return entries if len(entries) > 1 else None
+    is_telephone = re.fullmatch(r"[+\d ]+", cell) and _TELEPHONE.fullmatch(cell)
+    return entries if bare == cell and len(entries) > 1 and not is_telephone else None
 
 
 def _flattened(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, np.ndarray]:
@@ -120,6 +122,8 @@ def _parse_any(
     cells = pc.replace_substring_regex(cells, f"(?s){_WRAPPING}", "")
     cells = pc.ascii_lower(pc.ascii_trim(cells, " \r\n\t,;|"))
     cells = pc.if_else(pc.is_in(cells, markers), None, cells)
+    has_decimal_commas = pc.match_substring_regex(cells, _WITH_DECIMAL_COMMAS)
+    cells = pc.if_else(has_decimal_commas, pc.replace_substring(cells, ",", "."), cells)
     entries, lengths = _flattened(pc.split_pattern_regex(cells, r"\s*[,;|]\s*|\s+"))
     for word, digit in (("true", "1"), ("false", "0")):
         entries = pc.if_else(pc.equal(entries, word), digit, entries)

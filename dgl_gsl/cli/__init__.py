@@ -95,7 +95,7 @@ def _add_shared(command: argparse.ArgumentParser, seeds: int, corrupt: str) -> N
     add(
         "data",
         metavar="DATA",
-        help="a folder of tables, an .npz file, or a name such as digits",
+        help="a folder of tables, a table, a workbook, a file of a graph, or a name such as digits",
     )
     add("--corrupt", action="append", default=[], metavar="NAME:AMOUNT", help=corrupt)
     add("--repair", action="store_true", help="audit the edges, and train on the repaired graph")
@@ -111,8 +111,14 @@ def _add_shared(command: argparse.ArgumentParser, seeds: int, corrupt: str) -> N
 
 def _add_data_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    roles = "id, label, split, source, target, weight, ignore, categorical"
+    roles = (
+        "a header, or a column's number from 1, for id, label, split, kind, name, source, target, "
+        "weight, relation, sign or time; lists with commas for ignore, categorical and text, and "
+        "of values for missing and real"
+    )
+    nodes = "a table or sheet of nodes; repeat it for several (default: found in DATA)"
+    edges = "likewise for edges, or none; KEY is RELATION or KIND:RELATION:KIND"
     add("--root", type=Path, metavar="DIR", help="where named data is, or is downloaded to")
-    add("--nodes", metavar="FILE", help="the folder's table of nodes (default: nodes.csv)")
-    add("--edges", metavar="FILE", help="its table of edges (default: edges.csv)")
+    add("--nodes", action="append", metavar="[KIND=]FILE", help=nodes)
+    add("--edges", action="append", metavar="[KEY=]FILE", help=edges)
     add("--columns", action="extend", nargs="+", default=[], metavar="ROLE=HEADER", help=roles)

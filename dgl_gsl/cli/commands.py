@@ -114,11 +114,11 @@ def _data(arguments: argparse.Namespace) -> object:
 
     if arguments.data is None:
         raise SettingError("--nodes, --edges and --columns need tables as DATA.")
-    tables = Tables.at(arguments.data, arguments.nodes, arguments.edges)
     columns = parse_settings(arguments.columns)
     if len(columns) < len(arguments.columns):
         raise SettingError("--columns names a role twice. List several headers as ignore=a,b.")
-    return tables.with_columns(columns)
+    roles = Tables(None).with_columns(columns)
+    return Tables.at(arguments.data, arguments.nodes, arguments.edges, roles)
 
 
 def _seeds(arguments: argparse.Namespace) -> range:

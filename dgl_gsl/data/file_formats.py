@@ -58,11 +58,15 @@ def format_of(path: Path) -> str | None:
     return "GraphML" if path.suffix.lower() == ".xml" and b"<graphml" in start else None
 
 
-def not_read(path: Path) -> DataError:
+def refusal_by_suffix(path: Path) -> DataError | None:
     for suffixes, (format, cure) in _NOT_READ.items():
         if _suffix(path) in suffixes.split():
             return DataError(f"{path} is {format}, and that format is not read. {cure}")
-    return DataError(
+    return None
+
+
+def not_read(path: Path) -> DataError:
+    return refusal_by_suffix(path) or DataError(
         f"{path} is in no format that is read. Those are tables, .npz, GraphML, GML, GEXF, "
         "Matlab's .mat and files of dgl.save_graphs. If it is a table, end its name in .csv."
     )

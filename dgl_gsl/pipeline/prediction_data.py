@@ -9,6 +9,7 @@ import torch
 
 from dgl_gsl.data import Dataset, Tables, load
 from dgl_gsl.data.first_formats import as_first_read
+from dgl_gsl.data.sheets.recording import tables_like, tables_of_record
 from dgl_gsl.data.sources import as_tables, holds_arrays
 from dgl_gsl.errors import DataError, SettingError
 from dgl_gsl.pipeline.drift import check_drift
@@ -58,11 +59,7 @@ def _load_as_trained(result: Mapping[str, Any], data: Any, root: str | Path | No
     given = data
     if given is None:
         is_tables = "nodes" in source
-        given = (
-            Tables(**source).with_columns(result["reading"]["columns"])
-            if is_tables
-            else source["data"]
-        )
+        given = tables_of_record(source, result["reading"]) if is_tables else source["data"]
         root = root or source.get("root")
     else:
         given = _tables_like_the_runs(result, given) or given
@@ -136,9 +133,8 @@ def _tables_like_the_runs(result: Mapping[str, Any], data: Any) -> Tables | None
     reading, source = result["reading"], result["source"] or {}
     if reading is None:
         return None
-    if isinstance(data, str | Path) and (folder := Path(data).expanduser()).is_dir():
-        names = [Path(source.get(role) or "?").name for role in ("nodes", "edges")]
-        data = Tables.at(folder, *(name if (folder / name).is_file() else None for name in names))
+    if isinstance(data, str | Path):
+        data = tables_like(source, reading, Path(data).expanduser()) or data
     tables = as_tables(data)
     if tables is None:
         return None

@@ -87,7 +87,7 @@ def test_what_cannot_be_predicted_is_explained():
     for arguments, message in [
         (("run",), "changed since this run"),
         (("run", "data"), "Unknown column 'topic'"),
-        (("run", "data/nodes.csv"), "has none"),
+        (("run", Tables(frames()[0])), "has none"),
         (("run", Tables(frames()[0].assign(topic="new"), frames()[1])), "0% of its cells hold"),
         (("run", toy.write()), "both tables, or neither"),
         (("bare",), "in memory"),

@@ -24,7 +24,10 @@ NODES, EDGES = (pd.read_csv(STORED / f"data/tables/{name}.csv") for name in ("no
 CHANGES = [
     (Tables(NODES.replace("north", "northern"), EDGES), "column 'region'"),
     (Tables(NODES.assign(spend=NODES.spend * 2), EDGES), "column 'spend'"),
-    (Tables(NODES, EDGES.assign(weight=EDGES.weight * 2)), "the unit of the weights"),
+    (
+        Tables(NODES, EDGES.assign(weight=EDGES.weight * 2)),
+        "the unit of the weights(, the edges as given)?",
+    ),
     (Tables(NODES.replace("seller", "vendor"), EDGES), "classes"),
     (Tables(*(x.replace(NODES.id[0], "renamed") for x in (NODES, EDGES))), "ids"),
 ]

@@ -1,6 +1,5 @@
 """Small readings of a column's cells, which labels, splits and features share."""
 
-from dataclasses import replace
 from shlex import quote
 
 import numpy as np
@@ -28,10 +27,6 @@ def text_of(sheet: Sheet, header: str) -> pa.ChunkedArray:
     items = column.cast(pa.list_(column.type.value_type)).cast(pa.list_(pa.string()))
     text = pc.binary_join_element_wise('["', pc.binary_join(items, '", "'), '"]', "")
     return pc.if_else(pc.equal(text, '[""]'), "[]", text).fill_null("")
-
-
-def with_column(sheet: Sheet, header: str, column: pa.ChunkedArray) -> Sheet:
-    return replace(sheet, columns=sheet.columns | {plain_name(header): column})
 
 
 def emptied(text: pa.ChunkedArray, values: list[str]) -> pa.ChunkedArray:

@@ -16,7 +16,6 @@ from dgl_gsl.data.sheets.cells import (
     markers_in,
     option,
     text_of,
-    with_column,
     without_markers,
 )
 from dgl_gsl.data.sheets.dates import date_formats, read_dates
@@ -53,7 +52,7 @@ class Encoder:
         self._markers = partial(markers_for, tables, sheet)
         for header in sheet.headers.values() if tables.missing else ():
             if named := list(self._markers(header).missing):
-                sheet = with_column(sheet, header, emptied(text_of(sheet, header), named))
+                sheet = sheet.with_column(header, emptied(text_of(sheet, header), named))
         self._sheet, self._num_given = sheet, num_given
         self._rows = len(next(iter(sheet.columns.values())))
         self._categorical = set(map(plain_name, tables.columns()["categorical"]))

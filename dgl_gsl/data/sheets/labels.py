@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dgl_gsl.data.meaning import MOST_CLASSES, LabelCells, LabelReader, Labels
-from dgl_gsl.data.sheets.cells import emptied, markers_for, option, text_of, with_column
+from dgl_gsl.data.sheets.cells import emptied, markers_for, option, text_of
 from dgl_gsl.data.sheets.numbers import Numbers, is_number
 from dgl_gsl.data.sheets.sheet import Sheet, plain_name
 from dgl_gsl.data.sheets.tables import Tables
@@ -36,7 +36,7 @@ def find_label(sheet: Sheet, tables: Tables) -> str | None:
 
 def read_labels(sheet: Sheet, tables: Tables, header: str, decimal_mark: str | None) -> Labels:
     markers = markers_for(tables, sheet, header)
-    sheet = with_column(sheet, header, text_of(sheet, header))
+    sheet = sheet.with_column(header, text_of(sheet, header))
     text, place = sheet.text(header), f"{sheet.name}, column {header!r}"
     _refuse_stray_rows(sheet, header)
 
@@ -51,7 +51,7 @@ def read_labels(sheet: Sheet, tables: Tables, header: str, decimal_mark: str | N
     cells = _cells_of(text)
     has_marks = sheet.separator == ";" or bool(cells.words)
     if has_marks and tables.task in (None, "number"):  # as in 1.200,5 or $3
-        bare = with_column(sheet, header, emptied(text, list(markers.missing)))
+        bare = sheet.with_column(header, emptied(text, list(markers.missing)))
         if is_number(pc.unique(bare.text(header))).all():
             numbers = np.full(len(cells.values) + 1, np.nan)
             numbers[cells.rows] = Numbers(bare, [header], decimal_mark).read(header)

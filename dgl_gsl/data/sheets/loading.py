@@ -1,54 +1,88 @@
 """From tables to a dataset."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
 
 from dgl_gsl.data.arrays import as_graph
 from dgl_gsl.data.attributed import unpacked
 from dgl_gsl.data.dataset import Dataset
 from dgl_gsl.data.sheets.columns import read_columns
-from dgl_gsl.data.sheets.edges import read_edges
-from dgl_gsl.data.sheets.formats import read_sheet
-from dgl_gsl.data.sheets.ids import NodeIds
-from dgl_gsl.data.sheets.sheet import Sheet
-from dgl_gsl.data.sheets.tables import Tables
+from dgl_gsl.data.sheets.edges import place_edges, read_edges
+from dgl_gsl.data.sheets.finding import with_edges_in_lone_table
+from dgl_gsl.data.sheets.nodes import Nodes
+from dgl_gsl.data.sheets.sheet import Sheet, plain_name
+from dgl_gsl.data.sheets.tables import NONE, Tables, is_sheet, listed, stem_of
 from dgl_gsl.errors import DataError
 
-_TOTALS = ("total", "totals", "grand total", "sum")
+_MOST_KINDS = 100
 
 
 def load_tables(tables: Tables, earlier: Mapping[str, Any] | None = None) -> Dataset:
     """Given an `earlier` dataset's `reading`, its encodings are used, and no label is read."""
     tables, notices = unpacked(tables)  # a graph or a file of one may stand for both tables
-    sheet = read_sheet(tables.nodes, "nodes", [tables.id])
-    if len(sheet.column(tables.id)) == 0:
-        raise DataError(f"{sheet.name} has a header and no rows.")
-    ids = NodeIds(sheet, tables.id)
-    if ids.text[-1].as_py().casefold().rstrip(":") in _TOTALS and _ends_unlabelled(sheet, tables):
-        is_last = np.arange(len(ids.text)) == len(ids.text) - 1
-        sheet.refuse(is_last, tables.id, "looks like a row of totals. Remove it, or move it up.")
-    columns = read_columns(sheet, tables, earlier)
+    if tables.edges is None and len(tables.node_tables()) == 1:
+        tables = with_edges_in_lone_table(tables, may_be_edges=not earlier)
+    nodes = Nodes(tables)
+    placed, left_out = place_edges(tables, nodes)
+    if nodes.count == 0:
+        raise DataError(f"{placed[0].sheet.name if placed else 'The data'} has no nodes or edges.")
+    is_prefixed = nodes.share_ids() or bool(earlier and earlier.get("prefixed_ids"))
+    sheet, roles = nodes.whole(is_prefixed)
+    columns = read_columns(sheet, roles, earlier, nodes.count - nodes.num_listed)
     about_nodes = columns.pop("reading")
-    pairs, strengths, about_edges = read_edges(tables, ids, about_nodes["decimal_mark"])
-    is_file = isinstance(tables.nodes, str | Path)
+    edges = read_edges(placed, tables, about_nodes["decimal_mark"])
+    kinds, kind_names = nodes.kinds() or _kinds_in_column(sheet, roles)
+    notices += [*tables.notices, *nodes.notices, *left_out, *edges.notices, *columns.pop("notices")]
+    ids = sheet.text(roles.id).combine_chunks()
+    del nodes, placed, sheet
+    pa.default_memory_pool().release_unused()  # the tables' text, before the graph is built
     return Dataset(
-        _name_of(Path(tables.nodes)) if is_file else "tables",
-        as_graph(pairs, len(ids.text)),
-        node_ids=ids.text,
-        strengths=strengths,
-        reading={"columns": tables.columns(), **about_nodes, **about_edges},
-        notices=(*notices, *columns.pop("notices", ())),
+        tables.title or _name_of(tables),
+        as_graph(edges.pairs, len(ids)),
+        node_ids=ids,
+        strengths=edges.strengths,
+        reading={
+            "columns": tables.columns(),
+            "prefixed_ids": is_prefixed,
+            **about_nodes,
+            **edges.reading,
+        },
+        links=edges.links,
+        kinds=None if kinds is None else torch.from_numpy(kinds),
+        kind_names=kind_names,
+        notices=tuple(notices),
         **columns,
     )
 
 
-def _ends_unlabelled(sheet: Sheet, tables: Tables) -> bool:
-    return not sheet.has(tables.label) or not sheet.text(tables.label)[-1].as_py()
+def _kinds_in_column(sheet: Sheet, roles: Tables) -> tuple[np.ndarray | None, tuple[str, ...]]:
+    """Never from the labels, which the kinds would give away."""
+    taken = set(map(plain_name, (roles.id, roles.label, *listed(roles.ignore))))
+    usual = [name for name in ("kind", "type", "node type", "ntype") if name not in taken]
+    header = roles.kind or next(filter(sheet.has, usual), NONE)
+    if header == NONE or plain_name(header) == plain_name(roles.label):
+        return None, ()
+    cells = sheet.text(header)
+    names = sorted(set(pc.unique(cells).to_pylist()) - {"", "\\N", *listed(roles.missing)})
+    if len(names) < 2 or (len(names) > _MOST_KINDS and not roles.kind):
+        return None, ()
+    kinds = pc.index_in(cells, pa.array(names)).fill_null(-1).to_numpy()
+    return kinds.astype(np.int64), tuple(names)
 
 
-def _name_of(path: Path) -> str:
-    stem = path.name.partition(".")[0]
-    return path.resolve().parent.name if stem.lower() == "nodes" else stem
+def _name_of(tables: Tables) -> str:
+    sources = [source for _, source in tables.node_tables() or tables.edge_tables()]
+    if not stem_of(sources[0]):
+        return "tables"
+    path = Path(sources[0]).expanduser().resolve()
+    if is_sheet(path):
+        return stem_of(path.parent)
+    is_telling = len(sources) == 1 and stem_of(path).lower() not in ("nodes", "edges")
+    return stem_of(path) if is_telling else path.parent.name

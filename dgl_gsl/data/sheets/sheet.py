@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from dgl_gsl.data.sheets.names import ROW_LABELS
 from dgl_gsl.errors import DataError, describe_unknown
 
-# The headers of a saved row index, and of what a separator at the end of each line makes.
 _NO_NAME = re.compile(r"|unnamed: \d+|index level \d+")
 
 
@@ -25,13 +25,70 @@ def plain_name(name: object) -> str:
 
 @dataclass(frozen=True)
 class Sheet:
-    """`columns` go by their plain names, and `headers` gives those as written."""
+    """`columns` go by their plain names, and `headers` gives those as written.
+
+    in_order: the header of each column as it stood, or its number if it had none.
+    row_labels: a first column with no header, which is not among the `columns`.
+    header_in_doubt: there is no header, unless the first row is one.
+    comments: those near the top of the file.
+    """
 
     name: str
     columns: dict[str, pa.ChunkedArray]
     headers: dict[str, str]
     place_of_row: Callable[[int], str]
     separator: str = ""
+    in_order: list[str] = field(default_factory=list)
+    row_labels: pa.ChunkedArray | None = None
+    has_header: bool = True
+    header_in_doubt: bool = False
+    comments: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+    def header_for(self, name: str) -> str:
+        """`name` may be a column's number, from 1."""
+        is_number = name.isdecimal() and 1 <= int(name) <= len(self.in_order)
+        return self.in_order[int(name) - 1] if is_number and not self.has(name) else name
+
+    def with_column(self, header: str, column: pa.ChunkedArray) -> "Sheet":
+        key = plain_name(header)
+        headers = self.headers | {key: self.headers.get(key, header)}
+        return replace(self, columns=self.columns | {key: column}, headers=headers)
+
+    def without(self, *headers: str) -> "Sheet":
+        kept = [key for key in self.columns if key not in map(plain_name, headers)]
+        columns = {key: self.columns[key] for key in kept}
+        return replace(self, columns=columns, headers={key: self.headers[key] for key in kept})
+
+    def renamed(self, new: dict[str, str]) -> "Sheet":
+        headers = [new.get(header, header) for header in self.headers.values()]
+        keys = list(map(plain_name, headers))
+        return replace(
+            self,
+            columns=dict(zip(keys, self.columns.values(), strict=True)),
+            headers=dict(zip(keys, headers, strict=True)),
+            in_order=[new.get(header, header) for header in self.in_order],
+        )
+
+    def take(self, rows: np.ndarray) -> "Sheet":
+        place_of_row = self.place_of_row
+        return replace(
+            self,
+            columns={key: column.take(rows) for key, column in self.columns.items()},
+            row_labels=None if self.row_labels is None else self.row_labels.take(rows),
+            place_of_row=lambda row: place_of_row(int(rows[row])),
+        )
+
+    def first_row(self) -> list[str]:
+        return [self.take(np.zeros(1, int)).text(key)[0].as_py() for key in self.columns]
+
+    def below_first_row(self) -> "Sheet":
+        """With the first row as its header."""
+        headers = dict(zip(self.headers.values(), self.first_row(), strict=True))
+        rest = self.take(np.arange(1, len(self))).renamed({k: v for k, v in headers.items() if v})
+        return replace(rest, has_header=True, header_in_doubt=False)
 
     def has(self, header: str) -> bool:
         return plain_name(header) in self.columns
@@ -69,28 +126,34 @@ class Sheet:
 
 
 def sheet_of(name: str, table: pa.Table, place_of_row: Callable[[int], str]) -> Sheet:
-    columns, headers = {}, {}
-    for number, (header, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
-        key = plain_name(header)
-        if key in columns:
-            raise DataError(
-                f"{name}: column {number + 1} repeats the header {header!r}. Rename one."
-            )
-        if not _NO_NAME.fullmatch(key):
-            columns[key], headers[key] = _trimmed(column), header.strip(' "')
-
-    def is_empty(column: pa.ChunkedArray) -> pa.ChunkedArray:
-        return (
-            pc.equal(column, "").fill_null(True)
-            if pa.types.is_string(column.type)
-            else column.is_null()
-        )
-
+    """A column with no header goes by its number, unless it is empty or a saved index."""
+    columns, headers, in_order, row_labels = {}, {}, [], None
+    named = zip(table.column_names, map(_trimmed, table.columns), strict=True)
+    for number, (written, column) in enumerate(named, start=1):
+        key = plain_name(written)
+        header = str(number) if _NO_NAME.fullmatch(key) else written.strip(' "')
+        in_order.append(header)
+        if key in ROW_LABELS and (key or number == 1):
+            row_labels = column
+        elif not (_NO_NAME.fullmatch(key) and pc.all(is_empty(column), min_count=0).as_py()):
+            if (key := plain_name(header)) in columns:
+                raise DataError(
+                    f"{name}: column {number} repeats the header {written!r}. Rename one."
+                )
+            columns[key], headers[key] = column, header
+    sheet = Sheet(name, columns, headers, place_of_row, in_order=in_order, row_labels=row_labels)
     if columns and pc.any(is_empty(next(iter(columns.values())))).as_py():
-        kept = np.flatnonzero(~np.asarray(reduce(pc.and_, map(is_empty, columns.values()))))
-        columns = {key: column.take(kept) for key, column in columns.items()}
-        return Sheet(name, columns, headers, lambda row: place_of_row(int(kept[row])))
-    return Sheet(name, columns, headers, place_of_row)
+        is_blank = reduce(pc.and_, map(is_empty, columns.values()))
+        return sheet.take(np.flatnonzero(~np.asarray(is_blank)))
+    return sheet
+
+
+def is_empty(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.equal(column, "").fill_null(True) if is_text(column) else column.is_null()
+
+
+def is_text(column: pa.ChunkedArray) -> bool:
+    return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
 
 
 def _is_plain(column: pa.ChunkedArray) -> bool:
@@ -108,8 +171,7 @@ def holds(column: pa.ChunkedArray, letter: str) -> bool:
 def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
-    is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
-    if not is_text or _is_plain(column):
+    if not is_text(column) or _is_plain(column):
         return column
     if holds(column, '"'):  # after a space, a quote is not taken for one
         column = pc.replace_substring_regex(column, r'^ +"(.*)" *$', r"\1")

@@ -1,22 +1,29 @@
 """Which tables hold a graph, and which of their columns say what."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from dgl_gsl.data.meaning import TASKS
-from dgl_gsl.errors import DataError, SettingError, require_known
+from dgl_gsl.errors import require_known
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz", ".parquet")
+NONE = "none"  # in place of a table of edges, or of a column that would be used by default
+NODE_ROLES = ("id", "label", "split", "ignore", "categorical", "kind", "text", "name")
+_TEXT_FILE = re.compile(
+    r"(\.(csv|tsv|tab|txt|dat|edges|edgelist|el|ncol|nodes|cites|content)|^out\.[\w-]+)"
+    r"(\.gz|\.bz2)?$"
+)
+_PROSE = re.compile("read ?me|licen[cs]e$|citation$|requirements$|changelog$", re.I)
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _LISTS = ("ignore", "categorical", "text", "missing", "real")
-_NOT_ROLES = ("nodes", "edges", "named", "directed", "title")
+_NOT_ROLES = ("nodes", "edges", "named", "directed", "title", "notices")
 
 
 @dataclass(frozen=True, eq=False)
 class Tables:
-    """`nodes` and `edges` are paths or pandas frames, and the rest are headers.
+    """`nodes` and `edges` are paths or pandas frames, and the rest are headers, or numbers from 1.
 
     Either may be None, or a list of tables. `nodes` may map each kind of node to its table, which
     has ids of its own. `edges` may map each relation, or each (source kind, relation, target
@@ -30,6 +37,7 @@ class Tables:
     missing, real: the values that mean an empty cell, and those that only look so, as NA may.
     directed: False if the edges have no direction. By default they have, unless a column says no.
     title: the dataset's name. By default that of its file or folder.
+    notices: on the tables that were left out when these were found.
     """
 
     nodes: Any
@@ -55,26 +63,64 @@ class Tables:
     real: Sequence[str] = ()
     directed: bool | None = None
     title: str | None = None
+    notices: tuple[str, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         if self.task is not None:
             require_known("task", self.task, TASKS)
+        for role in ROLES:  # a column's number may come as one
+            value = getattr(self, role)
+            if isinstance(value, int) or (role in _LISTS and not isinstance(value, str)):
+                text = str(value) if isinstance(value, int) else list(map(str, value))
+                object.__setattr__(self, role, text)
 
     @classmethod
-    def at(cls, path: str | Path, nodes: str | None = None, edges: str | None = None) -> "Tables":
-        """From a folder, in which `nodes` and `edges` name files; or from the table of nodes."""
-        path = Path(path).expanduser()
-        if not path.is_dir():
-            if nodes is not None:
-                raise SettingError(f"--nodes names a file in a folder, but {path} is no folder.")
-            return cls(path, None if edges is None else Path(edges))
-        node_file = _find(path, "nodes", "node|vert") if nodes is None else path / nodes
-        if node_file is None:
-            raise DataError(
-                f"{path} is a folder with no nodes.csv. Name its table of nodes with --nodes; or, "
-                "for a dataset's own files, give its name, with the folder as root."
-            )
-        return cls(node_file, _find(path, "edges", "edge|link") if edges is None else path / edges)
+    def at(
+        cls,
+        path: str | Path,
+        nodes: str | Sequence[str] | None = None,
+        edges: str | Sequence[str] | None = None,
+        roles: "Tables | None" = None,
+    ) -> "Tables":
+        """Those in a folder or a workbook; or one table, with its edges if they lie beside it.
+
+        `nodes` and `edges` are as in --nodes and --edges. `roles` gives the other fields.
+        """
+        from dgl_gsl.data.sheets.finding import find_tables  # slow to import
+
+        options = ([str(option) for option in listed(given)] for given in (nodes, edges))
+        return find_tables(
+            Path(path).expanduser(), next(options), next(options), roles or cls(None)
+        )
+
+    @staticmethod
+    def gathered(keyed: Sequence[tuple[Any, Path]]) -> Any:
+        """What `nodes` or `edges` holds for these files, each with its key or with none."""
+        if not any(key for key, _ in keyed):
+            return keyed[0][1] if len(keyed) == 1 else [file for _, file in keyed] or None
+        by_key: dict[Any, list[Path]] = {}
+        for key, file in keyed:
+            by_key.setdefault(key or stem_of(file), []).append(file)
+        return by_key
+
+    def node_tables(self) -> list[tuple[Any, Any]]:
+        """Each with its key, or with None."""
+        return _keyed(self.nodes)
+
+    def edge_tables(self) -> list[tuple[Any, Any]]:
+        return _keyed(self.edges)
+
+    def names_column(self, role: str) -> bool:
+        """Whether the role has other than its usual header."""
+        return bool(getattr(self, role) != getattr(Tables, role))
+
+    def with_headers(self, header_for: Callable[[str], str]) -> "Tables":
+        """With each of the nodes' columns under its header, in place of its number."""
+        changes: dict[str, Any] = {}
+        for role in NODE_ROLES:
+            if headers := list(map(header_for, listed(getattr(self, role)))):
+                changes[role] = headers if role in _LISTS else headers[0]
+        return replace(self, **changes)
 
     def with_columns(self, columns: dict[str, Any]) -> "Tables":
         """Lists may be given as text, with commas."""
@@ -96,15 +142,42 @@ class Tables:
 ROLES = tuple(role.name for role in fields(Tables) if role.name not in _NOT_ROLES)
 
 
+def listed(value: Any) -> list[Any]:
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+
+
+def choices_in(header: str) -> list[str]:
+    """For several tables, a role may list headers with commas. Each table has one of them."""
+    return list(dict.fromkeys([header, *header.split(",")]))
+
+
 def is_table_file(path: Path) -> bool:
-    return path.name.lower().endswith(SUFFIXES)
+    name = path.name.lower()
+    return bool(_TEXT_FILE.search(name)) or name.endswith((".parquet", *_WORKBOOKS))
 
 
-def _find(folder: Path, role: str, near: str) -> Path | None:
-    files = sorted(path for path in folder.iterdir() if is_table_file(path))
-    exact = [path for path in files if path.name.lower() in [role + end for end in SUFFIXES]]
-    likely = exact or [path for path in files if re.search(near, path.name.lower())]
-    if len(exact) > 1 or (likely and not exact):
-        names = " or ".join(path.name for path in likely)
-        raise DataError(f"{folder}: are the {role} in {names}? Name the file with --{role}.")
-    return exact[0] if exact else None
+def is_prose(path: Path) -> bool:
+    """By its name, as a README is."""
+    return bool(_PROSE.match(stem_of(path)))
+
+
+def is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in _WORKBOOKS and not path.is_dir()
+
+
+def is_sheet(path: Path) -> bool:
+    """A sheet's path is like that of a file in a folder: book.xlsx/Edges."""
+    return is_workbook(path.parent)
+
+
+def stem_of(source: Any) -> str:
+    """A sheet's name, or a file's without its suffixes. Empty for what is in memory."""
+    if not isinstance(source, str | Path):
+        return ""
+    path = Path(source)
+    return path.name if is_sheet(path) else path.name.lstrip(".").partition(".")[0]
+
+
+def _keyed(tables: Any) -> list[tuple[Any, Any]]:
+    groups = tables.items() if isinstance(tables, Mapping) else [(None, tables)]
+    return [(key, table) for key, group in groups for table in listed(group)]

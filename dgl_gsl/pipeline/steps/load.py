@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dgl_gsl.data import DATASETS, Dataset, Tables, load
+from dgl_gsl.data.sheets.recording import record_of
 from dgl_gsl.data.sources import as_tables
 from dgl_gsl.errors import SettingError, require_known
 from dgl_gsl.evaluation import METRICS
@@ -59,20 +60,18 @@ class Load:
         split = dataset.choose_split(seed, self.split)
         index = next((i for i, stored in enumerate(dataset.splits) if stored is split), "drawn")
         config = {"data": dataset.name, "split": index, "metric": dataset.metric}
-        return State(seed, {**config, "corrupt": []}, dataset, split, self._record())
+        return State(seed, {**config, "corrupt": []}, dataset, split, self._record)
 
+    @cached_property
     def _record(self) -> dict[str, Any] | None:
         source = self.source
         if not isinstance(source, str | os.PathLike | Tables):
             return None
         if (tables := as_tables(source)) is not None:
-            files = {"nodes": tables.nodes, "edges": tables.edges}
-            if not all(isinstance(file, str | Path | None) for file in files.values()):
-                return None
-            return {role: file and _absolute(file) for role, file in files.items()}
+            return record_of(tables)
         if isinstance(source, Tables):  # arrays by name, with the keys that the user chose
             columns = {role: x for role, x in source.columns().items() if x}
-            record = Load(source.nodes, task=self.task)._record()
+            record = Load(source.nodes, task=self.task)._record
             return record and record | {"columns": columns}
         is_name = str(source).lower() in map(str.lower, DATASETS)
         return {

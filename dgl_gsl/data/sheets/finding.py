@@ -1,0 +1,329 @@
+"""Which tables in a folder, in a workbook or beside a file hold the nodes, and which the edges."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow.compute as pc
+
+from dgl_gsl.data.sheets.dgl_folders import describes_tables, tables_of_dgl_folder
+from dgl_gsl.data.sheets.edge_columns import is_about_the_edge
+from dgl_gsl.data.sheets.ends import distinct_cells, id_columns
+from dgl_gsl.data.sheets.formats import read_sheet
+from dgl_gsl.data.sheets.headers import Wanted
+from dgl_gsl.data.sheets.names import is_id_header, usual_ends, usual_id
+from dgl_gsl.data.sheets.nodes import Nodes, adds_columns, is_about_labels
+from dgl_gsl.data.sheets.sheet import Sheet, plain_name
+from dgl_gsl.data.sheets.tables import (
+    NONE,
+    Tables,
+    choices_in,
+    is_prose,
+    is_sheet,
+    is_table_file,
+    is_workbook,
+    stem_of,
+)
+from dgl_gsl.data.sheets.workbooks import sheets_in
+from dgl_gsl.errors import DataError, SettingError
+
+_NAMED_LIKE = {"nodes": "node|vert", "edges": "edge|link"}
+_MOST_LOOKED_AT = 50
+
+
+def find_tables(path: Path, nodes: list[str], edges: list[str], roles: Tables) -> Tables:
+    """`nodes` and `edges` are as the options give them, and `roles` holds the columns' roles."""
+    if describes_tables(path) and not nodes:
+        described = tables_of_dgl_folder(path, roles)
+        tables = replace(described, edges=_given(edges, path)) if edges else described
+        return _with_notice_of_others(tables, _tables_in(path))
+    is_container = path.is_dir() or (is_workbook(path) and len(sheets_in(path)) > 1)
+    tables = replace(roles, nodes=_given(nodes, path), edges=_given(edges, path))
+    if is_container:
+        found = _tables_in(path)
+        tables = _with_notice_of_others(_among(found, path, tables, not edges), found)
+        is_whole = path.is_dir() or edges or tables.edges is not None
+        return tables if is_whole else _with_edges_beside(path, tables)
+    if not nodes and not edges:
+        is_table = is_table_file(path) and path.is_file()
+        return _beside(path, roles) if is_table else replace(roles, nodes=path)
+    if _is_used(path, tables) or _same(path) in {table.parent for table in _used(tables)}:
+        return tables
+    if nodes and edges:
+        raise SettingError(f"--nodes and --edges leave out {path}. Give their folder as DATA.")
+    return replace(tables, edges=path) if nodes else replace(tables, nodes=path)
+
+
+def with_edges_in_lone_table(tables: Tables, may_be_edges: bool) -> Tables:
+    """What was given as the one table of nodes may be a whole workbook, or a table of edges."""
+    lone = tables.node_tables()[0][1]
+    if stem_of(lone) and is_workbook(path := Path(lone).expanduser()) and sheets_in(path)[1:]:
+        return find_tables(path, [], [], tables)
+    is_edges = may_be_edges and _is_edge_table(lone, tables, is_alone=True)
+    return replace(tables, nodes=None, edges=lone) if is_edges else tables
+
+
+def _is_edge_table(source: Any, roles: Tables, is_alone: bool = False) -> bool:
+    """By its name and its first rows, with no table of nodes to compare it with."""
+    name = stem_of(source).casefold()
+    if name in _NAMED_LIKE:
+        return name == "edges"
+    sheet = _head(source, roles)
+    headers, is_labelled = list(sheet.headers.values()), sheet.has_header and sheet.has(roles.label)
+    is_for_nodes = roles.names_column("id") or bool(roles.names_column("label") and roles.label)
+    if len(headers) < 2 or (is_labelled and (is_for_nodes or not name)):
+        return False
+    if sheet.has_header and (_wanted(roles, ids=False).is_named_in(headers) or usual_ends(headers)):
+        has_ids = usual_id(headers[:1]) or sheet.headers.get(plain_name(roles.id)) == headers[0]
+        return not (has_ids and (is_labelled or is_for_nodes))
+    if is_alone and (is_for_nodes or roles.names_column("source")):
+        return not is_for_nodes
+    if is_labelled or adds_columns(name) or re.search(_NAMED_LIKE["nodes"], name):
+        return False
+    own = usual_id([header for header in headers if not is_about_the_edge(header)], name)
+    if sheet.has_header and (sheet.has(roles.id) or own):
+        return not sheet.has(roles.id) and _repeats(sheet, own or "")
+    if (
+        re.search(_NAMED_LIKE["edges"], name)
+        or _repeats(sheet, headers[0])
+        or sum(map(is_id_header, headers[:3])) > 1
+    ):
+        return bool(name)
+    if len(headers) > 4 or not name or (is_alone and not sheet.has_header):
+        return len(headers) <= 4 and bool(name)
+    first, second = (distinct_cells(sheet, header) for header in headers[:2])
+    is_alike = pc.any(pc.is_in(second, first)).as_py() or not sheet.has_header
+    return bool(is_alike) and 2 * len(second) > len(first)
+
+
+def _given(options: list[str], data: Path) -> Any:
+    """Each option is FILE or KEY=FILE, or several with commas between."""
+    if options == [NONE] or not options:
+        return None
+    keyed: list[tuple[Any, Path]] = []
+    for option in options:
+        for item in [option] if _exists(_located(option, data)) else option.split(","):
+            key, _, name = ("", "", item) if _exists(_located(item, data)) else item.rpartition("=")
+            if key.count(":") not in (0, 2):
+                raise SettingError(f"{item}: write RELATION=FILE, or KIND:RELATION:KIND=FILE.")
+            keyed.append((tuple(key.split(":")) if ":" in key else key, _located(name, data)))
+    return Tables.gathered(keyed)
+
+
+def _located(name: str, data: Path) -> Path:
+    """In DATA if that is a folder or has such a sheet; else from here, or else beside DATA."""
+    path = Path(name).expanduser()
+    places = [data / path, path] if data.is_dir() else [path, data.parent / path]
+    if is_workbook(data) and not any(map(_exists, places)) and not is_table_file(path):
+        return data / name
+    return next(filter(_exists, places), places[0])
+
+
+def _exists(path: Path) -> bool:
+    return path.is_file() or (is_sheet(path) and path.parent.is_file())
+
+
+def _tables_in(container: Path) -> list[Path]:
+    """A workbook of several sheets stands for them."""
+    if is_workbook(container):
+        sheets = sheets_in(container)
+        return sheets if len(sheets) > 1 else [container]
+    files = [path for path in sorted(container.iterdir()) if _is_data(path)]
+    return [table for file in files for table in _sheets_or_self(file)]
+
+
+def _sheets_or_self(file: Path) -> list[Path]:
+    try:
+        return _tables_in(file) if is_workbook(file) else [file]
+    except DataError:  # reading it says so, if it is needed
+        return [file]
+
+
+def _is_data(path: Path) -> bool:
+    is_hidden = path.name.startswith((".", "~$"))
+    return is_table_file(path) and path.is_file() and not is_hidden and not is_prose(path)
+
+
+def _among(found: list[Path], place: Path, tables: Tables, finds_edges: bool) -> Tables:
+    if tables.nodes is None:
+        tables = replace(tables, nodes=_named(found, "nodes", place, _used(tables)))
+    if finds_edges:
+        tables = replace(tables, edges=_named(found, "edges", place, _used(tables)))
+    others = [table for table in found if not _is_used(table, tables)]
+    if tables.nodes is None:
+        listing = [table for table in others if _kind_of_table(table, tables) == "nodes"]
+        tables = replace(tables, nodes=Tables.gathered([(None, table) for table in listing]))
+        if finds_edges and tables.edges is None and listing[1:] and listing == others:
+            names = ", ".join(_shown(table, place) for table in listing)
+            raise DataError(
+                f"{place}: which of {names} hold the nodes, and which the edges? Name each with "
+                f"--nodes or --edges; for no graph, add --edges {NONE}."
+            )
+        others = [table for table in others if table not in listing]
+    elif isinstance(tables.nodes, Path):
+        tables = _with_labels(tables, others)
+    if finds_edges and tables.edges is None:
+        others = [table for table in others if not _is_used(table, tables)]
+        tables = replace(tables, edges=_edges_among(others, place, tables))
+    if tables.nodes is None and tables.edges is None:
+        raise DataError(
+            f"{place} is a folder with no nodes.csv. Name its tables with --nodes and --edges; or, "
+            "for a dataset's own files, give its name, with the folder as root."
+        )
+    return tables
+
+
+def _named(found: list[Path], role: str, place: Path, used: set[Path]) -> Path | None:
+    exact = [x for x in found if stem_of(x).casefold() == role and _same(x) not in used]
+    if len(exact) > 1:
+        names = " or ".join(_shown(path, place) for path in exact)
+        raise DataError(f"{place}: are the {role} in {names}? Name the table with --{role}.")
+    return exact[0] if exact else None
+
+
+def _with_labels(tables: Tables, others: list[Path]) -> Tables:
+    """A table of nodes that has no labels may have them beside it."""
+    labels = [table for table in others if is_about_labels(stem_of(table))]
+    if len(labels) != 1 or _kind_of_table(labels[0], tables) != "nodes":
+        return tables
+    sheet = _head(tables.nodes, tables)
+    is_labelled = sheet.has(sheet.header_for(tables.label))
+    return tables if is_labelled else replace(tables, nodes=[tables.nodes, *labels])
+
+
+def _edges_among(others: list[Path], place: Path, tables: Tables) -> Path | None:
+    """The one table that links the nodes. Asks, rather than go on with no graph."""
+    kinds = {table: _kind_of_table(table, tables) for table in others}
+    linking = _linking([table for table in others if kinds[table]], tables)
+    likely = linking or [
+        table
+        for table, kind in kinds.items()
+        if kind == "edges"
+        or re.search(_NAMED_LIKE["edges"], table.name.casefold())
+        or (kind is None and table.suffix != ".txt")
+    ]
+    if len(likely) == 1 and (linking or tables.nodes is None):
+        return likely[0]
+    if likely:
+        raise _question(likely, place)
+    return None
+
+
+def _beside(path: Path, roles: Tables) -> Tables:
+    if not _is_edge_table(path, roles, is_alone=True):
+        return _with_edges_beside(path, replace(roles, nodes=path))
+    notices = [
+        f"Left out {file}, which may list the nodes. To use it, add --nodes '{file}'."
+        for file in _twins(path, "edge|link", "node")
+    ]
+    return replace(roles, edges=path, notices=tuple(notices))
+
+
+def _with_edges_beside(path: Path, tables: Tables) -> Tables:
+    """Only a file that is named for them is taken unasked, since the folder was not given."""
+    if len(likely := _twins(path, "node|vertice|vertex", "edge")) == 1:
+        return replace(tables, edges=likely[0])
+    readable = [file for file in _siblings(path)[:_MOST_LOOKED_AT] if _kind_of_table(file, tables)]
+    if likely := likely or _linking(readable, tables):
+        raise _question(likely, None)
+    return tables
+
+
+def _siblings(path: Path) -> list[Path]:
+    return [file for file in sorted(path.parent.iterdir()) if _is_data(file) and file != path]
+
+
+def _twins(path: Path, old: str, new: str) -> list[Path]:
+    """For may_nodes.csv, may_edges.csv; or else edges.csv. Those of its own format come first."""
+    own, files = stem_of(path).casefold(), _siblings(path)
+    for wanted in (re.sub(old, new, own), f"{new}s"):
+        if fits := [file for file in files if stem_of(file).casefold() == wanted != own]:
+            return [file for file in fits if file.suffixes == path.suffixes] or fits
+    return []
+
+
+def _linking(candidates: list[Path], tables: Tables) -> list[Path]:
+    """Those with two columns of the nodes' ids."""
+    if not candidates or tables.nodes is None:
+        return []
+    ids = Nodes(tables).every_id()
+
+    def links(table: Path) -> bool:
+        sheet = _head(table, tables)
+        if _is_edge_table(table, tables):
+            headers = list(sheet.headers.values())
+            ends = usual_ends(headers) or headers[:2]
+            if any(ids.holds(distinct_cells(sheet, end)).any() for end in ends):
+                return True
+        holding = id_columns(sheet, ids)
+        # A column of small numbers, such as classes, holds ids by chance.
+        counts = [len(distinct_cells(sheet, header)) for header in holding[:2]]
+        is_varied = len(counts) == 2 and 4 * counts[1] > counts[0]
+        return is_varied and not adds_columns(stem_of(table))
+
+    return list(filter(links, candidates))
+
+
+def _question(likely: list[Path], place: Path | None) -> DataError:
+    names = [_shown(table, place) for table in likely]
+    every = " ".join(f"--edges '{name}'" for name in names)
+    cure = f"Add {every}" + (", or only some of these" if names[1:] else "")
+    return DataError(
+        f"{place or likely[0].parent}: are the edges in {' or '.join(names)}? {cure}; or, for no "
+        f"graph, --edges {NONE}."
+    )
+
+
+def _with_notice_of_others(tables: Tables, found: Iterable[Path]) -> Tables:
+    others = [str(table) for table in found if not _is_used(table, tables)]
+    if not others:
+        return tables
+    rest = f" and {len(others) - 8:,} more tables" if others[8:] else ""
+    notice = (
+        f"Left out {', '.join(others[:8])}{rest}. To use more tables, name them all with --nodes "
+        "and --edges."
+    )
+    return replace(tables, notices=(*tables.notices, notice))
+
+
+def _kind_of_table(table: Path, roles: Tables) -> str | None:
+    """nodes, edges, or None for what cannot be read as either."""
+    try:
+        if _is_edge_table(table, roles):
+            return "edges"
+        sheet = _head(table, roles)
+    except DataError:
+        return None
+    return "nodes" if len(sheet) and (len(sheet.columns) > 1 or sheet.has_header) else None
+
+
+def _head(source: Any, roles: Tables) -> Sheet:
+    return read_sheet(source, "table", _wanted(roles), only_head=True)
+
+
+def _wanted(roles: Tables, ids: bool = True) -> Wanted:
+    return Wanted(choices_in(roles.id) * ids, choices_in(roles.source), choices_in(roles.target))
+
+
+def _repeats(sheet: Sheet, header: str) -> bool:
+    """More than a table of nodes would by mistake."""
+    cells = sheet.text(header)
+    return len(pc.unique(cells)) < 0.9 * len(cells)
+
+
+def _used(tables: Tables) -> set[Path]:
+    return {_same(file) for _, file in (*tables.node_tables(), *tables.edge_tables())}
+
+
+def _is_used(table: Path, tables: Tables) -> bool:
+    return _same(table) in _used(tables)
+
+
+def _same(path: Path) -> Path:
+    return path.parent.resolve() / path.name.casefold() if is_sheet(path) else path.resolve()
+
+
+def _shown(table: Path, place: Path | None) -> str:
+    return str(table if place is None else table.relative_to(place))

@@ -1,0 +1,273 @@
+"""The tables of nodes: their ids and kinds, and one table that has a row for every node."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dgl_gsl.data.sheets.formats import read_sheet
+from dgl_gsl.data.sheets.headers import NUMBER, Wanted
+from dgl_gsl.data.sheets.ids import NULL, Column, NodeIds, read_ids
+from dgl_gsl.data.sheets.merging import Part, merged
+from dgl_gsl.data.sheets.names import is_id_header, noun_of, usual_id, words_of
+from dgl_gsl.data.sheets.numbers import Numbers
+from dgl_gsl.data.sheets.sheet import Sheet, is_empty, plain_name
+from dgl_gsl.data.sheets.tables import NODE_ROLES, Tables, choices_in, listed, stem_of
+from dgl_gsl.data.sheets.vectors import holds_vectors, read_vectors
+from dgl_gsl.errors import DataError
+
+_NO_IDS = pa.array([], pa.string())
+_TOTALS = ("total", "totals", "grand total", "sum")
+_ABOUT_LABELS = {"label", "labels", "target", "targets", "class", "classes", "y"}
+_ABOUT_THE_SAME_NODES = _ABOUT_LABELS | {
+    *("feature", "features", "feats", "attributes", "embeddings", "split", "splits"),
+    *("train", "val", "valid", "validation", "test"),
+}
+
+
+@dataclass(frozen=True)
+class NodeTable:
+    sheet: Sheet
+    id: str
+    name: str  # its kind, or the stem of its file
+
+
+def read_node_table(source: Any, name: str, tables: Tables) -> NodeTable:
+    sheet = read_sheet(source, "nodes", Wanted(choices_in(tables.id), kind=name))
+    header = _id_header(sheet, name, tables)
+    if not sheet.has(header) and sheet.row_labels is not None:
+        sheet = sheet.with_column(header, sheet.row_labels)
+    if len(sheet.column(header)) == 0:
+        raise DataError(f"{sheet.name} has a header and no rows.")
+    others = [other for other in sheet.headers.values() if other != header]
+    holds_labels = not sheet.has_header or is_about_labels(name)
+    if len(others) == 1 and holds_labels and not tables.names_column("label"):
+        named = {plain_name(x) for role in NODE_ROLES for x in listed(getattr(tables, role))}
+        sheet = sheet if plain_name(others[0]) in named else sheet.renamed({others[0]: "label"})
+    is_labelled = sheet.has(tables.label) and sheet.column(tables.label)[-1].as_py() not in (
+        "",
+        None,
+    )
+    refuse_totals(sheet, header, is_labelled)
+    return NodeTable(sheet, header, name)
+
+
+def refuse_totals(sheet: Sheet, header: str, is_last_complete: bool) -> None:
+    last = sheet.take(np.array([len(sheet) - 1]))
+    if not is_last_complete and last.text(header)[0].as_py().casefold().rstrip(":") in _TOTALS:
+        last.refuse([True], header, "looks like a row of totals. Remove it, or move it up.")
+
+
+def is_about_labels(name: str) -> bool:
+    return not _ABOUT_LABELS.isdisjoint(words_of(name))
+
+
+def adds_columns(name: str) -> bool:
+    """Whether a file of this name says more of another table's nodes, as labels.csv does."""
+    return not _ABOUT_THE_SAME_NODES.isdisjoint(words_of(name))
+
+
+class Nodes:
+    """Nodes are numbered kind by kind, and those that only the edges name come last.
+
+    The kind "" is that of a lone table, and of a node whose kind nothing tells.
+    """
+
+    def __init__(self, tables: Tables) -> None:
+        self._tables, self.notices = tables, list[str]()
+        self.by_kind = _by_kind(tables)
+        self.ids: dict[str, NodeIds] = {}
+        self._parts: list[Part] = []
+        self._rows: dict[str, np.ndarray] = {}
+        self.num_listed = 0
+        for kind, own in self.by_kind.items():
+            owner = f"the column {own[0].id!r} of {own[0].sheet.name}"
+            ids = self.ids[kind] = NodeIds(read_ids(own[0].sheet, own[0].id), owner)
+            rows = [np.arange(len(ids.text)), *(_join(table, ids) for table in own[1:])]
+            for table, places in zip(own, rows, strict=True):
+                self._parts.append((table.sheet, self.num_listed + places))
+                if nulls := pc.sum(pc.equal(table.sheet.text(table.id), NULL)).as_py():
+                    self.notices.append(
+                        f"{table.sheet.name}: {nulls:,} rows have no id, so no edge names them."
+                    )
+            self._rows[kind] = self.num_listed + np.arange(len(ids.text))
+            self.num_listed += len(ids.text)
+        self.count = self.num_listed
+
+    def kind_named(self, name: str) -> str | None:
+        """The kind that a header or a name is about, as userId is about the table users."""
+        if name in self.ids:
+            return name
+        fits = [
+            kind
+            for kind, own in self.by_kind.items()
+            if noun_of(name) in {noun_of(own[0].name), noun_of(own[0].id)} - {""}
+        ]
+        return fits[0] if len(fits) == 1 else None
+
+    def share_ids(self) -> bool:
+        """Whether some id names a node in more than one kind."""
+        return len(self.ids) > 1 and len(pc.unique(every := self.every_id().text)) < len(every)
+
+    def every_id(self) -> NodeIds:
+        """In the order of the nodes."""
+        if len(self.ids) == 1:
+            return next(iter(self.ids.values()))
+        text = pa.concat_arrays([_NO_IDS, *(i.text for i in self.ids.values())])
+        order = np.argsort(np.concatenate([np.empty(0, int), *self._rows.values()]))
+        return NodeIds(text.take(order), "the tables of nodes")
+
+    def places(self, kind: str, ends: Sequence[Column]) -> list[np.ndarray]:
+        """The node that each row names, or −1. With the kind "", it may be of any kind."""
+        is_any = not kind and set(self.ids) - {""}
+        ids = self.every_id() if is_any else self.ids.get(kind, NodeIds(_NO_IDS, ""))
+        ids, before = NodeIds(ids.text, ids.owner), len(ids.text)
+        missing, real = (
+            [entry.removeprefix("id:") for entry in listed(entries) if entry.startswith("id:")]
+            for entries in (self._tables.missing, self._tables.real)
+        )
+        found = ids.places(ends, missing, real)
+        added = self.count + np.arange(len(ids.text) - before)
+        self.count += len(added)
+        rows = self._rows[kind] = np.concatenate([self._rows.get(kind, added[:0]), added])
+        if is_any:
+            for each, own in self._rows.items():
+                owner = self.ids[each].owner if each in self.ids else ""
+                self.ids[each] = NodeIds(ids.text.take(own), owner)
+        else:
+            self.ids[kind] = ids
+        if len(added) and before:
+            self.notices.append(
+                f"Added {len(added):,} node{'s' * (len(added) > 1)} with no features or label, "
+                f"such as {ids.text[before].as_py()!r}, which the edges name and {ids.owner} lacks."
+            )
+        if is_any or len(rows) == self.count:
+            return found
+        return [np.append(rows, -1).astype(np.int32)[places] for places in found]
+
+    def kinds(self) -> tuple[np.ndarray, tuple[str, ...]] | None:
+        """As the tables give them."""
+        names = {kind: kind or self._name_of_lone_table() for kind in self.ids}
+        kind_names = tuple(sorted(set(names.values()) - {""}))
+        if len(kind_names) < 2:
+            return None
+        kinds = np.full(self.count, -1)
+        for kind, rows in self._rows.items():
+            kinds[rows] = kind_names.index(names[kind]) if names[kind] else -1
+        return kinds, kind_names
+
+    def whole(self, is_prefixed: bool) -> tuple[Sheet, Tables]:
+        """The table of all nodes, and the roles with its headers. A prefix is as in user:17."""
+        ids = self.every_id().text
+        if is_prefixed and (kinds := self.kinds()) is not None:
+            prefixes = pa.array([*(f"{name}:" for name in kinds[1]), ""])
+            ids = pc.binary_join_element_wise(prefixes.take(kinds[0] % len(prefixes)), ids, "")
+        own = [table for tables in self.by_kind.values() for table in tables]
+        header, tables = own[0].id if len(own) == 1 else "id", self._tables
+        parts = self._parts
+        if len(own) == 1:
+            tables = tables.with_headers(own[0].sheet.header_for)
+        elif own:
+            apart = _kept_apart(self.by_kind, tables)
+            parts = [(sheet, rows) for sheet, (_, rows) in zip(apart, parts, strict=True)]
+        sheet = merged(parts, self.count, "The edges")
+        return sheet.with_column(header, pa.chunked_array([ids])), replace(tables, id=header)
+
+    def _name_of_lone_table(self) -> str:
+        return self.by_kind[""][0].name if "" in self.by_kind else ""
+
+
+def _by_kind(tables: Tables) -> dict[str, list[NodeTable]]:
+    if isinstance(tables.nodes, Mapping):
+        return {
+            str(kind): [read_node_table(source, str(kind), tables) for source in listed(sources)]
+            for kind, sources in tables.nodes.items()
+        }
+    read = [read_node_table(x, stem_of(x) or "nodes", tables) for x in listed(tables.nodes)]
+    names = list(dict.fromkeys(table.name for table in read if not adds_columns(table.name)))
+    if len(names) < 2:
+        return {"": sorted(read, key=lambda table: adds_columns(table.name))} if read else {}
+    by_kind = {name: [table for table in read if table.name == name] for name in names}
+    for table in [table for table in read if adds_columns(table.name)]:
+        nouns = {noun_of(table.id), *map(noun_of, words_of(table.name))}
+        fits = [name for name in names if noun_of(name) in nouns]
+        if len(fits) != 1:
+            raise DataError(
+                f"{table.sheet.name}: is it about the nodes of {' or of '.join(names)}? Give each "
+                f"table its kind, as in --nodes {names[0]}=FILE --nodes {names[1]}=FILE."
+            )
+        by_kind[fits[0]].append(table)
+    return by_kind
+
+
+def _join(table: NodeTable, ids: NodeIds) -> np.ndarray:
+    """The node of each row of a further table of one kind."""
+    before = len(ids.text)
+    places = ids.include(read_ids(table.sheet, table.id))
+    is_more_rows = not adds_columns(table.name) or len(table.sheet.columns) > 2
+    if not is_more_rows and (places < before).sum() < min(before, len(places)) / 2:
+        raise DataError(
+            f"{table.sheet.name}: few of its ids are in {ids.owner}, so they are probably ids of "
+            "another kind. Name the columns that match, as in --columns id=HEADER,HEADER."
+        )
+    return places
+
+
+def _id_header(sheet: Sheet, kind: str, tables: Tables) -> str:
+    names, headers = choices_in(tables.id), list(sheet.headers.values())
+    for header in map(sheet.header_for, names):
+        if sheet.has(header) or (header == "1" and sheet.row_labels is not None):
+            return sheet.headers.get(plain_name(header), header)
+    if not tables.names_column("id") or len(names) > 1 or len(tables.node_tables()) > 1:
+        if usual := usual_id(headers, kind):
+            return usual
+        is_name = plain_name(headers[0]) == "name" and not _is_numbers(sheet.column(headers[0]))
+        is_bare = not sheet.has_header and not sheet.header_in_doubt and len(headers) <= 2
+        if sheet.row_labels is None and (is_id_header(headers[0]) or is_name or is_bare):
+            return headers[0]
+        if sheet.row_labels is not None and not _is_numbers(sheet.row_labels):
+            return "id"
+    cells = headers if sheet.has_header else sheet.first_row()
+    first = cells[0] if sheet.has_header and sheet.row_labels is None else "1"
+    cure = (
+        f"as in --columns 'id={first}'"
+        if sheet.has_header
+        else f"as in --columns 'id={cells[0]}' if that is a header, or by number, as in id=1"
+    )
+    raise DataError(
+        f"{sheet.name}: no header names the column {tables.id!r}. The likeliest one has: "
+        f"{', '.join(cells[:12])}. Say which column holds the ids, {cure}."
+    )
+
+
+def _is_numbers(column: pa.ChunkedArray) -> bool:
+    return all(NUMBER.fullmatch(str(cell)) for cell in column[:100].to_pylist())
+
+
+def _kept_apart(by_kind: dict[str, list[NodeTable]], tables: Tables) -> list[Sheet]:
+    """Without their ids. Kinds share a column, unless they hold different things under its name."""
+    roles = {plain_name(x) for role in NODE_ROLES for x in listed(getattr(tables, role))}
+    own = [table for each in by_kind.values() for table in each]
+    uses = Counter(key for table in own for key in table.sheet.columns if key not in roles)
+    shared = [(t.sheet, key) for t in own for key in t.sheet.columns if uses[key] > 1]
+    forms = Counter(key for key, _ in {(key, _form(sheet, key)) for sheet, key in shared})
+    sheets = []
+    for table in own:
+        sheet, is_numbered = table.sheet, not table.sheet.has_header
+        apart = [h for key, h in sheet.headers.items() if forms[key] > 1 or is_numbered]
+        names = {h: f"{table.name} {h}" for h in apart if plain_name(h) not in roles}
+        sheets.append(sheet.without(table.id).renamed(names))
+    return sheets
+
+
+def _form(sheet: Sheet, header: str) -> int:
+    """How many numbers a cell of the column holds: 0 for text."""
+    if holds_vectors(sheet, header):
+        filled = np.flatnonzero(pc.invert(is_empty(sheet.column(header))))
+        return int(read_vectors(sheet.take(filled[:20]), header).shape[1])
+    is_nested = pa.types.is_nested(sheet.column(header).type)
+    return int(not is_nested and Numbers(sheet, [header]).looks_numeric(header))

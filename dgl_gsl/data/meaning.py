@@ -201,18 +201,16 @@ class LabelReader:
         )
 
     def _refuse_names(self, cells: LabelCells, tags: list[list[str]] | None) -> None:
-        num_nodes, is_mixed = len(cells.rows), tags is not None
         counts = cells.counts if tags is None else _counts_of_tags(tags, cells.counts)
         distinct, total, singles = len(counts), cells.counts.sum(), (counts == 1).sum()
-        # A few labels, one for each class, leave most nodes without any.
-        is_each_its_own = singles == total > max(3, num_nodes / 2) and not is_mixed
+        is_each_its_own = singles == total > 3 and tags is None
         is_mostly_so = distinct >= _FEW and singles > total / 2
         if is_each_its_own or is_mostly_so or distinct > max(5 * _FEW, counts.sum() / 4):
             examples = " and ".join(repr(str(value)) for value in cells.values[:2])
             raise DataError(
                 f"{self.place}: it holds names, not classes: {distinct:,} different values in "
                 f"{total:,}, such as {examples}. {self.cure} If they are classes, add --task "
-                f"{'tags' if is_mixed else 'classes'}."
+                f"{'classes' if tags is None else 'tags'}."
             )
 
 

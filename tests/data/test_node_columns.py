@@ -242,7 +242,7 @@ def test_gephis_label_holds_names():
     assert data.display_names.to_pylist() == [*names[:2], "2", *names[3:]]
     assert len(data.notices) == 1
     assert "timeset" not in data.notices[0]
-    assert not read(columns, label="").has_labels
+    assert not read(columns, label="none").has_labels
     assert read(columns, task="classes").num_classes == 5
 
 
@@ -408,6 +408,21 @@ def test_doubtful_and_stray_dates():
     assert "whether its day or its month comes first" in data.notices[0]
     with pytest.raises(DataError, match="line 7, column 'joined': 'soon' is no date"):
         read({"joined": [*(f"2020-01-0{day}" for day in range(1, 6)), "soon"]})
+
+
+def test_nodes_that_only_the_edges_name_change_no_columns_meaning():
+    columns = {
+        "label": AB,
+        "age": [30, 20, 50, 40],
+        "feat": ["[1.5, 2]", "[2, 3]", "[3, 4]", "[5, 9]"],
+        "name": ["Ann", "Bo", "Cy", "Di"],
+        "topic": ["art", "news", "art", "news"],
+    }
+    edges = pd.DataFrame({"source": np.arange(100) % 4, "target": np.arange(100) + 4})
+    data = load_tables(Tables(saved(columns).nodes, edges))
+    assert data.features[[0, -1]].tolist() == [[30, 0, 1.5, 2, 0, 1, 0], [35, 1, 2.5, 3.5, 1, 0, 0]]
+    assert data.display_names.to_pylist()[3:5] == ["Di", "4"]
+    assert set(data.reading["known"].values()) == {1}
 
 
 def test_a_run_of_the_first_formats_reads_its_data_as_it_did():

@@ -15,7 +15,7 @@ from dgl_gsl.data.sheets.encoding import Encoder, Encoding, notices_on_codes
 from dgl_gsl.data.sheets.labels import find_label, read_labels
 from dgl_gsl.data.sheets.sheet import Sheet, plain_name
 from dgl_gsl.data.sheets.splits import find_split, read_splits
-from dgl_gsl.data.sheets.tables import Tables
+from dgl_gsl.data.sheets.tables import NONE, Tables
 from dgl_gsl.data.sheets.texts import (
     AS_TEXT,
     display_names,
@@ -76,7 +76,8 @@ def read_columns(
 
 def _find_roles(sheet: Sheet, tables: Tables, num_given: int) -> tuple[Encoder, _Roles, list[str]]:
     ignored, codes, as_text = (tables.columns()[role] for role in ("ignore", "categorical", "text"))
-    for header in filter(None, (*ignored, *codes, *as_text, tables.name)):
+    named = [] if tables.name in (None, "", NONE) else [str(tables.name)]
+    for header in filter(None, (*ignored, *codes, *as_text, *named)):
         sheet.column(header)
     label = find_label(sheet, tables)
     taken = [tables.id, label, *ignored]
@@ -92,11 +93,11 @@ def _find_roles(sheet: Sheet, tables: Tables, num_given: int) -> tuple[Encoder, 
     # So that the order of the columns makes no difference.
     encodings.sort(key=lambda encoding: plain_name(encoding["header"]))
     texts = [encoding["header"] for encoding in encodings if holds_text(encoding, encoder)]
-    names = find_names(texts, encoder) if tables.name is None else [tables.name]
+    names = find_names(texts, encoder) if tables.name is None else named
     notices = encoder.notices + notices_on_unused(sheet.name, encodings, texts)
     if split.spare:
         notices.append(f"{sheet.name}: another split, in {the_columns(split.spare)}, is left out.")
-    return encoder, _Roles(label, split.used, encodings, texts, list(filter(None, names))), notices
+    return encoder, _Roles(label, split.used, encodings, texts, names), notices
 
 
 def _roles_as_in(

@@ -12,7 +12,7 @@ from dgl_gsl.data.meaning import MOST_CLASSES, LabelCells, LabelReader, Labels
 from dgl_gsl.data.sheets.cells import emptied, markers_for, option, text_of
 from dgl_gsl.data.sheets.numbers import Numbers, is_number
 from dgl_gsl.data.sheets.sheet import Sheet, plain_name
-from dgl_gsl.data.sheets.tables import Tables
+from dgl_gsl.data.sheets.tables import NONE, Tables
 from dgl_gsl.errors import DataError
 
 _SPREADSHEET_ERROR = r"^#((REF|VALUE|DIV/0|NUM|NULL)!|NAME\?)$"
@@ -21,7 +21,7 @@ _MOST_LISTED = 8
 
 def find_label(sheet: Sheet, tables: Tables) -> str | None:
     """The header of the labels. The usual one may be absent, but not misspelt."""
-    if not tables.label:
+    if not tables.label or (tables.label == NONE and not sheet.has(NONE)):
         return None
     if sheet.has(tables.label) or tables.label != "label" or "label" in tables.named:
         sheet.column(tables.label)
@@ -29,7 +29,7 @@ def find_label(sheet: Sheet, tables: Tables) -> str | None:
     for key in get_close_matches("label", sheet.columns, n=1, cutoff=0.8):
         raise DataError(
             f"{sheet.name} has no column 'label'. Did you mean {sheet.headers[key]!r}? If so, add "
-            f"--columns {option('label', sheet.headers[key])}, and for no labels --columns label="
+            f"--columns {option('label', sheet.headers[key])}, and if not, --columns label=none"
         )
     return None
 
@@ -84,7 +84,7 @@ def _other_labels(sheet: Sheet, tables: Tables, header: str) -> str:
     others = [name for key, name in sheet.headers.items() if key not in taken]
     some = ", ".join(others[:_MOST_LISTED])
     choice = f"Name the column of labels with --columns label=COLUMN (there are: {some}). "
-    return choice * bool(others) + "For no labels, add --columns label= with nothing after it."
+    return choice * bool(others) + "For no labels, add --columns label=none instead."
 
 
 def _refuse_stray_rows(sheet: Sheet, header: str) -> None:

@@ -6,13 +6,13 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
 from dgl_gsl.data.markers import is_marker
 from dgl_gsl.data.sheets.cells import option, sample_of, text_of
-from dgl_gsl.data.sheets.sheet import Sheet, plain_name
+from dgl_gsl.data.sheets.sheet import Sheet, is_text, plain_name
+from dgl_gsl.data.sheets.tables import NONE
 from dgl_gsl.data.sheets.vectors import holds_vectors, read_vectors
 from dgl_gsl.data.splits import Split, as_splits
 from dgl_gsl.errors import DataError
@@ -43,7 +43,9 @@ def find_split(sheet: Sheet, named: str | None, free: Collection[str]) -> SplitC
     masks = _find_masks(sheet, free, named)
     others = [h for h in free if masks and re.search(r" masks?( \d+)?$", plain_name(h))]
     usual = [h for h in free if plain_name(h) == "split"]
-    if named is not None:
+    if named == NONE:
+        used = []
+    elif named:
         sheet.column(named)
         used = masks if plain_name(named) in map(plain_name, masks) else [named]
     else:
@@ -126,8 +128,7 @@ def _bare(value: str) -> str:
 
 
 def _holds_parts(sheet: Sheet, header: str) -> bool:
-    kind = sheet.column(header).type
-    if not (pa.types.is_string(kind) or pa.types.is_large_string(kind)):
+    if not is_text(sheet.column(header)):
         return False
     allowed = {*_PART_OF, *_NO_PART}
     if not all(x.lower() in allowed or is_marker(x) for x in sheet.text(header)[:20].to_pylist()):

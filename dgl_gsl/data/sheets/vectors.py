@@ -10,7 +10,7 @@ from dgl_gsl.data.markers import WORDS
 from dgl_gsl.data.memory import require_memory
 from dgl_gsl.data.sheets.cells import is_list, option, sample_of
 from dgl_gsl.data.sheets.numbers import is_number
-from dgl_gsl.data.sheets.sheet import Sheet, plain_name
+from dgl_gsl.data.sheets.sheet import Sheet, is_text, plain_name
 from dgl_gsl.errors import DataError
 
 _CELLS_SAMPLED = 50
@@ -37,7 +37,7 @@ def holds_vectors(sheet: Sheet, header: str) -> bool:
         return len(entries) > 0 and (
             pa.types.is_floating(entries.type) or _is_regular(lengths[lengths > 0])
         )
-    if not pa.types.is_string(column.type) and not pa.types.is_large_string(column.type):
+    if not is_text(column):
         return False
     sample = sample_of(sheet.text(header))
     sample = sample[:: 1 + len(sample) // _CELLS_SAMPLED]

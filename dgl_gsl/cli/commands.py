@@ -110,13 +110,17 @@ def _data(arguments: argparse.Namespace) -> object:
     if not (arguments.nodes or arguments.edges or arguments.columns):
         return arguments.data
     from dgl_gsl.data import Tables
+    from dgl_gsl.data.sheets.tables import LIST_ROLES
     from dgl_gsl.pipeline.config import parse_settings
 
     if arguments.data is None:
         raise SettingError("--nodes, --edges and --columns need tables as DATA.")
-    columns = parse_settings(arguments.columns)
-    if len(columns) < len(arguments.columns):
-        raise SettingError("--columns names a role twice. List several headers as ignore=a,b.")
+    columns: dict[str, str] = {}
+    for assignment in arguments.columns:
+        ((role, value),) = parse_settings([assignment]).items()
+        if role in columns and role not in LIST_ROLES:
+            raise SettingError(f"--columns names the role {role} twice. Keep one of them.")
+        columns[role] = ",".join(filter(None, [columns.get(role), value or "null"]))
     roles = Tables(None).with_columns(columns)
     return Tables.at(arguments.data, arguments.nodes, arguments.edges, roles)
 

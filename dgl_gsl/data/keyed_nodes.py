@@ -7,6 +7,7 @@ from dgl_gsl.data import keys
 from dgl_gsl.data.arrays import Array, as_numpy
 from dgl_gsl.data.keyed_edges import Found
 from dgl_gsl.data.keys import Keyed
+from dgl_gsl.data.markers import is_marker
 from dgl_gsl.data.sheets.tables import Tables
 from dgl_gsl.data.splits import mask_of
 from dgl_gsl.errors import DataError
@@ -117,7 +118,9 @@ def _take_split(store: Keyed, options: Tables, found: Found, num_nodes: int, fir
     key = None if "train" in found.arguments else store.find(keys.SPLIT, options.split)
     if key is not None:
         words = np.char.lower(as_numpy(store.take(key), store.place(key)).astype(str))
-        if strays := sorted(set(np.unique(words).tolist()) - {"", *_PART_WORDS}):
+        if strays := [
+            x for x in np.unique(words).tolist() if not (x in _PART_WORDS or is_marker(x))
+        ]:
             raise DataError(
                 f"{store.place(key)}: {strays[0]!r} is no part of a split. Write train, val, test "
                 "or nothing for each node, or store train_mask, val_mask and test_mask."

@@ -12,10 +12,13 @@ _MOST_NAMES = 12
 
 def require_labels(dataset: Dataset) -> None:
     if not dataset.has_labels:
+        headers = [repr(x["header"]) for x in (dataset.reading or {}).get("encodings", ())]
         raise DataError(
             f"{dataset.name} has no labels, and training needs some. Name their column with "
             "--columns label=HEADER, or in Python with Tables(..., label=HEADER). Arrays and "
             "graphs hold them under the key 'label'."
+            + f" The columns to choose from are {some(headers)}."
+            * bool(headers)
         )
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import torch
 
+from dgl_gsl.cli import main
 from dgl_gsl.data import Dataset, Tables, load
 from dgl_gsl.data.sheets.loading import load_tables
 from dgl_gsl.errors import DataError
@@ -453,3 +454,12 @@ def test_stored_encodings_read_new_rows_as_they_read_the_old():
     assert torch.equal(again.features, data.features[1:2])
     assert again.display_names.to_pylist() == ["Bo"]
     assert "not trained on the column 'x'" in again.notices[0]
+
+
+def test_the_command_lines_advice_can_be_added_to_what_is_there(capsys):
+    saved({"label": ["unknown", "missing", "null"], "age": [1, 2, 3], "type": ["a", "NA", "b"]})
+    options = ["--columns", "missing=missing", "--columns", "missing=missing,unknown"]
+    with pytest.raises(SystemExit, match="2"):
+        main(["run", "nodes.csv", "--model", "mlp", *options])
+    assert "The columns to choose from are 'age', 'type'." in capsys.readouterr().err
+    assert load_tables(Tables("nodes.csv", label="none")).kinds.tolist() == [0, -1, 1]

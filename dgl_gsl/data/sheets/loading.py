@@ -1,7 +1,6 @@
 """From tables to a dataset."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ import torch
 from dgl_gsl.data.arrays import as_graph
 from dgl_gsl.data.attributed import unpacked
 from dgl_gsl.data.dataset import Dataset
+from dgl_gsl.data.sheets.cells import emptied, markers_for, text_of, without_markers
 from dgl_gsl.data.sheets.columns import read_columns
 from dgl_gsl.data.sheets.edges import place_edges, read_edges
 from dgl_gsl.data.sheets.finding import with_edges_in_lone_table
@@ -69,8 +69,9 @@ def _kinds_in_column(sheet: Sheet, roles: Tables) -> tuple[np.ndarray | None, tu
     header = roles.kind or next(filter(sheet.has, usual), NONE)
     if header == NONE or plain_name(header) == plain_name(roles.label):
         return None, ()
-    cells = sheet.text(header)
-    names = sorted(set(pc.unique(cells).to_pylist()) - {"", "\\N", *listed(roles.missing)})
+    markers = markers_for(roles, sheet, header)
+    cells = without_markers(emptied(text_of(sheet, header), list(markers.missing)), markers)
+    names = sorted(set(pc.unique(cells).to_pylist()) - {""})
     if len(names) < 2 or (len(names) > _MOST_KINDS and not roles.kind):
         return None, ()
     kinds = pc.index_in(cells, pa.array(names)).fill_null(-1).to_numpy()

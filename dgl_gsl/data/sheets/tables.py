@@ -17,7 +17,7 @@ _TEXT_FILE = re.compile(
 )
 _PROSE = re.compile("read ?me|licen[cs]e$|citation$|requirements$|changelog$", re.I)
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_LISTS = ("ignore", "categorical", "text", "missing", "real")
+LIST_ROLES = ("ignore", "categorical", "text", "missing", "real")
 _NOT_ROLES = ("nodes", "edges", "named", "directed", "title", "notices")
 
 
@@ -70,7 +70,7 @@ class Tables:
             require_known("task", self.task, TASKS)
         for role in ROLES:  # a column's number may come as one
             value = getattr(self, role)
-            if isinstance(value, int) or (role in _LISTS and not isinstance(value, str)):
+            if isinstance(value, int) or (role in LIST_ROLES and not isinstance(value, str)):
                 text = str(value) if isinstance(value, int) else list(map(str, value))
                 object.__setattr__(self, role, text)
 
@@ -119,7 +119,7 @@ class Tables:
         changes: dict[str, Any] = {}
         for role in NODE_ROLES:
             if headers := list(map(header_for, listed(getattr(self, role)))):
-                changes[role] = headers if role in _LISTS else headers[0]
+                changes[role] = headers if role in LIST_ROLES else headers[0]
         return replace(self, **changes)
 
     def with_columns(self, columns: dict[str, Any]) -> "Tables":
@@ -127,7 +127,9 @@ class Tables:
         for role in columns:
             require_known("column role", role, self.columns())
         lists = {
-            role: columns[role].split(",") for role in _LISTS if isinstance(columns.get(role), str)
+            role: columns[role].split(",")
+            for role in LIST_ROLES
+            if isinstance(columns.get(role), str)
         }
         return replace(self, **(columns | lists), named=self.named.union(columns))
 
@@ -135,7 +137,7 @@ class Tables:
         named = {role: getattr(self, role) for role in ROLES}
         return named | {
             role: [named[role]] if isinstance(named[role], str) else list(named[role])
-            for role in _LISTS
+            for role in LIST_ROLES
         }
 
 

@@ -102,6 +102,17 @@ def test_a_lone_new_node_and_a_young_group_are_scored_with_a_notice(of_tables):
         assert len(predict(of_tables, tables(pd.concat([OLD, young])))) == len(EVERY)
 
 
+def test_time_may_go_on():
+    day = np.arange(len(EVERY))
+    nodes = EVERY.assign(joined=np.datetime64("2020-01-01") + day, stamp=1.6e9 + 86400 * day)
+    trained(tables(nodes[:560]), "run")
+    with pytest.warns(DataWarning, match="'stamp'") as heard:
+        predict("run", tables(nodes[560:]))
+    assert "joined" not in str(heard[0].message)
+    with pytest.raises(DataError, match="'stamp'"):
+        predict("run", tables(nodes[560:].assign(stamp=nodes.stamp * 1000)))
+
+
 def test_a_table_that_lost_most_of_its_repeated_rows_stops():
     def thrice(edges):
         return pd.concat([edges.drop(columns="weight")] * 3)

@@ -5,8 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dgl_gsl.data.sheets.encoding import width_of
-
 _MOST_UNFAMILIAR = 0.5
 _FEWEST_UNFAMILIAR = 5
 _CHANCE = 1e-4
@@ -46,16 +44,19 @@ def columns_of(reading: Mapping[str, Any] | None, width: int) -> list[Column]:
         return [Column(f"feature {index}") for index in range(width)]
     columns = []
     for encoding in reading["encodings"]:
-        name, count = _name_of(encoding), width_of(encoding)
+        name = _name_of(encoding)
         if encoding["kind"] == "number":
             unit, fill, is_marked = (encoding[key] for key in ("unit", "fill", "marks_empty"))
             fill = np.arcsinh(fill / unit) if unit else fill
-            columns.append(Column(name, unit=unit, fill=fill, is_marked=is_marked))
-            columns += [Column(name, is_number=False, is_compared=False)] * is_marked
+            is_amount = "date_format" not in encoding  # dates move on, and have but one unit
+            columns.append(Column(name, is_amount, is_amount, unit, fill, is_marked))
         elif "values" in encoding:
             columns += [Column(f"{name}, value {x!r}", is_number=False) for x in encoding["values"]]
         else:
-            columns += [Column(f"{name}, entry {index}") for index in range(count)]
+            fills = enumerate(encoding.get("fill", ()))
+            columns += [Column(f"{name}, entry {index}", fill=fill) for index, fill in fills]
+        if encoding.get("marks_empty"):
+            columns.append(Column(name, is_number=False, is_compared=False))
     return columns
 
 

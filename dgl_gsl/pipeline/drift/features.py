@@ -76,8 +76,11 @@ def against_sample(
         if is_grown and (change := _change_in_known(column, old, is_known, now)):
             yield Finding(f"{column.name}: {change}")
         elif column.is_number and (apart := _apart(old, new, sample.classes, len(columns))):
-            # Beside old nodes that are as they were, new ones may just be young or small.
-            is_grave = not is_grown or not _could_be(*map(column.as_written, apart))
+            # Beside old nodes that are as they were, new ones may just be young or small. And a
+            # year or a timestamp that has gone on by a little is still in its unit.
+            then, since = map(column.as_written, apart)
+            is_slight = np.isclose(np.median(since), np.median(then), 0.1, 0)
+            is_grave = not ((is_grown or is_slight) and _could_be(then, since))
             whose = "on the new nodes it is" if is_grown else "it is"
             yield Finding(f"{column.name}: {whose} {ranges(*apart, column.as_written)}", is_grave)
 

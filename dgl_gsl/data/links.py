@@ -20,6 +20,7 @@ class Links:
     time: float64, as given or, for dates, in seconds since 1970; NaN if not given.
     columns: the other edge columns by name: numbers [E] or [E, D], or an Arrow array of text.
     weight: float32, the size of each row's weight as given; NaN if not given.
+    is_stated: whether the data says that it is `directed`, and does not just list two ends.
     graph: the graph of their pairs, which `Dataset` fills in.
     """
 
@@ -32,6 +33,7 @@ class Links:
     time: np.ndarray | None = None
     columns: Mapping[str, Any] = field(default_factory=dict)
     weight: np.ndarray | None = None
+    is_stated: bool = False
     graph: dgl.DGLGraph | None = field(default=None, repr=False)
 
     def __len__(self) -> int:

@@ -186,6 +186,7 @@ def _undirected_rows(part: PlacedEdges, columns: EdgeColumns) -> np.ndarray | No
 
 def _directed(links: Links, is_undirected: np.ndarray | None, tables: Tables) -> Links | None:
     """Among directed edges, an undirected one gets a second row, the other way round."""
+    links = replace(links, is_stated=tables.directed is not None or is_undirected is not None)
     if tables.directed or (tables.directed is None and is_undirected is None):
         return links
     if tables.directed is None and is_undirected is not None and not is_undirected.all():

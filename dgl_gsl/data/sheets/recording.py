@@ -39,7 +39,7 @@ def tables_like(
         keyed = [(key, _counterpart(file, place)) for key, file in _keyed(record, role)]
         if all(file for _, file in keyed) and not (place / "meta.yaml").is_file():
             chosen += [f"{_written(key)}={file}" if key else str(file) for key, file in keyed]
-    if reading["edge_rows"] is None and "prefixed_ids" in reading:
+    if reading["edge_rows"] is None and ("prefixed_ids" in reading or not place.is_dir()):
         options["edges"] = [NONE]
     return Tables.at(place, **options, roles=Tables(None, **reading["columns"]))
 

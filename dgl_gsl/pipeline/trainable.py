@@ -14,9 +14,9 @@ def require_labels(dataset: Dataset) -> None:
     if not dataset.has_labels:
         headers = [repr(x["header"]) for x in (dataset.reading or {}).get("encodings", ())]
         raise DataError(
-            f"{dataset.name} has no labels, and training needs some. Name their column with "
-            "--columns label=HEADER, or in Python with Tables(..., label=HEADER). Arrays and "
-            "graphs hold them under the key 'label'."
+            f"{dataset.name} has no labels, and training needs some. Put them in a table of "
+            "nodes, and name their column with --columns label=HEADER, or in Python with "
+            "Tables(..., label=HEADER). Arrays and graphs hold them under the key 'label'."
             + f" The columns to choose from are {some(headers)}."
             * bool(headers)
         )
@@ -36,19 +36,22 @@ def require_trainable(dataset: Dataset) -> None:
 
 
 def unused_parts(dataset: Dataset) -> tuple[str, ...]:
-    """A sentence on what the data holds and no model reads, if there is any such thing.
+    """A sentence on what the data holds and no model reads, unless loading has said it all.
 
-    Every edge list has a first and a second column, so direction alone is not worth a notice.
+    Every edge list has a first and a second column, so a direction that is only implied by those
+    is not worth a notice of its own.
     """
     parts, links = [], dataset.links
     if links is not None:
         given = {"relation type": links.relation, "sign": links.sign, "time": links.time}
         of_edges = [name for name, values in given.items() if values is not None]
-        of_edges += [f"column {name!r}" for name in links.columns]
-        if of_edges:
+        if names := list(map(repr, links.columns)):
+            of_edges.append(f"column{'s' * (len(names) > 1)} {some(names)}")
+        if of_edges or (links.directed and links.is_stated):
             parts.append(f"the edges' {some(['direction'] * links.directed + of_edges)}")
-    if dataset.texts:
-        parts.append(f"the text in {some([repr(name) for name in dataset.texts])}")
+    told = " ".join(notice for notice in dataset.notices if "text" in notice)
+    if texts := [name for name in map(repr, dataset.texts) if name not in told]:
+        parts.append(f"the text in {some(texts)}")
     return (f"Not used in training, as no model reads it yet: {'; '.join(parts)}.",) * bool(parts)
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from dgl_gsl.data.sheets.encoding import describe
+from dgl_gsl.data.sheets.encoding import EMPTY, describe
 from dgl_gsl.pipeline.state import State
 from dgl_gsl.pipeline.trainable import some
 
@@ -12,7 +12,10 @@ from dgl_gsl.pipeline.trainable import some
 def describe_data(state: State) -> str:
     data, split = state.require("dataset"), state.require("split")
     lines = [f"{data.name}: {data.num_nodes:,} nodes, {data.graph.num_edges() // 2:,} links"]
-    lines += [f"{role}: {names}" for role, names in describe_columns(data.reading).items()]
+    lines += [
+        f"{role}: {names}"
+        for role, names in describe_columns(data.reading, has_notices=True).items()
+    ]
     if data.task.is_exclusive:
         counts = (data.labels + 1).bincount(minlength=data.num_classes + 1).tolist()
         sized = zip(data.class_names, counts[1:], strict=True)
@@ -24,15 +27,18 @@ def describe_data(state: State) -> str:
     return "\n  ".join([*lines, f"Metric: {data.metric}", *notes])
 
 
-def describe_columns(reading: Mapping[str, Any] | None) -> dict[str, str]:
+def describe_columns(reading: Mapping[str, Any] | None, has_notices: bool) -> dict[str, str]:
+    """Where there are notices, they name the columns that hold something and are not used."""
     if reading is None:
         return {}
     by_kind = defaultdict(list)
     for encoding in reading["encodings"]:
-        by_kind[describe(encoding).capitalize()].append(encoding["header"])
+        if not has_notices or encoding.get("why", EMPTY) == EMPTY:
+            by_kind[describe(encoding).capitalize()].append(encoding["header"])
     links = "no table of edges"
     if reading["edge_rows"] is not None:
         weights = f"weighted by {reading['weight']}" if reading["weight"] else "unweighted"
         unused = f"; unused: {some(reading['unused'])}" if reading["unused"] else ""
-        links = f"from {reading['edge_rows']:,} rows, direction ignored, {weights}{unused}"
+        links = f"from {reading['edge_rows']:,} rows, direction ignored, {weights}"
+        links += "" if has_notices else unused
     return {"Links": links, **{kind: some(headers) for kind, headers in by_kind.items()}}

@@ -36,7 +36,7 @@ def write_report(run: str | Path) -> Path:
         classes=classes,
         confusion=scores.get("confusion"),
         charts=[*_curves(history, METRIC_NAMES[result["metric"]]), *_calibration(scores)],
-        columns=describe_columns(result.get("reading")),
+        columns=describe_columns(result.get("reading"), "notices" in result),
         audit=audit,
     )
     return write_files(saved.folder, {PAGE: page})

@@ -11,7 +11,9 @@ from dgl_gsl.errors import DataError, DataWarning
 from dgl_gsl.pipeline import predict, run
 from tests import toy
 
-pytestmark = pytest.mark.filterwarnings("error::dgl_gsl.errors.DataWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::dgl_gsl.errors.DataWarning", "ignore:.*gives no edges"
+)
 
 TESTS = Path(__file__).resolve().parents[1]
 EVERY, EDGES = (pd.read_csv(TESTS.parent / f"datasets/example/{x}.csv") for x in ("nodes", "edges"))
@@ -72,8 +74,9 @@ def test_a_column_in_other_units_stops_and_is_named_alone(of_tables, nodes, colu
 def test_other_changes_stop_unless_they_are_allowed(of_tables, data, named):
     with pytest.raises(DataError, match=named):
         predict(of_tables, data)
-    with pytest.warns(DataWarning, match="unlike the run's data"):
+    with pytest.warns(DataWarning) as heard:
         assert len(predict(of_tables, data, allow_drift=True)) == len(data.nodes)
+    assert "unlike the run's data" in str(heard[-1].message)
 
 
 @pytest.mark.parametrize(
@@ -95,11 +98,17 @@ def test_ordinary_data_is_scored_with_no_warning(of_tables, nodes):
 
 
 def test_a_lone_new_node_and_a_young_group_are_scored_with_a_notice(of_tables):
-    with pytest.warns(DataWarning, match="0 links"):
+    with pytest.warns(DataWarning, match="gives no edges"):
         assert len(predict(of_tables, tables(NEW[:1].assign(share=np.nan, topic="other")))) == 1
     young = NEW.assign(age_days=NEW.index % 7 + 1)
     with pytest.warns(DataWarning, match="'age_days': on the new nodes it is mostly 1 to 7"):
         assert len(predict(of_tables, tables(pd.concat([OLD, young])))) == len(EVERY)
+
+
+def test_a_run_that_had_no_links_is_given_none():
+    trained(Tables(OLD), "run")
+    with pytest.raises(DataError, match="the run was trained with none"):
+        predict("run", tables(OLD, lambda edges: edges.drop(columns="weight")))
 
 
 def test_time_may_go_on():

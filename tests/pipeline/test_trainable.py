@@ -4,6 +4,7 @@ import warnings
 from dataclasses import replace
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -56,6 +57,16 @@ def test_python_hears_once_of_what_training_does_not_read(start):
     with pytest.warns(DataWarning, match=UNUSED) as heard:
         start(rich_data())
     assert [warning.category for warning in heard].count(DataWarning) == 1
+
+
+def test_a_stated_direction_is_said_to_be_unused_and_a_column_of_text_only_once():
+    graph = nx.cycle_graph(12, nx.DiGraph)
+    for node, attributes in graph.nodes.items():
+        attributes.update(label="ab"[node % 2], bio=f"born on day {node} of the month")
+    with pytest.warns(DataWarning) as heard:
+        WAYS["run"](graph)
+    said = " ".join(str(warning.message) for warning in heard)
+    assert (said.count("the edges' direction."), said.count("'bio'")) == (1, 1)
 
 
 def test_bare_edges_give_no_warning():

@@ -48,8 +48,10 @@ def against_counts(
     left, given = ((x or {}).get("edge_rows") or 0 for x in (dataset.reading, record["reading"]))
     if not is_lost and known == about["nodes"] and left < given / 2 and count < 0.9 * before:
         is_lost, text = given >= MANY, f"they have {left:,} rows, against {given:,}"
-    if is_lost or (before and not count):
-        yield Finding(f"the edges: {text} in training", bool(is_lost))
+    if is_lost:
+        yield Finding(f"the edges: {text} in training")
+    elif count and not about["pairs"]:
+        yield Finding(f"the edges: there are {count:,} links, and the run was trained with none")
 
 
 def against_weights(

@@ -76,6 +76,8 @@ def rows_of(data):
         "# target source\n1 2\n3 2\n3 4\n",
         "2,1\n# checked, twice\n2,3\n4,3\n",
         "2 1 {}\n2 3 {}\n4 3 {}\n",
+        "#my graph\n#by me\n2 1\n2 3\n4 3\n",
+        "Who follows whom,\n2,1\n2,3\n4,3\n",
         "2::1\n2::3\n4::3\n",
         '"from" "to"\n"1" 2 1\n"2" 2 3\n"3" 4 3\n',
         '"","V1","V2"\n"1",2,1\n"2",2,3\n"3",4,3\n',
@@ -97,11 +99,21 @@ def test_a_first_row_that_could_be_a_header_is_settled_or_asked_about():
     path = write(pairs="ann,bob\ncy,dee\ndee,eve\n") + "/pairs.csv"
     as_edge = advised(path, "--columns source=1 target=2")
     assert rows_of(as_edge) == [("ann", "bob"), ("cy", "dee"), ("dee", "eve")]
-    assert rows_of(advised(path, "--columns '.*?' '.*?'")) == rows_of(as_edge)[1:]
+    assert rows_of(advised(path, "--columns source=ann target=bob")) == rows_of(as_edge)[1:]
     nodes = pd.DataFrame({"id": ["cy", "dee", "eve"], "label": list("xyx")})
     assert rows_of(load(Tables(nodes, path))) == rows_of(as_edge)[1:]
     write(pairs="n1,n2\nn3,n1\n", words="cat,dog\nfrom,to\nto,cat\n")
     assert (len(load(path).links), len(load("data/words.csv").links)) == (2, 3)
+
+
+def test_the_header_that_pandas_gives_to_an_array_is_pointed_out():
+    data = load(write(edges="0,1\n4,3\n2,1\n"))
+    assert len(data.links) == 3
+    assert rows_of(given("data " + re.search("--columns.*", data.notices[0])[0])) == [
+        ("4", "3"),
+        ("2", "1"),
+    ]
+    assert load(write(edges="0,1\n0,2\n2,1\n")).notices == ()
 
 
 def test_columns_by_number_and_rows_with_no_end():
@@ -110,7 +122,7 @@ def test_columns_by_number_and_rows_with_no_end():
         routes_dat="7,7,8,0,z\n7,8,\\N,0,z\n7,9,7,1,z\n",
     )
     options = "data --nodes ports.dat --edges routes.dat --columns id=1 label=3 ignore=2"
-    data = advised(options, "'source=.*'")
+    data = advised(options, "source=.*")
     assert (rows_of(data), data.class_names) == ([("7", "8"), ("9", "7")], ("p", "q"))
     assert data.features.tolist() == [[5], [6], [8]]
     assert "left out 1 row with no id at one end, first at line 2" in data.notices[0]
@@ -139,7 +151,7 @@ def test_edges_with_labels_for_some_nodes(labels):
 def test_one_file_of_edges_has_no_labels_and_names_the_nodes_beside_it():
     data = load(write(nodes=NODES, edges=EDGES) + "/edges.csv")
     assert (data.has_labels, data.node_ids.to_pylist()) == (False, list("1234"))
-    option = re.search("--nodes '.*'", data.notices[0])[0]
+    option = re.search("--nodes .*", data.notices[0])[0]
     assert given(f"data/edges.csv {option}").fingerprint() == load("data").fingerprint()
 
 
@@ -157,6 +169,9 @@ def test_labels_beside_the_nodes_are_joined_by_id():
         (NODES, EDGES + "1,1.2346e+05\n", r"line 5, column 'target'.*rounded"),
         (NODES + "1.23457E+15,x,1\n1.23457E+15,x,1\n", EDGES, r"line 6, column 'id'.*rounded"),
         (NODES + "1234567890123450000,x,1\n", EDGES, r"line 6, column 'id'.*rounded"),
+        (NODES, "0,1,0\n1,0,1\n0,1,0\n", "adjacency matrix"),
+        (NODES, "source,weight\n1,2\n", "lacks a column"),
+        (NODES, "userId,filmId\n1,1\n2,1\n", "two kinds of node"),
         (NODES, EDGES + EDGES, "line 5, .*repeats the header"),
         (NODES, "2,1\n2,3\nsource,target\n2,4\n", "line 3: the header stands below rows"),
         (NODES, "2 1 5\n2 3\n4 3 1\n", "line 2: it has 2 cells, .*Add its empty cells"),
@@ -186,11 +201,12 @@ def test_ids_that_only_look_rounded_or_missing():
 def test_the_links_are_found_or_asked_for():
     write(nodes=NODES, retweets="tweet,by_user,of_user\n71,2,1\n72,2,3\n73,4,3\n")
     assert rows_of(load("data")) == ROWS
-    assert rows_of(advised("data/nodes.csv", "--edges '.*'")) == ROWS
+    assert rows_of(advised("data/nodes.csv", "--edges [^;]*")) == ROWS
     bare = given("data --edges none")
     assert (bare.graph.num_edges(), "retweets.csv" in bare.notices[0]) == (0, True)
+    assert rows_of(load(write(retweets="id,friend,time\n2,1,7\n2,3,8\n4,3,9\n"))) == ROWS
     write(replies="from,to\n1,4\n")
-    both = advised("data", "--edges '.*'")
+    both = advised("data", "--edges [^,]*")
     assert rows_of(both) == [("1", "4"), *ROWS]
     assert [both.links.relation_names[i] for i in both.links.relation] == [
         "replies",
@@ -211,9 +227,20 @@ def test_users_and_films_keep_their_own_ids():
     frames = {kind: pd.read_csv(f"data/{kind}.csv") for kind in ("films", "users")}
     assert load(Tables(frames, pd.read_csv("data/ratings.csv"))).fingerprint() == data.fingerprint()
     write(ratings="source,target\n1,1\n3,2\n1,2\n")
-    with pytest.raises(GslError, match=r"share ids.*--edges 'films:ratings:users="):
+    with pytest.raises(GslError, match=r"share ids.*--edges films:ratings:users="):
         load("data")
     assert rows_of(given("data --edges users:rates:films=ratings.csv")) == RATED
+
+
+def test_tables_with_no_header_keep_their_columns_apart():
+    write(
+        users_dat="1::F\n2::M\n3::F\n", films_dat="1::90\n2::120\n", seen_dat="1::1\n3::2\n1::2\n"
+    )
+    options = "data --nodes users.dat,films.dat --edges users:saw:films=seen.dat --columns"
+    data = given(f"{options} label=users_2")
+    assert (rows_of(data), data.labels.tolist()) == (RATED, [0, 1, 0, -1, -1])
+    with pytest.raises(GslError, match="users 2, films 2"):
+        given(f"{options} label=2")
 
 
 def test_kinds_whose_ids_differ_need_no_prefix():
@@ -229,11 +256,11 @@ def test_kinds_whose_ids_differ_need_no_prefix():
 
 def test_two_numberings_in_one_file_are_asked_about():
     path = write(ratings="userId,movieId,rating\n1,1,5\n2,1,4\n1,2,3\n") + "/ratings.csv"
-    assert rows_of(advised(path, "--edges '.*?'"))[:2] == [
+    assert rows_of(advised(path, "--edges [^;]*"))[:2] == [
         ("user:1", "movie:1"),
         ("user:2", "movie:1"),
     ]
-    assert advised(path, "--edges 'node.*?'").num_nodes == 2
+    assert advised(path, "--edges node.*").num_nodes == 2
     write(ratings="% bip unweighted\n1 1\n2 1\n")
     assert load(path).num_nodes == 3
 
@@ -322,7 +349,7 @@ def test_a_run_finds_its_tables_again():
     users = "id,label,age\n" + "".join(f"{i},{'xy'[i % 2]},{20 + i}\n" for i in range(1, 21))
     write(a=users, b=FILMS, c="1 1\n3 2\n1 2\n")
     tables = Tables.at("data", ["users=a.csv", "films=b.csv"], "users:rates:films=c.csv")
-    state = run(tables, "gcn", settings={"epochs": 1}, out="run", progress=False)
+    state = run(tables, "mlp", settings={"epochs": 1}, out="run", progress=False)
     np.testing.assert_allclose(predict("run").iloc[:, 3:], state.probabilities, atol=1e-6)
     Path("data").rename("moved")
     np.testing.assert_allclose(predict("run", "moved").iloc[:, 3:], state.probabilities, atol=1e-6)

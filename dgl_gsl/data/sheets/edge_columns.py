@@ -28,7 +28,7 @@ USUAL = {
 }
 _DIRECTIONS = ("type", "direction", "directed")
 _MAY_BE_SIGNED = ("rating", "score", "vote", "trust", "sentiment", "value")
-_OTHERS = ("id", "edgeid", "key", "label", "count", "n", "amount", "distance", "cost")
+_OTHERS = ("edgeid", "key", "label", "count", "n", "amount", "distance", "cost")
 _IS_UNDIRECTED = {"directed": False, "undirected": True, "mutual": True}
 _SIGNS = {"+": 1, "positive": 1, "pos": 1, "-": -1, "−": -1, "negative": -1, "neg": -1}
 _SECONDS_A_DAY = 86_400
@@ -104,11 +104,10 @@ def _by_position(
     for header in left:
         if not header.isdecimal():
             continue
-        values = _as_values(sheet, header, mark)
-        if isinstance(values, np.ndarray) and values.ndim == 1:
-            is_time = "weight" in found or not (values < _EARLIEST_TIME).any()
+        if (numbers := Numbers(sheet, [header], mark)).looks_numeric(header):
+            is_time = "weight" in found or not (numbers.read(header) < _EARLIEST_TIME).any()
             found.setdefault("time" if is_time else "weight", header)
-        elif not isinstance(values, np.ndarray):
+        else:
             found.setdefault("time" if date_formats(sheet, header) else "relation", header)
     return found
 

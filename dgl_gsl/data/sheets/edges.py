@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from dgl_gsl.data.links import Links
 from dgl_gsl.data.sheets.edge_columns import USUAL, EdgeColumns, read_edge_columns
-from dgl_gsl.data.sheets.ends import EdgeTable, read_edge_table
+from dgl_gsl.data.sheets.ends import EdgeTable, notices_on_first_row, read_edge_table
 from dgl_gsl.data.sheets.nodes import Nodes, refuse_totals
 from dgl_gsl.data.sheets.sheet import Sheet
 from dgl_gsl.data.sheets.tables import NONE, Tables
@@ -41,9 +41,11 @@ class Edges:
     notices: list[str] = field(default_factory=list)
 
 
-def place_edges(tables: Tables, nodes: Nodes) -> tuple[list[PlacedEdges], list[str]]:
+def place_edges(
+    tables: Tables, nodes: Nodes, is_settled: bool
+) -> tuple[list[PlacedEdges], list[str]]:
     """Adds to `nodes` those that only the edges name. Also gives notices."""
-    read = [read_edge_table(key, source, tables, nodes) for key, source in tables.edge_tables()]
+    read = [read_edge_table(*keyed, tables, nodes, is_settled) for keyed in tables.edge_tables()]
     _refuse_unknown_columns(read, tables)
     places: dict[tuple[int, int], np.ndarray] = {}
     for kind in sorted({kind for table in read for kind in table.kinds}, key=lambda k: (not k, k)):
@@ -53,6 +55,7 @@ def place_edges(tables: Tables, nodes: Nodes) -> tuple[list[PlacedEdges], list[s
     placed, notices = [], []
     for i, table in enumerate(read):
         sheet, source, target = table.sheet, places[i, 0], places[i, 1]
+        notices += notices_on_first_row(table, tables)
         if len(source) == 0:
             notices.append(f"{sheet.name} has a header and no rows, so it gives no edges.")
         if min(source.min(initial=0), target.min(initial=0)) < 0:

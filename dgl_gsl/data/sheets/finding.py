@@ -4,22 +4,22 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from shlex import quote
 from typing import Any
 
-import pyarrow.compute as pc
-
+from dgl_gsl.data.file_formats import format_of, refusal_by_suffix
+from dgl_gsl.data.sheets.contents import (
+    NAMED_LIKE,
+    head_of,
+    is_edge_table,
+    kind_of_table,
+    linking_tables,
+)
 from dgl_gsl.data.sheets.dgl_folders import describes_tables, tables_of_dgl_folder
-from dgl_gsl.data.sheets.edge_columns import is_about_the_edge
-from dgl_gsl.data.sheets.ends import distinct_cells, id_columns
-from dgl_gsl.data.sheets.formats import read_sheet
-from dgl_gsl.data.sheets.headers import Wanted
-from dgl_gsl.data.sheets.names import is_id_header, usual_ends, usual_id
-from dgl_gsl.data.sheets.nodes import Nodes, adds_columns, is_about_labels
-from dgl_gsl.data.sheets.sheet import Sheet, plain_name
+from dgl_gsl.data.sheets.nodes import is_about_labels
 from dgl_gsl.data.sheets.tables import (
     NONE,
     Tables,
-    choices_in,
     is_prose,
     is_sheet,
     is_table_file,
@@ -29,7 +29,6 @@ from dgl_gsl.data.sheets.tables import (
 from dgl_gsl.data.sheets.workbooks import sheets_in
 from dgl_gsl.errors import DataError, SettingError
 
-_NAMED_LIKE = {"nodes": "node|vert", "edges": "edge|link"}
 _MOST_LOOKED_AT = 50
 
 
@@ -61,41 +60,8 @@ def with_edges_in_lone_table(tables: Tables, may_be_edges: bool) -> Tables:
     lone = tables.node_tables()[0][1]
     if stem_of(lone) and is_workbook(path := Path(lone).expanduser()) and sheets_in(path)[1:]:
         return find_tables(path, [], [], tables)
-    is_edges = may_be_edges and _is_edge_table(lone, tables, is_alone=True)
+    is_edges = may_be_edges and is_edge_table(lone, tables, is_alone=True)
     return replace(tables, nodes=None, edges=lone) if is_edges else tables
-
-
-def _is_edge_table(source: Any, roles: Tables, is_alone: bool = False) -> bool:
-    """By its name and its first rows, with no table of nodes to compare it with."""
-    name = stem_of(source).casefold()
-    if name in _NAMED_LIKE:
-        return name == "edges"
-    sheet = _head(source, roles)
-    headers, is_labelled = list(sheet.headers.values()), sheet.has_header and sheet.has(roles.label)
-    is_for_nodes = roles.names_column("id") or bool(roles.names_column("label") and roles.label)
-    if len(headers) < 2 or (is_labelled and (is_for_nodes or not name)):
-        return False
-    if sheet.has_header and (_wanted(roles, ids=False).is_named_in(headers) or usual_ends(headers)):
-        has_ids = usual_id(headers[:1]) or sheet.headers.get(plain_name(roles.id)) == headers[0]
-        return not (has_ids and (is_labelled or is_for_nodes))
-    if is_alone and (is_for_nodes or roles.names_column("source")):
-        return not is_for_nodes
-    if is_labelled or adds_columns(name) or re.search(_NAMED_LIKE["nodes"], name):
-        return False
-    own = usual_id([header for header in headers if not is_about_the_edge(header)], name)
-    if sheet.has_header and (sheet.has(roles.id) or own):
-        return not sheet.has(roles.id) and _repeats(sheet, own or "")
-    if (
-        re.search(_NAMED_LIKE["edges"], name)
-        or _repeats(sheet, headers[0])
-        or sum(map(is_id_header, headers[:3])) > 1
-    ):
-        return bool(name)
-    if len(headers) > 4 or not name or (is_alone and not sheet.has_header):
-        return len(headers) <= 4 and bool(name)
-    first, second = (distinct_cells(sheet, header) for header in headers[:2])
-    is_alike = pc.any(pc.is_in(second, first)).as_py() or not sheet.has_header
-    return bool(is_alike) and 2 * len(second) > len(first)
 
 
 def _given(options: list[str], data: Path) -> Any:
@@ -109,7 +75,8 @@ def _given(options: list[str], data: Path) -> Any:
             if key.count(":") not in (0, 2):
                 raise SettingError(f"{item}: write RELATION=FILE, or KIND:RELATION:KIND=FILE.")
             keyed.append((tuple(key.split(":")) if ":" in key else key, _located(name, data)))
-    return Tables.gathered(keyed)
+    with_key = {_same(file) for key, file in keyed if key}  # a key may be added to an option
+    return Tables.gathered([(k, file) for k, file in keyed if k or _same(file) not in with_key])
 
 
 def _located(name: str, data: Path) -> Path:
@@ -153,7 +120,7 @@ def _among(found: list[Path], place: Path, tables: Tables, finds_edges: bool) ->
         tables = replace(tables, edges=_named(found, "edges", place, _used(tables)))
     others = [table for table in found if not _is_used(table, tables)]
     if tables.nodes is None:
-        listing = [table for table in others if _kind_of_table(table, tables) == "nodes"]
+        listing = [table for table in others if kind_of_table(table, tables) == "nodes"]
         tables = replace(tables, nodes=Tables.gathered([(None, table) for table in listing]))
         if finds_edges and tables.edges is None and listing[1:] and listing == others:
             names = ", ".join(_shown(table, place) for table in listing)
@@ -186,36 +153,43 @@ def _named(found: list[Path], role: str, place: Path, used: set[Path]) -> Path |
 def _with_labels(tables: Tables, others: list[Path]) -> Tables:
     """A table of nodes that has no labels may have them beside it."""
     labels = [table for table in others if is_about_labels(stem_of(table))]
-    if len(labels) != 1 or _kind_of_table(labels[0], tables) != "nodes":
+    if len(labels) != 1 or kind_of_table(labels[0], tables) != "nodes":
         return tables
-    sheet = _head(tables.nodes, tables)
+    sheet = head_of(tables.nodes, tables)
     is_labelled = sheet.has(sheet.header_for(tables.label))
     return tables if is_labelled else replace(tables, nodes=[tables.nodes, *labels])
 
 
 def _edges_among(others: list[Path], place: Path, tables: Tables) -> Path | None:
     """The one table that links the nodes. Asks, rather than go on with no graph."""
-    kinds = {table: _kind_of_table(table, tables) for table in others}
-    linking = _linking([table for table in others if kinds[table]], tables)
+    kinds = {table: kind_of_table(table, tables) for table in others}
+    linking = linking_tables([table for table in others if kinds[table]], tables)
     likely = linking or [
         table
         for table, kind in kinds.items()
         if kind == "edges"
-        or re.search(_NAMED_LIKE["edges"], table.name.casefold())
+        or re.search(NAMED_LIKE["edges"], table.name.casefold())
         or (kind is None and table.suffix != ".txt")
     ]
     if len(likely) == 1 and (linking or tables.nodes is None):
         return likely[0]
     if likely:
         raise _question(likely, place)
+    for file in sorted(place.iterdir()) if place.is_dir() else ():
+        is_graph = format_of(file) or refusal_by_suffix(file)
+        if is_graph and re.search(f"{NAMED_LIKE['edges']}|graph|\\.g", file.name.casefold()):
+            raise DataError(
+                f"{place}: {file.name} may hold the edges, and is no table. Give it as DATA, or "
+                f"save its edges as CSV; or, for no graph, add --edges {NONE}."
+            )
     return None
 
 
 def _beside(path: Path, roles: Tables) -> Tables:
-    if not _is_edge_table(path, roles, is_alone=True):
+    if not is_edge_table(path, roles, is_alone=True):
         return _with_edges_beside(path, replace(roles, nodes=path))
     notices = [
-        f"Left out {file}, which may list the nodes. To use it, add --nodes '{file}'."
+        f"Left out {file}, which may list the nodes. To use it, add --nodes {quote(str(file))}"
         for file in _twins(path, "edge|link", "node")
     ]
     return replace(roles, edges=path, notices=tuple(notices))
@@ -225,8 +199,8 @@ def _with_edges_beside(path: Path, tables: Tables) -> Tables:
     """Only a file that is named for them is taken unasked, since the folder was not given."""
     if len(likely := _twins(path, "node|vertice|vertex", "edge")) == 1:
         return replace(tables, edges=likely[0])
-    readable = [file for file in _siblings(path)[:_MOST_LOOKED_AT] if _kind_of_table(file, tables)]
-    if likely := likely or _linking(readable, tables):
+    readable = [file for file in _siblings(path)[:_MOST_LOOKED_AT] if kind_of_table(file, tables)]
+    if likely := likely or linking_tables(readable, tables):
         raise _question(likely, None)
     return tables
 
@@ -244,31 +218,9 @@ def _twins(path: Path, old: str, new: str) -> list[Path]:
     return []
 
 
-def _linking(candidates: list[Path], tables: Tables) -> list[Path]:
-    """Those with two columns of the nodes' ids."""
-    if not candidates or tables.nodes is None:
-        return []
-    ids = Nodes(tables).every_id()
-
-    def links(table: Path) -> bool:
-        sheet = _head(table, tables)
-        if _is_edge_table(table, tables):
-            headers = list(sheet.headers.values())
-            ends = usual_ends(headers) or headers[:2]
-            if any(ids.holds(distinct_cells(sheet, end)).any() for end in ends):
-                return True
-        holding = id_columns(sheet, ids)
-        # A column of small numbers, such as classes, holds ids by chance.
-        counts = [len(distinct_cells(sheet, header)) for header in holding[:2]]
-        is_varied = len(counts) == 2 and 4 * counts[1] > counts[0]
-        return is_varied and not adds_columns(stem_of(table))
-
-    return list(filter(links, candidates))
-
-
 def _question(likely: list[Path], place: Path | None) -> DataError:
     names = [_shown(table, place) for table in likely]
-    every = " ".join(f"--edges '{name}'" for name in names)
+    every = " ".join(f"--edges {quote(name)}" for name in names)
     cure = f"Add {every}" + (", or only some of these" if names[1:] else "")
     return DataError(
         f"{place or likely[0].parent}: are the edges in {' or '.join(names)}? {cure}; or, for no "
@@ -286,31 +238,6 @@ def _with_notice_of_others(tables: Tables, found: Iterable[Path]) -> Tables:
         "and --edges."
     )
     return replace(tables, notices=(*tables.notices, notice))
-
-
-def _kind_of_table(table: Path, roles: Tables) -> str | None:
-    """nodes, edges, or None for what cannot be read as either."""
-    try:
-        if _is_edge_table(table, roles):
-            return "edges"
-        sheet = _head(table, roles)
-    except DataError:
-        return None
-    return "nodes" if len(sheet) and (len(sheet.columns) > 1 or sheet.has_header) else None
-
-
-def _head(source: Any, roles: Tables) -> Sheet:
-    return read_sheet(source, "table", _wanted(roles), only_head=True)
-
-
-def _wanted(roles: Tables, ids: bool = True) -> Wanted:
-    return Wanted(choices_in(roles.id) * ids, choices_in(roles.source), choices_in(roles.target))
-
-
-def _repeats(sheet: Sheet, header: str) -> bool:
-    """More than a table of nodes would by mistake."""
-    cells = sheet.text(header)
-    return len(pc.unique(cells)) < 0.9 * len(cells)
 
 
 def _used(tables: Tables) -> set[Path]:

@@ -3,6 +3,7 @@
 import csv
 import zlib
 from pathlib import Path
+from shlex import quote
 from typing import Any
 
 import pyarrow as pa
@@ -31,7 +32,7 @@ def read_sheet(source: Any, role: str, wanted: Wanted, only_head: bool = False) 
     if is_sheet(path):
         return read_worksheet(path, wanted)
     if not path.is_file():
-        raise DataError(f"{path} does not exist. Give the path of the {role} table.")
+        raise DataError(f"{path} does not exist. Give the path of the table of {role}.")
     if is_workbook(path):
         return read_worksheet(_only_sheet(path, role), wanted)
     if refusal := refusal_by_suffix(path):
@@ -58,7 +59,8 @@ def _only_sheet(book: Path, role: str) -> Path:
     if len(found) > 1:
         names = " or ".join(repr(sheet.name) for sheet in sheets)
         raise DataError(
-            f"{book}: are the {role} in the sheet {names}? Name it as in --{role} '{sheets[0]}'."
+            f"{book}: are the {role} in the sheet {names}? Name it as in "
+            f"--{role} {quote(str(sheets[0]))}"
         )
     return found[0]
 

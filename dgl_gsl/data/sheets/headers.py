@@ -37,7 +37,9 @@ class Wanted:
     kind: str = ""  # in a table of users, the ids may be under user_id
 
     def is_named_in(self, cells: Sequence[str]) -> bool:
-        keys = {key for key in map(plain_name, cells) if not key.isdecimal()}
+        # A number stands for a column's place, unless it is 0 and pandas wrote 0, 1 and so on.
+        is_from_zero = "0" in (*self.ids, *self.sources, *self.targets) and counts_columns(cells)
+        keys = {key for key in map(plain_name, cells) if is_from_zero or not key.isdecimal()}
         has_id, has_source, has_target = (
             not keys.isdisjoint(map(plain_name, names))
             for names in (self.ids, self.sources, self.targets)
@@ -63,6 +65,11 @@ class Header:
     in_doubt: bool = False
 
 
+def counts_columns(cells: Sequence[str]) -> bool:
+    filled = [cell for cell in cells if cell]
+    return filled == [str(number) for number in range(len(filled))]
+
+
 def named_row(rows: Sequence[Row], wanted: Wanted) -> Row | None:
     tops = [row for row in rows if row.first_line <= _ROWS_ABOVE_HEADER]
     return next((r for r in tops if not r.is_comment and wanted.is_named_in(r.cells)), None)
@@ -81,7 +88,7 @@ def find_header(rows: Sequence[Row], wanted: Wanted, name: str, unit: str) -> He
                     f"{name}, {unit} {row.first_line}: the header stands below rows of data, "
                     f"such as {unit} {other.first_line}. Move it to the top."
                 )
-        return _written(row.cells, row.last_line, below)
+        return _written(row, below, is_complete=True)
     width = mode(len(row.cells) for row in reversed(body))
     start = next(
         (i for i, row in enumerate(body) if len(row.cells) - width in (-1, 0) and row.filled[1:]), 0
@@ -91,29 +98,38 @@ def find_header(rows: Sequence[Row], wanted: Wanted, name: str, unit: str) -> He
         start += 1
     first, below = body[start], body[start + 1 :]
     verdict = _is_header(first, below, wanted)
+    if start == 0 and len(first.cells) == width - 1 and not any(map(NUMBER.fullmatch, first.cells)):
+        verdict = verdict or _written(first, below, is_complete=False).names[0] == ""
     if verdict and not any(NUMBER.fullmatch(row.filled[0]) for row in body[:start]):
-        return _written(first.cells, first.last_line, below)
+        return _written(first, below, is_complete=wanted.is_usual_in(first.cells))
     for comment in [row for row in rows if row.first_line < body[0].first_line][-1:]:
         cells = _without_marker(comment.cells)
         if len(cells) == width and (wanted.is_named_in(cells) or wanted.is_usual_in(cells)):
             return Header(cells, comment.last_line)
     numbers = [str(number + 1) for number in range(width)]
-    return Header(numbers, body[0].first_line - 1, False, verdict is None)
+    top = next(row for row in body if row is first or not _is_title(row))
+    return Header(numbers, top.first_line - 1, False, verdict is None)
 
 
-def _written(cells: list[str], last_line: int, below: Sequence[Row]) -> Header:
-    """R writes no header above its row names, and some programs end each row with a separator."""
+def _written(header: Row, below: Sequence[Row], is_complete: bool) -> Header:
+    """R writes no header above its row names, and some programs end each row with a separator.
+
+    Under a header that `is_complete`, one more cell may be a column of data, so names must count.
+    """
+    cells = header.cells
     if below and all(len(row.cells) == len(cells) + 1 for row in below):
+        firsts = [row.cells[0] for row in below]
+        is_counted = firsts == [str(number + 1) for number in range(len(below))]
         if not any(row.cells[-1].strip() for row in below):
             cells = [*cells, ""]
-        elif len({row.cells[0] for row in below}) == len(below) > 2 and _counts_rows(below):
+        elif len(set(firsts)) == len(below) > 2 and (is_counted or not is_complete):
             cells = ["", *cells]
-    return Header(cells, last_line)
+    return Header(cells, header.last_line)
 
 
-def _counts_rows(rows: Sequence[Row]) -> bool:
-    firsts = [row.cells[0] for row in rows]
-    return firsts == [str(number + 1) for number in range(len(rows))]
+def _is_title(row: Row) -> bool:
+    """One cell of words, which gives neither an edge nor a node with a value."""
+    return len(row.filled) == 1 and bool(re.search(r"[^\W\d] |^sep=", row.filled[0]))
 
 
 def _is_header(first: Row, below: Sequence[Row], wanted: Wanted) -> bool | None:
@@ -127,7 +143,8 @@ def _is_header(first: Row, below: Sequence[Row], wanted: Wanted) -> bool | None:
         and _shape(word) in {_shape(cell) for row in below for cell in row.filled}
         for word in words
     )
-    if is_usual and not is_like_ids:
+    is_indexed = not cells[0] and words == cells[1:] and all(row.cells[0] for row in below)
+    if (is_usual and not is_like_ids) or (is_indexed and len(words) > 1):
         return True
     if _recurs(words, below):
         return False
@@ -139,9 +156,9 @@ def _is_header(first: Row, below: Sequence[Row], wanted: Wanted) -> bool | None:
     if any(numeric and cell in words for cell, numeric in zip(cells, is_numeric, strict=True)):
         return True
     # Pandas heads an array's columns 0, 1 and so on, and its index with nothing.
-    if first.filled == [str(number) for number in range(len(first.filled))]:
-        is_indexed = plain_name(cells[0]) in ROW_LABELS
-        return is_indexed or (bool(below) and not any(map(NUMBER.fullmatch, columns[0])))
+    if counts_columns(cells):
+        has_names_below = bool(below) and not any(map(NUMBER.fullmatch, columns[0]))
+        return plain_name(cells[0]) in ROW_LABELS or has_names_below
     if any(map(NUMBER.fullmatch, cells)) or (is_like_ids and not is_usual):
         return False
     return None

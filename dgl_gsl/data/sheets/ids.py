@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dgl_gsl.data.sheets.cells import option
 from dgl_gsl.data.sheets.id_spelling import folded, refuse_inexact_floats, refuse_rounded, respelled
 from dgl_gsl.data.sheets.sheet import Sheet
 from dgl_gsl.errors import DataError
@@ -16,7 +17,7 @@ Column = tuple[Sheet, str]
 
 NULL = "\\N"  # as databases write it
 _TABLE_ENTRIES_A_NODE = 16
-_MAY_BE_MISSING = pa.array(["na", "<na>", "n/a", "#n/a", "nan", "null", "none", "?", "-"])
+_MAY_BE_MISSING = ("NA", "<NA>", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "?")
 _SPREADSHEET_ERROR = r"^#((REF|VALUE|DIV/0|NUM|NULL)!|NAME\?)$"
 _FEW = 0.5
 _CHANCE_LIKENESS = 0.01
@@ -130,15 +131,15 @@ class NodeIds:
         if not any(header.isdecimal() for _, header in ends) and is_header.sum() > 1:
             _refuse(names.filter(is_header), ends, "repeats the header. Remove that row.")
         is_nothing = among(["", NULL, *missing])
-        is_marker = np.asarray(pc.is_in(pc.utf8_lower(names), _MAY_BE_MISSING)) & ~among(real)
+        is_marker = among(_MAY_BE_MISSING) & ~among(real)
         is_marked = matching("^[#%]")
         others = pa.concat_arrays([self.text, names.filter(~(is_nothing | is_marker | is_marked))])
         if pc.all(pc.ascii_is_decimal(others)).as_py():
             return is_nothing | is_marker | (is_marked & (is_marked.sum() < _FEW * len(others)))
         for name in names.filter(is_marker & ~is_nothing).to_pylist():
             complaint = (
-                f"may be a node or an empty cell. Say which, with --columns 'real=id:{name}' or "
-                f"--columns 'missing=id:{name}'."
+                f"may be a node or an empty cell. Say which, with --columns "
+                f"{option('real', 'id:' + name)} or --columns {option('missing', 'id:' + name)}"
             )
             _refuse(pa.array([name]), ends, complaint)
         return is_nothing

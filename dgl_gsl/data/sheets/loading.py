@@ -30,7 +30,7 @@ def load_tables(tables: Tables, earlier: Mapping[str, Any] | None = None) -> Dat
     if tables.edges is None and len(tables.node_tables()) == 1:
         tables = with_edges_in_lone_table(tables, may_be_edges=not earlier)
     nodes = Nodes(tables)
-    placed, left_out = place_edges(tables, nodes)
+    placed, left_out = place_edges(tables, nodes, is_settled=bool(earlier))
     if nodes.count == 0:
         raise DataError(f"{placed[0].sheet.name if placed else 'The data'} has no nodes or edges.")
     is_prefixed = nodes.share_ids() or bool(earlier and earlier.get("prefixed_ids"))

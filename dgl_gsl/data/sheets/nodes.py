@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dgl_gsl.data.sheets.cells import option
 from dgl_gsl.data.sheets.formats import read_sheet
 from dgl_gsl.data.sheets.headers import NUMBER, Wanted
 from dgl_gsl.data.sheets.ids import NULL, Column, NodeIds, read_ids
@@ -38,11 +39,11 @@ class NodeTable:
 
 def read_node_table(source: Any, name: str, tables: Tables) -> NodeTable:
     sheet = read_sheet(source, "nodes", Wanted(choices_in(tables.id), kind=name))
+    if len(sheet) == 0:
+        raise DataError(f"{sheet.name} has a header and no rows.")
     header = _id_header(sheet, name, tables)
     if not sheet.has(header) and sheet.row_labels is not None:
         sheet = sheet.with_column(header, sheet.row_labels)
-    if len(sheet.column(header)) == 0:
-        raise DataError(f"{sheet.name} has a header and no rows.")
     others = [other for other in sheet.headers.values() if other != header]
     holds_labels = not sheet.has_header or is_about_labels(name)
     if len(others) == 1 and holds_labels and not tables.names_column("label"):
@@ -189,7 +190,7 @@ def _by_kind(tables: Tables) -> dict[str, list[NodeTable]]:
         }
     read = [read_node_table(x, stem_of(x) or "nodes", tables) for x in listed(tables.nodes)]
     names = list(dict.fromkeys(table.name for table in read if not adds_columns(table.name)))
-    if len(names) < 2:
+    if len(names) < 2 or all(_lists_the_same(read[0], table) for table in read[1:]):
         return {"": sorted(read, key=lambda table: adds_columns(table.name))} if read else {}
     by_kind = {name: [table for table in read if table.name == name] for name in names}
     for table in [table for table in read if adds_columns(table.name)]:
@@ -202,6 +203,13 @@ def _by_kind(tables: Tables) -> dict[str, list[NodeTable]]:
             )
         by_kind[fits[0]].append(table)
     return by_kind
+
+
+def _lists_the_same(one: NodeTable, other: NodeTable) -> bool:
+    """Two kinds of node often share numbers as ids, and never names."""
+    ids = other.sheet.text(other.id)
+    is_shared = np.asarray(pc.is_in(ids, one.sheet.text(one.id).combine_chunks()))
+    return is_shared.mean() > 0.5 and not _is_numbers(ids)
 
 
 def _join(table: NodeTable, ids: NodeIds) -> np.ndarray:
@@ -227,20 +235,18 @@ def _id_header(sheet: Sheet, kind: str, tables: Tables) -> str:
             return usual
         is_name = plain_name(headers[0]) == "name" and not _is_numbers(sheet.column(headers[0]))
         is_bare = not sheet.has_header and not sheet.header_in_doubt and len(headers) <= 2
-        if sheet.row_labels is None and (is_id_header(headers[0]) or is_name or is_bare):
-            return headers[0]
         if sheet.row_labels is not None and not _is_numbers(sheet.row_labels):
             return "id"
+        if is_id_header(headers[0]) or is_name or is_bare:
+            return headers[0]
     cells = headers if sheet.has_header else sheet.first_row()
-    first = cells[0] if sheet.has_header and sheet.row_labels is None else "1"
-    cure = (
-        f"as in --columns 'id={first}'"
-        if sheet.has_header
-        else f"as in --columns 'id={cells[0]}' if that is a header, or by number, as in id=1"
-    )
+    by_name = f"--columns {option('id', cells[0])}"
+    cure = by_name if sheet.has_header and sheet.row_labels is None else "--columns id=1"
+    if not sheet.has_header and not NUMBER.fullmatch(cells[0]):
+        cure += f" if the first row is a node, or {by_name} if it is a header"
     raise DataError(
-        f"{sheet.name}: no header names the column {tables.id!r}. The likeliest one has: "
-        f"{', '.join(cells[:12])}. Say which column holds the ids, {cure}."
+        f"{sheet.name}: no header names the column {tables.id!r}. It starts with: "
+        f"{', '.join(cells[:12])}. Say which column holds the ids, as in {cure}"
     )
 
 
@@ -252,14 +258,19 @@ def _kept_apart(by_kind: dict[str, list[NodeTable]], tables: Tables) -> list[She
     """Without their ids. Kinds share a column, unless they hold different things under its name."""
     roles = {plain_name(x) for role in NODE_ROLES for x in listed(getattr(tables, role))}
     own = [table for each in by_kind.values() for table in each]
-    uses = Counter(key for table in own for key in table.sheet.columns if key not in roles)
-    shared = [(t.sheet, key) for t in own for key in t.sheet.columns if uses[key] > 1]
+    uses = Counter(key for table in own for key in table.sheet.columns)
+    shared = [
+        (t.sheet, key) for t in own for key in t.sheet.columns if uses[key] > 1 and key not in roles
+    ]
     forms = Counter(key for key, _ in {(key, _form(sheet, key)) for sheet, key in shared})
     sheets = []
     for table in own:
-        sheet, is_numbered = table.sheet, not table.sheet.has_header
-        apart = [h for key, h in sheet.headers.items() if forms[key] > 1 or is_numbered]
-        names = {h: f"{table.name} {h}" for h in apart if plain_name(h) not in roles}
+        sheet = table.sheet
+        names = {
+            header: f"{table.name} {header}"
+            for key, header in sheet.headers.items()
+            if forms[key] > 1 or (key.isdecimal() and (uses[key] > 1 or key not in roles))
+        }
         sheets.append(sheet.without(table.id).renamed(names))
     return sheets
 

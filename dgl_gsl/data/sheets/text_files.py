@@ -46,7 +46,13 @@ class TextFile:
             len(row.cells) == self._width and row.cells[0].startswith(("#", "%"))
             for row in [row for row in rows if not row.is_comment][1:]
         )
-        rows = [row._replace(is_comment=self._is_comment(row)) for row in rows]
+        top = next((row for row in rows if not row.cells[0].startswith(("#", "%"))), None)
+        # Above a row that starts with a number, a marked line names no hashtag.
+        first_data = top.first_line if top and NUMBER.fullmatch(top.cells[0]) else 0
+        rows = [
+            row._replace(is_comment=self._is_comment(row) or self._is_note(row, first_data, wanted))
+            for row in rows
+        ]
         self._comments = tuple(lines[row.first_line - 1] for row in rows if row.is_comment)
         self.header = find_header(rows, wanted, str(path), "line")
         self._width = len(self.header.names)
@@ -215,6 +221,9 @@ class TextFile:
     def _is_comment(self, row: Row) -> bool:
         return row.is_comment or (len(row.cells) != self._width and self._is_marked(row.cells[0]))
 
+    def _is_note(self, row: Row, top: int, wanted: Wanted) -> bool:
+        return row.first_line < top and not wanted.is_named_in(row.cells)
+
     def _is_data(self, row: Row) -> bool:
         return len(row.cells) == self._width and not (row.is_comment and self._is_split_plainly())
 
@@ -231,7 +240,7 @@ class TextFile:
                 cure = (
                     "Add its empty cells"
                     if len(row.cells) < self._width
-                    else f"Put quotes around a cell that holds {self.separator!r}"
+                    else f"Quote a cell that holds {self.separator!r}, or head each column"
                 )
                 raise DataError(
                     f"{self.path}, line {row.first_line}: it has {len(row.cells)} cells, but "

@@ -16,7 +16,16 @@ from dgl_gsl.errors import DataError, GslError
 
 _MEMORY_A_BYTE = 30
 _GRAPHML = "{http://graphml.graphdrawing.org/xmlns}"
-_GRAPHML_TYPES = ("boolean", "int", "long", "float", "double", "string")
+_GRAPHML_TYPES = ("boolean", "int", "integer", "long", "float", "double", "string")
+_GML_TOKENS = re.compile(
+    r'"[^"]*"|#[^\n]*'
+    r"|(?P<opening>\bgraph\s*\[)"
+    r"|\bdirected\s+(?P<direction>[01])\b"
+    r'|(?P<key>\b(?:Creator|id|source|target)[ \t]+)(?![+-]?\d+[\s\]])(?P<word>[^\s"\[\]]+)'
+    r"|(?<![\w.])(?P<mantissa>\d+)(?=[eE][+-]?\d)"
+    r"|(?P<special>\b(?:NaN|Inf)\b)"
+)
+_DAMAGE = (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError, AttributeError)
 # The attributes by which a tool is known to have added its drawing, and all of that drawing.
 _DRAWINGS = (
     ({"r", "g", "b"}, {"r", "g", "b", "x", "y", "z", "size"}),
@@ -44,16 +53,14 @@ def read_markup(path: Path, format: str, wanted: Collection[str]) -> tuple[Any, 
     return graph, _drop_drawing(graph, path, wanted)
 
 
-_DAMAGE = (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError, AttributeError)
-
-
 def _read_graphml(content: bytes, wanted: Collection[str]) -> Any:
     root = ElementTree.fromstring(content)
     for element in root.iter():
         element.tag = element.tag if element.tag.startswith("{") else _GRAPHML + element.tag
-    graphs, keys = root.findall(f"{_GRAPHML}graph"), root.findall(f"{_GRAPHML}key")
+    graphs, keys = root.findall(f"{_GRAPHML}graph"), root.findall(f".//{_GRAPHML}key")
     if len(graphs) != 1:
         raise ValueError(f"it holds {len(graphs)} graphs, and one is needed")
+    root[:] = [*keys, *graphs]
     _flatten(graphs[0])
     _simplify_keys(root, keys)
     graph = nx.parse_graphml(ElementTree.tostring(root), force_multigraph=True)
@@ -99,25 +106,12 @@ def _simplify_keys(root: ElementTree.Element, keys: list[ElementTree.Element]) -
 
 
 def _read_gml(content: bytes, wanted: Collection[str]) -> Any:
-    def respelt(match: re.Match[str]) -> str:
-        if match["bare"]:
-            return f"{match['bare']}.0"  # NetworkX would read 1e-05 as 1, and an attribute e
-        if match["opening"]:
-            return f"{match['opening']} multigraph 1 "  # or repeated edges are refused
-        return match[0].upper() if match["special"] else match[0].replace("\n", " ")
-
-    tokens = (
-        r'"[^"]*"|#[^\n]*|(?P<opening>\bgraph\s*\[)|(?<![\w.])(?P<bare>\d+)(?=[eE][+-]?\d)'
-        r"|(?P<special>\b(NaN|Inf)\b)"
-    )
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
         text = content.decode("latin-1")  # the format's own encoding
-    graph = nx.parse_gml(re.sub(tokens, respelt, text).split("\n"), label=None)
-    directions = set()
+    graph = nx.parse_gml(_as_networkx_reads(text).split("\n"), label=None)
     for *_, attributes in graph.edges(data=True):
-        directions.add(attributes.pop("directed", None))
         attributes.pop("id", None)
         if "value" in attributes and "weight" not in attributes and "value" not in wanted:
             attributes["weight"] = attributes.pop("value")
@@ -126,6 +120,22 @@ def _read_gml(content: bytes, wanted: Collection[str]) -> Any:
             attributes[key.replace("mask", "_mask")] = attributes.pop(key)
     is_counted = any(list(graph) == list(range(first, first + len(graph))) for first in (0, 1))
     return _by_name(graph, ("label", "name", "igraphnxname"), wanted) if is_counted else graph
+
+
+def _as_networkx_reads(gml: str) -> str:
+    """NetworkX refuses repeated edges and bare words, and would read 1e-05 as 1."""
+    is_directed = any(match["direction"] == "1" for match in _GML_TOKENS.finditer(gml))
+
+    def respelt(match: re.Match[str]) -> str:
+        return {
+            "opening": f"{match[0]} multigraph 1 directed {is_directed:d} ",
+            "direction": "",
+            "word": f'{match["key"]}"{match["word"]}"',
+            "mantissa": f"{match[0]}.0",
+            "special": match[0].upper(),
+        }.get(match.lastgroup or "", match[0].replace("\n", " "))
+
+    return _GML_TOKENS.sub(respelt, gml)
 
 
 def _read_gexf(content: bytes, wanted: Collection[str]) -> Any:

@@ -161,11 +161,13 @@ class Keyed:
         near = [key for key in near if not key.lower().startswith("clean")]
         if near:
             usual = next(key for key in role.keys if "*" not in key)
-            choice = f", or add --columns {option}={near[0]}" if option else ""
+            near = list(dict.fromkeys(near))
+            chosen = ",".join(near) if role is EDGES else near[0]  # each would be a relation
+            choice = f", or add --columns {option}={chosen}" if option else ""
             raise DataError(
                 f"{self.origin}: the key {near[0]!r} is not known. Did you mean {usual!r}? If it "
                 f"holds {content}, store it under that name{choice}. If not, remove it, or add "
-                f"--columns ignore={','.join(dict.fromkeys(near))}."
+                f"--columns ignore={','.join(near)}."
             )
 
     def leftovers(self) -> list[str]:

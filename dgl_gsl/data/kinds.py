@@ -93,8 +93,7 @@ def _padded(values: Any, span: slice, num_nodes: int, argument: str, place: str)
     values = as_numbers(values, place)
     if values.shape[:1] != (span.stop - span.start,):
         raise DataError(f"{place}: the shape is {list(values.shape)}. Give a row for each node.")
-    fill = 0 if argument in PARTS else np.nan if values.dtype.kind == "f" else -1
-    padded = np.full((num_nodes, *values.shape[1:]), fill)
+    padded = np.full((num_nodes, *values.shape[1:]), 0 if argument in PARTS else np.nan)
     padded[span] = values
     return padded.T if argument in PARTS else padded
 

@@ -77,6 +77,7 @@ def _tables_of(graph: Any, tables: Tables, origin: str) -> tuple[Tables, list[st
     edges = edges.rename(columns=lambda key: f"edge {key}" if plain_name(key) in taken else key)
     for side, header in enumerate(ends):
         edges[header] = pd.Series([id_of[row[side]] for row in rows], dtype=object)
+    nodes.attrs["read_from"], edges.attrs["read_from"] = f"{origin}, nodes", f"{origin}, edges"
     directed = graph.is_directed() if tables.directed is None else tables.directed
     return replace(tables, nodes=nodes, edges=edges, directed=directed), notices
 

@@ -11,6 +11,7 @@ _BY_SUFFIX = {
     ".npz": "npz",
     ".mat": "Matlab",
     ".graphml": "GraphML",
+    ".graphmlz": "GraphML",
     ".gml": "GML",
     ".gexf": "GEXF",
     ".dgl": "DGL",

@@ -6,7 +6,6 @@ from typing import Any
 
 import dgl
 
-from dgl_gsl.data.dataset import Dataset
 from dgl_gsl.data.file_formats import format_of
 from dgl_gsl.data.keys import FIRST_KEYS
 from dgl_gsl.data.npz import open_npz
@@ -15,16 +14,18 @@ from dgl_gsl.data.sheets.tables import Tables
 from dgl_gsl.data.sources import load
 
 
-def as_first_read(source: Any, weighted: bool) -> Any:
+def as_first_read(source: Any, classes: list[str], weighted: bool) -> Any:
     """A dataset, or `source` itself if it is read as it ever was.
 
-    Of all weights, only PyG's were read, and then the run was `weighted`.
+    Each of the run's `classes` was one, whatever it looks like. Of all weights,
+    only PyG's were read, and then the run was `weighted`.
     """
     held = _keys_of(source)
     if held is None:
         return source
     read = FIRST_KEYS | {"edge_weight"} if weighted else FIRST_KEYS
-    dataset: Dataset = load(Tables(source, ignore=[key for key in held if key.lower() not in read]))
+    ignored = [key for key in held if key.lower() not in read]
+    dataset = load(Tables(source, ignore=ignored, real=classes))
     return dataset if weighted else replace(dataset, strengths=None, links=None)
 
 

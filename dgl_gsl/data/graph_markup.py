@@ -15,6 +15,7 @@ from dgl_gsl.data.memory import require_memory
 from dgl_gsl.errors import DataError, GslError
 
 _MEMORY_A_BYTE = 30
+_GZIP = b"\x1f\x8b"
 _GRAPHML = "{http://graphml.graphdrawing.org/xmlns}"
 _GRAPHML_TYPES = ("boolean", "int", "integer", "long", "float", "double", "string")
 _GML_TOKENS = re.compile(
@@ -38,7 +39,7 @@ def read_markup(path: Path, format: str, wanted: Collection[str]) -> tuple[Any, 
     """The graph and notices. Attributes that are `wanted` stay as they are."""
     try:
         content = path.read_bytes()
-        content = gzip.decompress(content) if path.suffix.lower() == ".gz" else content
+        content = gzip.decompress(content) if content.startswith(_GZIP) else content
         require_memory(_MEMORY_A_BYTE * len(content), str(path))
         graph = _READERS[format](content, wanted)
     except GslError:
@@ -96,7 +97,7 @@ def _simplify_keys(root: ElementTree.Element, keys: list[ElementTree.Element]) -
             data.text, data[:] = None if caption is None else (caption.text or "").strip(), []
     for key in keys:
         if key.attrib.pop("yfiles.type", None) == "nodegraphics":
-            key.set("attr.name", "caption" if "label" in names else "label")
+            key.set("attr.name", "label" if "label" not in names else "caption name")
         key.set("attr.name", key.get("attr.name") or key.get("id", ""))
         if key.get("attr.type") not in _GRAPHML_TYPES:
             key.set("attr.type", "string")
@@ -119,7 +120,8 @@ def _read_gml(content: bytes, wanted: Collection[str]) -> Any:
         for key in attributes.keys() & {"trainmask", "valmask", "validmask", "testmask"}:
             attributes[key.replace("mask", "_mask")] = attributes.pop(key)
     is_counted = any(list(graph) == list(range(first, first + len(graph))) for first in (0, 1))
-    return _by_name(graph, ("label", "name", "igraphnxname"), wanted) if is_counted else graph
+    names = ("igraphnxname", "name") if text.startswith('Creator "igraph') else ("label", "name")
+    return _by_name(graph, names, wanted) if is_counted else graph
 
 
 def _as_networkx_reads(gml: str) -> str:
@@ -159,7 +161,7 @@ def _by_name(graph: Any, candidates: tuple[str, ...], wanted: Collection[str]) -
     """The writer numbered the nodes, and kept the user's own ids as an attribute."""
     for key in candidates:
         names = dict(graph.nodes(data=key))
-        is_own = key in ("id", "_nx_name") or all(isinstance(x, str) for x in names.values())
+        is_own = key not in ("label", "name") or all(isinstance(x, str) for x in names.values())
         if key not in wanted and is_own and len(set(names.values()) - {None, ""}) == len(graph):
             for node, attributes in graph.nodes(data=True):
                 attributes["id"] = attributes.pop(key)

@@ -47,7 +47,7 @@ def from_graph(
         found.arguments[part] = found.arguments[part].T  # DGL stores [N, splits]
     edges = EdgeList(_rows(graph), f"{name}, edges")
     take_values(on_edges, options, edges, None)
-    finish_nodes(nodes, found, num_nodes)
+    finish_nodes(nodes, found, options, num_nodes)
     return without_even_weights(built(name, found, edges, options, num_nodes))
 
 

@@ -48,19 +48,19 @@ def from_keyed(name: str, store: Keyed, options: Tables, *, from_one: bool = Fal
         take_values(store, options, edges, num_nodes)
     for key in ("class_names", "metric"):
         if key in store.left and not isinstance(store.left[key], Unread):
-            found.arguments.setdefault(key, store.take(key))
+            found.arguments[key] = store.take(key)
             found.places[key] = store.place(key)
     if "metric" in found.arguments:
         found.arguments["metric"] = " ".join(found.arguments["metric"].astype(str).flat)
-    finish_nodes(store, found, num_nodes)
+    finish_nodes(store, found, options, num_nodes)
     dataset = built(name, found, edges, options, num_nodes)
     return replace(dataset, node_ids=as_text(np.arange(num_nodes) + 1)) if first_id else dataset
 
 
-def finish_nodes(store: Keyed, found: Found, num_nodes: int) -> None:
+def finish_nodes(store: Keyed, found: Found, options: Tables, num_nodes: int) -> None:
     """Account for each key that is still left."""
     found.arguments["texts"] = take_texts(store, num_nodes)
-    refuse_missed(store, found, num_nodes)
+    refuse_missed(store, found, options, num_nodes)
     found.places["splits"] = store.origin
     found.notices += store.leftovers()
 
@@ -77,10 +77,9 @@ def built(
         found.notices += edges.notices
     dataset = Dataset.from_arrays(
         options.title or name,
-        **found.arguments,
+        **found.arguments | ({"task": options.task} if options.task else {}),
         num_nodes=num_nodes,
         directed=options.directed,
-        task=options.task,
         places=found.places,
     )
     return replace(dataset, notices=(*dataset.notices, *found.notices))

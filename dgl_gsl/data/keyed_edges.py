@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from dgl_gsl.data import keys
 from dgl_gsl.data.arrays import Array, as_numbers, refuse
 from dgl_gsl.data.edge_lists import as_rows
 from dgl_gsl.data.keys import Keyed
-from dgl_gsl.data.sheets.tables import Tables
+from dgl_gsl.data.sheets.tables import NONE, Tables
 from dgl_gsl.errors import DataError
 
 _MOST_REPEATED = 0.05
@@ -58,7 +59,13 @@ def take_edges(store: Keyed, options: Tables) -> EdgeList | None:
     for source, target in keys.ENDS:
         if store.first([source]) and store.first([target]):
             return _from_ends(store, source, target)
-    return None
+    taken = (*keys.FEATURES.keys, *keys.LABELS.keys)
+    matrices = [key for key, x in store.numeric().items() if sp.issparse(x) and _is_square(x)]
+    if len(matrices := [key for key in matrices if key.lower() not in taken]) != 1:
+        return None
+    edges = _from_key(store, matrices[0])
+    edges.notices.append(f"{edges.place} is taken for the edges, as the only square matrix.")
+    return edges
 
 
 def take_values(store: Keyed, options: Tables, edges: EdgeList, num_nodes: int | None) -> None:
@@ -67,10 +74,12 @@ def take_values(store: Keyed, options: Tables, edges: EdgeList, num_nodes: int |
 
     def is_on_edges(key: str) -> bool:
         is_clear = count != num_nodes or key.lower().startswith("edge")
-        return store.has_rows(key, count) and is_clear and not key.lower().startswith("clean")
+        return store.has_rows(key, count) and is_clear and not keys.is_truth(key)
 
     weight = store.find(keys.WEIGHTS, options.weight, count)
-    if weight is None and edges.weights is None:
+    if options.weight == NONE:
+        edges.weights = None
+    elif weight is None and edges.weights is None:
         weight = _likely_weights(store, edges, num_nodes)
     if weight is not None:
         edges.weights = _as_weights(store.take(weight), count, store.place(weight))
@@ -78,27 +87,37 @@ def take_values(store: Keyed, options: Tables, edges: EdgeList, num_nodes: int |
         key = store.find(role, getattr(options, name), count)
         if key is not None and (getattr(options, name) or is_on_edges(key)):
             edges.data[name] = store.take(key)
-    numeric = store.numeric()
+    numeric, is_unweighted = store.numeric(), edges.weights is None and options.weight is None
     for key in [key for key in store.left if is_on_edges(key) and key != "_ID"]:
-        if key in numeric and numeric[key].size == count and edges.weights is None:
+        if key in numeric and numeric[key].size == count and is_unweighted:
             edges.notices.append(
                 f"{store.place(key)} is kept, but not as the edges' weights. For that, call it "
                 f"'weight', or add --columns weight={key}."
             )
-        edges.data[key] = store.take(key)
+        edges.data[f"edge {key}" if key in keys.EDGE_DATA else key] = store.take(key)
 
 
 def refuse_missed_edges(store: Keyed, num_nodes: int) -> None:
+    def are_ids(values: np.ndarray) -> bool:
+        return bool(((values >= 0) & (values <= num_nodes) & (values % 1 == 0)).all())
+
     def is_shaped(values: Array) -> bool:
         if values.shape == (num_nodes, num_nodes):
             return True
         if sp.issparse(values) or values.ndim != 2 or not {2, 3} & set(values.shape):
             return False
-        ids = values[:, :2] if values.shape[1] in (2, 3) else values[:2]
-        return bool(((ids >= 0) & (ids <= num_nodes) & (ids % 1 == 0)).all())
+        return are_ids(values[:, :2] if values.shape[1] in (2, 3) else values[:2])
 
     shaped = [key for key, values in store.numeric().items() if is_shaped(values)]
     store.refuse_near(keys.EDGES, "the edges", "source", shaped)
+    lists = {key: x for key, x in store.numeric().items() if x.ndim == 1 and x.size != num_nodes}
+    for one, other in combinations([key for key in lists if are_ids(lists[key])], 2):
+        if len(lists[one]) == len(lists[other]):
+            raise DataError(
+                f"{store.origin}: {one!r} and {other!r} may be the ends of the edges. If so, call "
+                f"them 'source' and 'target', or add --columns source={one} target={other}. If "
+                f"not, remove them, or add --columns ignore={one},{other}."
+            )
 
 
 def joined(relations: Mapping[str, EdgeList], names: Sequence[str] | None = None) -> EdgeList:
@@ -134,7 +153,7 @@ def joined(relations: Mapping[str, EdgeList], names: Sequence[str] | None = None
 
 def _from_key(store: Keyed, key: str) -> EdgeList:
     values, place = store.take(key), store.place(key)
-    is_list = key.lower().startswith(("edge", "link"))
+    is_list = key.lower().startswith(("edge", "end", "link"))
     if sp.issparse(values) or (not is_list and _is_square(values)):
         return _from_matrix(values.T if key == "adj_t" else values, place)
     if key.lower() == "edge_index" and values.shape == (2, 2):

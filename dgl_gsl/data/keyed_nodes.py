@@ -4,11 +4,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from dgl_gsl.data import keys
-from dgl_gsl.data.arrays import Array, as_numpy
+from dgl_gsl.data.arrays import Array, as_numpy, as_text
 from dgl_gsl.data.keyed_edges import Found
 from dgl_gsl.data.keys import Keyed
-from dgl_gsl.data.markers import is_marker
-from dgl_gsl.data.sheets.tables import Tables
+from dgl_gsl.data.markers import Markers, is_marker
+from dgl_gsl.data.sheets.tables import NONE, Tables
 from dgl_gsl.data.splits import mask_of
 from dgl_gsl.errors import DataError
 
@@ -53,18 +53,24 @@ def take_texts(store: Keyed, num_nodes: int) -> dict[str, np.ndarray]:
     }
 
 
-def refuse_missed(store: Keyed, found: Found, num_nodes: int) -> None:
+def refuse_missed(store: Keyed, found: Found, options: Tables, num_nodes: int) -> None:
     """Most roles are optional, so an array under another name would go unnoticed."""
     by_node = {key: x for key, x in store.left.items() if store.has_rows(key, num_nodes)}
-    if "labels" not in found.arguments:
+    if "labels" not in found.arguments and options.label not in ("", NONE):
         shaped = [key for key, x in by_node.items() if key != "_ID" and _could_be_classes(x)]
         store.refuse_near(keys.LABELS, "the labels", "label", shaped)
     if "features" not in found.arguments:
-        shaped = [k for k, x in store.numeric().items() if k in by_node and x.shape[1:2] > (1,)]
-        store.refuse_near(keys.FEATURES, "the features", shaped=shaped)
+        numbers = {key: x for key, x in store.numeric().items() if key in by_node}
+        is_one_code = len(numbers) == 1 and all(map(_is_code, numbers.values()))
+        shaped = [] if is_one_code else [key for key in numbers if numbers[key].dtype != bool]
+        store.refuse_near(keys.FEATURES, "features", shaped=shaped)
     for part, role in keys.MASKS.items():
-        if part not in found.arguments:
+        if part not in found.arguments and options.split is None:
             store.refuse_near(role, f"the {part} nodes")
+
+
+def _is_code(values: Array) -> bool:
+    return values.shape[1:] in ((), (1,)) and not sp.issparse(values) and (values % 1 == 0).all()
 
 
 def _could_be_classes(values: Array) -> bool:
@@ -74,30 +80,25 @@ def _could_be_classes(values: Array) -> bool:
 
 
 def _settle_markers(found: Found, options: Tables) -> None:
-    """Labels that are `missing` become unknown, and a −1 that is `real` a class."""
-    place, labels = found.places["labels"], found.arguments["labels"]
-    missing, real = (options.columns()[role] for role in ("missing", "real"))
-    if sp.issparse(labels) or labels.ndim == 0 or labels.size != len(labels):
+    """Labels that are `missing` become unknown, and those that are `real` stay classes."""
+    labels = found.arguments["labels"]
+    markers = Markers(*(options.columns()[role] for role in ("missing", "real")))
+    if not (markers.missing or markers.real) or labels.shape[1:] not in ((), (1,)):
         return
-    labels = labels.ravel()
-    is_signs = labels.dtype.kind in "if" and set(np.unique(labels[labels == labels])) == {-1, 1}
-    if is_signs and not missing and not real:
-        raise DataError(
-            f"{place}: every label is 1 or -1, and there must be at least two classes. "
-            "If -1 is a class, add --columns real=-1."
-        )
-    if not missing and not real:
+    labels = as_numpy(labels, found.places["labels"]).ravel()
+    if labels.dtype.kind in "US":
+        words = np.array(as_text(labels).to_pylist())
+        is_known = ~np.isin(words, markers.among_words(np.unique(words).tolist())[0])
+        found.arguments["labels"] = np.where(is_known, words, "")
+        if markers.real:
+            names = found.arguments["class_names"] = np.unique(words[is_known])
+            found.arguments["labels"] = np.where(is_known, np.searchsorted(names, words), -1)
         return
-    is_text = labels.dtype.kind in "US"
-    texts = labels.astype(str) if is_text else np.char.mod("%.17g", labels)
-    is_unknown = np.isin(texts, missing)
-    if real:
-        is_unknown |= np.isin(texts, ["", "nan", "-1"]) & ~np.isin(texts, real)
-        names, codes = np.unique(texts[~is_unknown], return_inverse=True)
-        found.arguments |= {"labels": np.full(len(labels), -1), "class_names": names}
-        found.arguments["labels"][~is_unknown] = codes
-    else:
-        found.arguments["labels"] = np.where(is_unknown, "" if is_text else np.nan, labels)
+    codes, _ = markers.among_numbers(*np.unique(labels.astype(float), return_counts=True))
+    is_missing = np.isin(labels, codes) if markers.missing else np.zeros(len(labels), bool)
+    found.arguments["labels"] = np.where(is_missing, np.nan, labels) if is_missing.any() else labels
+    if markers.real:
+        found.arguments["task"] = "classes"
 
 
 def _take_split(store: Keyed, options: Tables, found: Found, num_nodes: int, first_id: int) -> None:

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from torch import Tensor
 
 from dgl_gsl.data.arrays import Array, as_numpy
+from dgl_gsl.data.sheets.tables import NONE
 from dgl_gsl.errors import DataError, describe_unknown
 
 
@@ -62,14 +63,16 @@ EDGES = Role(
     (
         *_words("adj_* adj_matrix.*"),
         *_EDGES,
-        *_words("edgelist links adj adjacency adj_matrix adjacency_matrix adj_t network a"),
+        *_words(
+            "edgelist endnodes links adj adjacency adj_matrix adjacency_matrix adj_t network a"
+        ),
     ),
     r"edge|adj|(link|src|sources?|senders|rows?|pairs|graph)$",
 )
 ENDS = tuple(
     zip(
-        _words("src source sources senders row rows from"),
-        _words("dst target targets receivers col cols to"),
+        _words("src source sources senders row rows from s u i"),
+        _words("dst target targets receivers col cols to t v j"),
         strict=True,
     )
 )
@@ -92,6 +95,11 @@ EDGE_DATA = {
     "time": Role(_words("edge_time edge_times timestamp timestamps time times ts t")),
 }
 EDGE_FEATURES = Role(_words("edge_attr edge_feat edge_features feat"))
+
+
+def is_truth(key: str) -> bool:
+    """A key such as clean_edges holds the truth to score against, and is never the data."""
+    return key.lower().startswith("clean")
 
 
 @dataclass(frozen=True)
@@ -124,6 +132,8 @@ class Keyed:
         """The key that the user has `chosen`, or else the usual one."""
         if chosen is None:
             return self.first(role.keys, rows)
+        if chosen in ("", NONE):
+            return None
         key = chosen if chosen in self.left else self.first([chosen.lower()])
         if key is None:
             raise DataError(f"{self.origin}: {describe_unknown('key', chosen, list(self.left))}")
@@ -143,25 +153,23 @@ class Keyed:
         self.left = {key: x for key, x in self.left.items() if key.lower() not in unwanted}
 
     def numeric(self) -> dict[str, Array]:
+        """The arrays of numbers that are left, and may be data."""
         return {
             key: x
             for key, x in self.left.items()
             if sp.issparse(x) or (isinstance(x, np.ndarray) and x.dtype.kind in "biuf")
+            if not is_truth(key) and key != "_ID"
         }
 
     def refuse_near(
         self, role: Role, content: str, option: str | None = None, shaped: Iterable[str] = ()
     ) -> None:
-        """Stop if a key that is left has a name like the role's, or is among those `shaped` so.
-
-        A key such as clean_edges holds the truth to score against, and is never the data.
-        """
+        """Stop if a key that is left has a name like the role's, or is `shaped` so."""
         named = [key for key in self.left if role is EDGES or not key.lower().startswith("edge")]
         near = [*filter(role.resembles, named), *shaped]
-        near = [key for key in near if not key.lower().startswith("clean")]
+        near = [key for key in dict.fromkeys(near) if not is_truth(key)]
         if near:
             usual = next(key for key in role.keys if "*" not in key)
-            near = list(dict.fromkeys(near))
             chosen = ",".join(near) if role is EDGES else near[0]  # each would be a relation
             choice = f", or add --columns {option}={chosen}" if option else ""
             raise DataError(

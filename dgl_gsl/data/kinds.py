@@ -14,11 +14,13 @@ from dgl_gsl.data.keyed_edges import EdgeList, Found, joined, take_values
 from dgl_gsl.data.keyed_nodes import refuse_missed, take_nodes
 from dgl_gsl.data.keys import Keyed
 from dgl_gsl.data.memory import require_memory
-from dgl_gsl.data.sheets.tables import Tables
+from dgl_gsl.data.sheets.tables import NONE, Tables
 from dgl_gsl.data.splits import PARTS
 from dgl_gsl.errors import DataError
 
 Relation = tuple[str, str, str]
+
+_UNLABELLED = Tables(None, label=NONE, split=NONE)
 
 
 def from_kinds(
@@ -39,18 +41,16 @@ def from_kinds(
     found, features = Found(places={"splits": name}), {}
     for kind, store in stores.items():
         is_labelled, span = kind == labelled, spans[kind]
-        own = take_nodes(
-            store, replace(options, label=label) if is_labelled else Tables(None), counts[kind]
-        )
-        if is_labelled or labelled is None:
-            refuse_missed(store, own, counts[kind])
+        roles = replace(options, label=label) if labelled in (kind, None) else _UNLABELLED
+        own = take_nodes(store, roles, counts[kind])
+        refuse_missed(store, own, roles, counts[kind])
         if (values := own.arguments.pop("features", None)) is not None:
             features[kind] = as_features(values, counts[kind], own.places["features"])
         for argument, values in own.arguments.items():
             if is_labelled and argument in ("labels", *PARTS):
                 padded = _padded(values, span, ends[-1], argument, own.places[argument])
                 found.arguments[argument], found.places[argument] = padded, own.places[argument]
-            elif is_labelled and argument == "class_names":
+            elif is_labelled and argument in ("class_names", "task"):
                 found.arguments[argument] = values
             elif argument in own.places:
                 found.notices.append(f"{own.places[argument]} is left out.")
@@ -82,10 +82,10 @@ def _labelled_kind(
             f"{name}: several kinds of node have labels, and one kind is classified. "
             f"Remove the others' labels, or add --columns {choices}."
         )
-    if not owners and options.label != "label":
+    if not owners and options.label not in ("label", "", NONE):
         known = ", ".join(f"{kind}:{key}" for kind, store in stores.items() for key in store.left)
         raise DataError(f"{name}: no kind of node has {options.label!r}. Choose from: {known}.")
-    return owners[0] if owners else (None, "label")
+    return owners[0] if owners else (None, options.label)
 
 
 def _padded(values: Any, span: slice, num_nodes: int, argument: str, place: str) -> np.ndarray:
@@ -117,7 +117,9 @@ def _all_edges(
     spans: Mapping[str, slice],
     options: Tables,
 ) -> EdgeList | None:
-    if options.weight and not any(options.weight in arrays for _, arrays in edges.values()):
+    if options.weight not in (None, NONE) and not any(
+        options.weight in arrays for _, arrays in edges.values()
+    ):
         raise DataError(f"{name}: no relation has the key {options.weight!r} for its weights.")
     lists: dict[Relation, EdgeList] = {}
     for relation in sorted(edges, key=lambda relation: (_sounds_reversed(relation[1]), relation)):
@@ -129,7 +131,7 @@ def _all_edges(
         ]
         own = EdgeList(np.column_stack(ends), store.origin)
         roles = {role: getattr(options, role) for role in ("weight", "sign", "time")}
-        held = {role: key for role, key in roles.items() if key in store.left}
+        held = {role: key for role, key in roles.items() if key in (NONE, *store.left)}
         take_values(store, Tables(None).with_columns(held), own, None)
         if not any(_mirrors(own, other) for other in lists.values()):
             lists[relation] = own

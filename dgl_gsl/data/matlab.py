@@ -53,6 +53,7 @@ def tables_of_people(path: Path, options: Tables) -> tuple[Tables, list[str]]:
     codes = as_numbers(store.take("local_info"), store.place("local_info")).astype(float)
     nodes = pd.DataFrame(np.where(codes == 0, np.nan, codes), columns=_LOCAL_INFO)
     nodes["id"] = np.arange(len(nodes)) + 1
+    nodes.attrs["read_from"] = store.place("local_info")
     edges = take_edges(store, Tables(None))
     if edges is None or edges.num_nodes != len(nodes):
         raise DataError(f"{path}: no matrix A has a row for each of the {len(nodes):,} people.")

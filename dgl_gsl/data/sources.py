@@ -22,7 +22,7 @@ from dgl_gsl.data.ogb_molecules import MOLECULE_LOADERS
 from dgl_gsl.data.other_libraries import comes_from, from_pyg
 from dgl_gsl.data.planetoid import load_planetoid
 from dgl_gsl.data.sheets.tables import Tables, is_table_file
-from dgl_gsl.errors import DataError, DataWarning, SettingError, describe_unknown
+from dgl_gsl.errors import DataError, DataWarning, SettingError, describe_unknown, require_setting
 
 _OGB_LOADERS = (
     OgbLoader("ogbn-arxiv", "arxiv", "time", 169_343, 1_166_243, 128, directed=True),
@@ -83,7 +83,10 @@ def _read(source: Any, root: str | os.PathLike[str] | None, task: str | None) ->
         return load_tables(tables if task is None else tables.with_columns({"task": task}))
     if isinstance(source, str) and not _is_path(source):
         folder = home() / "datasets" if root is None else Path(root).expanduser()
-        return DATASETS[_known_name(source)](folder)
+        dataset = DATASETS[_known_name(source)](folder)
+        own = "number" if dataset.metric == "rmse" else "tags" if dataset.multilabel else "classes"
+        require_setting(task in (None, own), "task", task, f"{own} for {dataset.name}")
+        return dataset
     options = source if isinstance(source, Tables) else Tables(source)
     if options.edges is not None:
         raise SettingError(

@@ -124,8 +124,9 @@ def _arrays_like_the_runs(result: Mapping[str, Any], data: Any) -> Any:
     if not holds_arrays(data):
         return data
     if result["format_version"] < 3:
-        return as_first_read(data, weighted=bool(result["data"]["weight_unit"]))
-    return Tables(data).with_columns((result["source"] or {}).get("columns", {}))
+        return as_first_read(data, result["data"]["classes"], bool(result["data"]["weight_unit"]))
+    source = result["source"] or {}
+    return Tables(data, task=source.get("task")).with_columns(source.get("columns", {}))
 
 
 def _tables_like_the_runs(result: Mapping[str, Any], data: Any) -> Tables | None:

@@ -78,6 +78,7 @@ WEIGHTED = {
     "Matlab, sparse": lambda: mat(network=MATRIX, Label=LABELS[:, None]),
     "Matlab, from 1": lambda: mat(edges=np.column_stack([EDGES + 1, WEIGHTS]), y=LABELS),
     "Matlab, from 0": lambda: mat(edges=EDGES, w=WEIGHTS, y=LABELS),
+    "Matlab, s and t": lambda: mat(s=EDGES[:, 0] + 1, t=EDGES[:, 1] + 1, weights=WEIGHTS),
     "Matlab, a struct": lambda: mat(Problem={"A": MATRIX}),
 }
 
@@ -94,6 +95,11 @@ def test_likely_weights_are_used_and_named(source):
     with pytest.warns(DataWarning, match="taken for the edges' weights") as caught:
         assert_weighted(load(source()))
     assert len([x for x in caught if x.category is DataWarning]) == 1
+
+
+def test_the_only_sparse_matrix_is_the_graph():
+    with pytest.warns(DataWarning, match="'W' is taken for the edges"):
+        assert_weighted(load(mat(W=MATRIX, gnd=LABELS)))
 
 
 def test_a_code_on_the_edges_removes_none_of_them():
@@ -173,6 +179,8 @@ def test_a_likely_array_under_another_key_stops_and_the_advice_works(arrays, key
     ("arrays", "message"),
     [
         ({"profile": np.full((6, 4), 0.5)}, "'profile' is not known"),
+        ({"age": np.arange(6), "income": np.arange(6)}, "ignore=age,income"),
+        ({"edges": None, "payer": EDGES[:, 0], "paid": EDGES[:, 1]}, "source=payer target=paid"),
         ({"in_training": LABELS == 0}, "'in_training' is not known"),
         ({"edge_weight": WEIGHTS[:4]}, "4 weights for 5 edges"),
         ({"edge_weight": WEIGHTS * np.nan}, "row 0: nan is no weight"),
@@ -206,6 +214,14 @@ def test_labels_may_be_absent_or_numbers():
     assert (numbers.metric, numbers.labels.ravel().tolist()) == ("rmse", LABELS.tolist())
 
 
+def test_options_settle_markers_and_turn_weights_off():
+    signs = load(Tables(npz(y=2 * LABELS - 1), real=["-1"]))
+    assert (signs.class_names, signs.labels.tolist()) == (("-1", "1"), LABELS.tolist())
+    path = mat(A=MATRIX, y=[1, 2, 0, 1, 2, 0])
+    data = load(Tables(path, missing=["0"], weight="none"))
+    assert (data.labels.tolist(), data.strengths) == ([0, 1, -1, 0, 1, -1], None)
+
+
 def test_matlab_benchmarks():
     one_hot = sp.csc_array(np.eye(2)[LABELS] * (np.arange(6) < 5)[:, None])
     data = load(mat(Network=MATRIX, Attributes=sp.csc_array(FEATURES), group=one_hot))
@@ -229,11 +245,10 @@ def test_several_matrices_are_relations_once_they_are_chosen():
 
 
 def test_facebook100_has_named_categories_in_which_0_is_unknown():
-    info = np.ones((6, 7))
+    info = np.zeros((6, 7))
     info[:, 1], info[:, 4] = [1, 2, 0, 2, 1, 1], [70, 70, 71, 71, 99, 99]
     path = mat(A=sp.csc_array((MATRIX + MATRIX.T > 0) * 1.0), local_info=info)
-    with pytest.warns(DataWarning, match="status"):  # the same for all
-        data = load(Tables(path, label="gender"))
+    data = load(Tables(path, label="gender"))
     assert (data.labels.tolist(), data.graph.num_edges()) == ([0, 1, -1, 1, 0, 0], 10)
     assert data.features.tolist() == np.eye(3).repeat(2, axis=0).tolist()
 
@@ -283,7 +298,7 @@ def test_labels_on_two_kinds_ask_which():
     both.nodes["film"].data["label"] = torch.tensor([1, 0])
     with pytest.raises(DataError, match="label=film:label or label=user:label"):
         load(both)
-    with pytest.warns(DataWarning, match="user, key '(label|train_mask)' is left out"):
+    with pytest.warns(DataWarning, match="user: left out 'label', 'train_mask'"):
         assert load(Tables(both, label="film:label")).labels.tolist() == [1, 0, -1, -1, -1]
 
 
@@ -339,9 +354,11 @@ def test_a_run_predicts_by_the_keys_that_it_was_given():
 
 
 def test_a_run_from_before_weights_were_read_predicts_without_them():
-    run(npz(edges=EDGES, x=FEATURES), "gcn", settings={"epochs": 2}, out="out")
+    old = Tables(npz(edges=EDGES, x=FEATURES, y=["NA", "bot"] * 3), real=["NA"])
+    run(load(old), "gcn", settings={"epochs": 2}, out="out")
     record = Path("out/result.json")
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 2}))
-    path = npz(edges=EDGES, x=FEATURES, edge_weight=WEIGHTS * [0, 1, 1, 1, 1])
+    as_released = {"format_version": 2, "source": {"data": "toy.npz", "root": None}}
+    record.write_text(json.dumps(json.loads(record.read_text()) | as_released))
+    path = npz(edges=EDGES, x=FEATURES, y=["NA", "bot"] * 3, edge_weight=WEIGHTS * [0, 1, 1, 1, 1])
     assert predictions_match()
     assert predictions_match(path)

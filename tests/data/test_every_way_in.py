@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 import torch
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy.io import savemat
 
@@ -89,7 +89,8 @@ def write_csv_dataset(case, folder):
     edges = case.frames()[1].rename(columns={"source": "src_id", "target": "dst_id"})
     edges.to_csv(folder / "edges.csv", index=False)
     (folder / "meta.yaml").write_text(
-        "dataset_name: toy\nedge_data:\n- file_name: edges.csv\nnode_data:\n- file_name: nodes.csv\n"
+        "dataset_name: toy\nedge_data:\n- file_name: edges.csv\n"
+        "node_data:\n- file_name: nodes.csv\n"
     )
     return folder
 
@@ -105,6 +106,7 @@ def ways_in(case, folder):
     with pd.ExcelWriter(folder / "g.xlsx") as book:
         for name, frame in zip(("nodes", "edges"), case.frames(), strict=True):
             frame.to_excel(book, sheet_name=name, index=False)
+    unknown = Tables(None, missing=["-1"])  # beside 0 and 1 in a table, it might be a class
     ways = {
         **{end: folder / f"g.{end}" for end in ("npz", "bin", "mat", "graphml", "xlsx")},
         **{end: write_tables(case, folder / end, end) for end in ("csv", "parquet")},
@@ -112,7 +114,7 @@ def ways_in(case, folder):
         "DGLGraph": as_dgl(case),
         "NetworkX": as_networkx(case),
         "frames": Tables(*case.frames()),
-        "CSVDataset": write_csv_dataset(case, folder / "dgl"),
+        "CSVDataset": Tables.at(write_csv_dataset(case, folder / "dgl"), roles=unknown),
     }
     if find_spec("torch_geometric"):
         from torch_geometric.data import Data
@@ -127,7 +129,7 @@ def directed_edges(data):
     return {row for row in rows if data.graph.has_edges_between(*row)}
 
 
-@settings(max_examples=6)
+@settings(max_examples=6, phases=[Phase.generate])
 @given(cases())
 def test_the_same_graph_gives_the_same_dataset(case):
     expected = Dataset.from_arrays(

@@ -1,6 +1,5 @@
 """NetworkX graphs, and GraphML, GML and GEXF files as the usual tools write them."""
 
-import gzip
 from pathlib import Path
 
 import networkx as nx
@@ -123,7 +122,8 @@ def test_yeds_captions_are_names_and_do_not_replace_the_labels():
         EDGE,
         "</graph></graphml>",
     )
-    data = load(written("yed.graphml", text))
+    with pytest.warns(DataWarning, match="no feature was made of the column 'caption name'"):
+        data = load(written("yed.graphml", text))
     assert_whole(data)
     assert data.display_names.to_pylist() == [f"Box {i}" for i in range(4)]
 
@@ -168,7 +168,7 @@ def test_an_attribute_may_hold_the_ids():
         ("a.graphml", GRAPHML + "<graph/><graph/></graphml>", "holds 2 graphs"),
         ("a.gml", FILES["igraph.gml"].replace("target 3", "target 9"), "undefined target 9"),
         ("a.gml", "graph [ ]", "has no nodes"),
-        ("a.gexf.gz", str(gzip.compress(b"")), "as GEXF"),
+        ("a.gexf", "<gexf>", "as GEXF"),
     ],
 )
 def test_bad_files(name, content, message):

@@ -27,7 +27,8 @@ def read_sheet(source: Any, role: str, wanted: Wanted, only_head: bool = False) 
     With `only_head`, a text file gives just its first rows.
     """
     if not isinstance(source, str | Path):
-        return sheet_of(f"The {role} frame", _from_frame(source, role, wanted), _row_number)
+        table = _from_frame(source, role, wanted)
+        return sheet_of(source.attrs.get("read_from", f"The {role} frame"), table, _row_number)
     path = Path(source).expanduser()
     if is_sheet(path):
         return read_worksheet(path, wanted)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -123,24 +124,22 @@ def _link_fields(data: Mapping[str, Array], num_edges: int, place: str) -> dict[
 
 def _without_false_direction(links: Links, num_pairs: int) -> Links:
     """Arrays store an undirected edge both ways round, or once with the lower node first."""
-    is_down = links.source > links.target
+    is_up, is_down = links.source < links.target, links.source > links.target
     if not is_down.any():
         return replace(links, directed=False)
-    is_up = links.source < links.target
     if is_up.sum() != is_down.sum() or is_up.sum() < num_pairs:
         return links
     values = [links.weight, links.relation, links.sign, links.time, *links.columns.values()]
     numbers = [x for x in values if isinstance(x, np.ndarray)]
 
     def in_order(is_chosen: np.ndarray) -> list[np.ndarray]:
-        keys = encode(links.source[is_chosen], links.target[is_chosen])
+        ends = links.source[is_chosen], links.target[is_chosen]
         if not numbers:
-            return [np.sort(keys)]
-        parts = [*(x[is_chosen] for x in numbers), keys]
+            return [pair_set(*ends)]
+        parts = [*(x[is_chosen] for x in numbers), encode(*ends)]
         order = np.lexsort([part for part in parts if part.ndim == 1])
         return [part[order] for part in parts]
 
-    halves = zip(in_order(is_up), in_order(is_down), strict=True)
-    if all(np.array_equal(up, down, equal_nan=True) for up, down in halves):
+    if all(map(partial(np.array_equal, equal_nan=True), in_order(is_up), in_order(is_down))):
         return replace(links.take(np.flatnonzero(~is_down)), directed=False)
     return links

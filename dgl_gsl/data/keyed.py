@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from dgl_gsl.data import keys
-from dgl_gsl.data.arrays import as_text
+from dgl_gsl.data.arrays import as_numpy, as_text
 from dgl_gsl.data.dataset import Dataset
 from dgl_gsl.data.edge_lists import count_nodes
 from dgl_gsl.data.keyed_edges import (
@@ -75,9 +75,11 @@ def built(
         found.arguments |= edges.arguments()
         found.places["edges"] = edges.place
         found.notices += edges.notices
+    if options.task:
+        found.arguments["task"] = options.task
     dataset = Dataset.from_arrays(
         options.title or name,
-        **found.arguments | ({"task": options.task} if options.task else {}),
+        **found.arguments,
         num_nodes=num_nodes,
         directed=options.directed,
         places=found.places,
@@ -110,7 +112,8 @@ def _count_nodes(store: Keyed, options: Tables, edges: EdgeList | None) -> int |
 def _first_id(store: Keyed, edges: EdgeList | None, num_nodes: int | None) -> tuple[int, list[str]]:
     """Matlab counts from 1, but files that Python wrote may not."""
     named = [store.first(role.keys) for role in keys.MASKS.values()]
-    lists = [x for key, x in store.numeric().items() if key in named and x.max(initial=0) > 1]
+    parts = [as_numpy(x, store.origin) for key, x in store.numeric().items() if key in named]
+    lists = [ids for ids in parts if ids.max(initial=0) > 1]
     if edges is not None and edges.num_nodes is None:
         lists.append(edges.rows)
     if any((ids == 0).any() for ids in lists):

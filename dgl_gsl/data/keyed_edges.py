@@ -220,6 +220,14 @@ def _likely_weights(store: Keyed, edges: EdgeList, num_nodes: int | None) -> str
         if key.lower().startswith("edge") or (numeric[key].size == count and not is_of_nodes):
             edges.notices.append(f"{store.place(key)} is taken for the edges' weights.")
             return key
+    stray = store.first(keys.WEIGHTS.keys)
+    if stray is not None and store.left[stray].shape[:2] not in ((num_nodes,), (num_nodes, 1)):
+        shape = list(store.take(stray).shape)
+        raise DataError(
+            f"{store.place(stray)}: the shape is {shape}. Give a weight for each of the {count:,} "
+            f"edges. If it is the graph's matrix, add --columns source={stray}; if it is no "
+            f"weights, add --columns ignore={stray}."
+        )
     feature = store.first(keys.EDGE_FEATURES.keys, count)
     if feature in numeric and numeric[feature].size == count:
         values = numeric[feature]

@@ -55,6 +55,9 @@ class Links:
         """
         rows = np.flatnonzero(self.source != self.target)
         keys = encode(self.source[rows], self.target[rows])
+        if self.graph is not None:  # a row of weight 0 was no pair, and would mark a new one
+            is_pair = contains(pairs_of(self.graph), keys)
+            rows, keys = rows[is_pair], keys[is_pair]
         rows = rows[np.argsort(keys, kind="stable")]
         old, firsts, counts = np.unique(np.sort(keys), return_index=True, return_counts=True)
         if len(old) == 0:

@@ -183,6 +183,8 @@ def test_a_likely_array_under_another_key_stops_and_the_advice_works(arrays, key
         ({"edges": None, "payer": EDGES[:, 0], "paid": EDGES[:, 1]}, "source=payer target=paid"),
         ({"in_training": LABELS == 0}, "'in_training' is not known"),
         ({"edge_weight": WEIGHTS[:4]}, "4 weights for 5 edges"),
+        ({"W": MATRIX.toarray()}, "source=W"),
+        ({"edge_weight": WEIGHTS.astype(object)}, "pickled"),
         ({"edge_weight": WEIGHTS * np.nan}, "row 0: nan is no weight"),
         ({"split": [0, 0, 1, 1, 2, 2]}, "'0' is no part of a split"),
         ({"y": None, "edges": [[0, 10**13]]}, "GB of memory"),

@@ -71,6 +71,15 @@ def test_the_csv_layout(name, split, pairs_in):
     assert load(f"ogbn-{name}", f"root/ogbn_{name}").fingerprint() == data.fingerprint()
 
 
+def test_only_directed_data_keeps_its_links_through_the_cache():
+    write_ogb()
+    write_ogb(Path("root/ogbn_products"), "sales_ranking")
+    for _ in range(2):
+        links = load("ogbn-arxiv", "root").links
+        assert np.column_stack([links.source, links.target]).tolist() == TABLES["edge"]
+        assert load("ogbn-products", "root").links is None
+
+
 def test_proteins_averages_edge_features_and_survives_the_cache():
     changes = {
         "edge-feat": [[1, 0], [3, 0], [6, 3]],

@@ -42,16 +42,16 @@ def from_keyed(name: str, store: Keyed, options: Tables, *, from_one: bool = Fal
         require_memory_for_graph(num_nodes, len(edges.rows), edges.place)
     found = take_nodes(store, options, num_nodes, first_id)
     found.notices += notices
-    if edges is None:
-        refuse_missed_edges(store, num_nodes)
-    else:
-        take_values(store, options, edges, num_nodes)
     for key in ("class_names", "metric"):
         if key in store.left and not isinstance(store.left[key], Unread):
             found.arguments[key] = store.take(key)
             found.places[key] = store.place(key)
     if "metric" in found.arguments:
         found.arguments["metric"] = " ".join(found.arguments["metric"].astype(str).flat)
+    if edges is None:
+        refuse_missed_edges(store, num_nodes)
+    else:
+        take_values(store, options, edges, num_nodes)
     finish_nodes(store, found, options, num_nodes)
     dataset = built(name, found, edges, options, num_nodes)
     return replace(dataset, node_ids=as_text(np.arange(num_nodes) + 1)) if first_id else dataset

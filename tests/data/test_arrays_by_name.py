@@ -348,9 +348,10 @@ def predictions_match(data=None):
     return predict("out", data).iloc[:, -1].tolist() == pytest.approx(stored.tolist(), abs=1e-4)
 
 
-def test_a_run_predicts_by_the_keys_that_it_was_given():
-    path = npz(edges=EDGES, x=FEATURES, y=None, party=LABELS, cost=WEIGHTS)
-    run(Tables(path, label="party", weight="cost"), "gcn", settings={"epochs": 2}, out="out")
+@pytest.mark.parametrize(("key", "label"), [("party", "party"), ("y", "label")])
+def test_a_run_predicts_by_the_keys_that_it_was_given(key, label):
+    path = npz(**{"edges": EDGES, "x": FEATURES, "y": None, "cost": WEIGHTS} | {key: LABELS})
+    run(Tables(path, label=label, weight="cost"), "gcn", settings={"epochs": 2}, out="out")
     assert predictions_match()
     assert predictions_match(path)
 

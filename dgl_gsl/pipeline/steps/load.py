@@ -70,7 +70,12 @@ class Load:
         if (tables := as_tables(source)) is not None:
             return record_of(tables)
         if isinstance(source, Tables):  # arrays by name, with the keys that the user chose
-            columns = {role: x for role, x in source.columns().items() if x}
+            usual = Tables(None).columns()
+            columns = {
+                role: x
+                for role, x in source.columns().items()
+                if x != usual[role] or role in source.named
+            }
             record = Load(source.nodes, task=self.task)._record
             return record and record | {"columns": columns}
         is_name = str(source).lower() in map(str.lower, DATASETS)

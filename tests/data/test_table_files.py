@@ -102,8 +102,17 @@ def test_a_first_row_that_could_be_a_header_is_settled_or_asked_about():
     assert rows_of(advised(path, "--columns source=ann target=bob")) == rows_of(as_edge)[1:]
     nodes = pd.DataFrame({"id": ["cy", "dee", "eve"], "label": list("xyx")})
     assert rows_of(load(Tables(nodes, path))) == rows_of(as_edge)[1:]
+    assert len(load(Tables(None, write(pairs="from,to,2\ncat,dog,1\n") + "/pairs.csv")).links) == 2
     write(pairs="n1,n2\nn3,n1\n", words="cat,dog\nfrom,to\nto,cat\n")
     assert (len(load(path).links), len(load("data/words.csv").links)) == (2, 3)
+
+
+@pytest.mark.parametrize(
+    "first", ["1.0,2.0", "-1,2", "1.0e+00,2.0e+00", "Team A,Team B", "a,b", "7a,8a"]
+)
+def test_a_first_row_that_reads_like_a_pair_of_headers_is_kept(first):
+    source, target = first.split(",")
+    assert len(load(write(edges=f"{first}\n{target},{source}\n")).links) == 2
 
 
 def test_the_header_that_pandas_gives_to_an_array_is_pointed_out():
@@ -172,6 +181,12 @@ def test_labels_beside_the_nodes_are_joined_by_id():
         (NODES, "0,1,0\n1,0,1\n0,1,0\n", "adjacency matrix"),
         (NODES, "source,weight\n1,2\n", "lacks a column"),
         (NODES, "userId,filmId\n1,1\n2,1\n", "two kinds of node"),
+        (
+            NODES + "".join(f"{i},x,1\n" for i in range(5, 99)),
+            EDGES + "kg,kg\n",
+            "'kg' is no number",
+        ),
+        ("id,label\nnode1,x\nnode2,y\n", "node1,node2\nnode2,node1\n", "a header or an edge"),
         (NODES, EDGES + EDGES, "line 5, .*repeats the header"),
         (NODES, "2,1\n2,3\nsource,target\n2,4\n", "line 3: the header stands below rows"),
         (NODES, "2 1 5\n2 3\n4 3 1\n", "line 2: it has 2 cells, .*Add its empty cells"),

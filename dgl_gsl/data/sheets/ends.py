@@ -13,7 +13,7 @@ from dgl_gsl.data.sheets.edge_columns import USUAL
 from dgl_gsl.data.sheets.end_kinds import likely_kinds, named_kinds, refuse_two_numberings
 from dgl_gsl.data.sheets.formats import read_sheet
 from dgl_gsl.data.sheets.headers import Wanted, counts_columns
-from dgl_gsl.data.sheets.names import first_of, usual_ends
+from dgl_gsl.data.sheets.names import first_of, names_nodes, usual_ends
 from dgl_gsl.data.sheets.nodes import Nodes
 from dgl_gsl.data.sheets.samples import distinct_cells, id_columns, is_numbers, possible_ends
 from dgl_gsl.data.sheets.sheet import Sheet, holds
@@ -108,10 +108,12 @@ def _starts_with_header(sheet: Sheet, nodes: Nodes) -> bool:
     first, rest = pa.array(sheet.first_row()[:2]), sheet.take(np.arange(1, len(sheet)))
     ids = nodes.every_id()
     recurs = any(pc.any(pc.is_in(rest.text(key), first)).as_py() for key in list(rest.columns)[:2])
-    if recurs or ids.holds(first).any() or len(first) < 2:
+    is_ids = recurs or ids.holds(first).any()
+    is_usual = names_nodes(first[0].as_py()) and usual_ends(first.to_pylist())
+    if len(first) < 2 or (is_ids and not is_usual):
         return False
     cells = [distinct_cells(rest, header) for header in id_columns(rest, ids)[:2]]
-    if len(cells) == 2 and all(ids.holds(each).all() for each in cells):
+    if not is_ids and len(cells) == 2 and all(ids.holds(each).all() for each in cells):
         return True
     source, target = first.to_pylist()
     raise DataError(

@@ -6,12 +6,18 @@ from dataclasses import dataclass
 from statistics import mode
 from typing import NamedTuple
 
-from dgl_gsl.data.sheets.names import ROW_LABELS, usual_ends, usual_id
+from dgl_gsl.data.sheets.names import (
+    NUMBER,
+    ROW_LABELS,
+    names_nodes,
+    usual_ends,
+    usual_id,
+    words_of,
+)
 from dgl_gsl.data.sheets.sheet import plain_name
 from dgl_gsl.errors import DataError
 
 HEAD_ROWS = 300
-NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
 _ROWS_ABOVE_HEADER = 50
 _NO_VALUE = ("", "\\n", "na", "n/a", "nan", "null", "none", "?", "-")
 
@@ -136,17 +142,16 @@ def _is_header(first: Row, below: Sequence[Row], wanted: Wanted) -> bool | None:
     """None if it could be either."""
     cells = [cell.strip() for cell in first.cells]
     words = [c for c in cells if c.casefold() not in _NO_VALUE and not NUMBER.fullmatch(c)]
-    is_usual = wanted.is_usual_in(cells)
-    # Ids such as n1 and n2, or a and b, read like the headers of that form.
-    is_like_ids = any(
-        (len(word) == 1 or word[-1].isdecimal())
-        and _shape(word) in {_shape(cell) for row in below for cell in row.filled}
-        for word in words
-    )
+    has_numbers = any(map(NUMBER.fullmatch, cells))
+    is_usual = wanted.is_usual_in(cells) and (not has_numbers or bool(wanted.ids))
+    # Ids such as n1 and n2, or Team A and Team B, read like the headers of that form.
+    counted = [w for w in words[:2] if any(len(x) == 1 or x.isdecimal() for x in words_of(w))]
+    shapes = {_shape(cell) for row in below for cell in row.filled} if counted else set()
+    is_like_ids = any(_shape(word) in shapes for word in counted)
     is_indexed = not cells[0] and words == cells[1:] and all(row.cells[0] for row in below)
     if (is_usual and not is_like_ids) or (is_indexed and len(words) > 1):
         return True
-    if _recurs(words, below):
+    if _recurs(words, below) and not (is_usual and names_nodes(cells[0])):
         return False
     columns = [
         [c for row in below for c in map(str.strip, row.cells[i : i + 1]) if _has_value(c)]
@@ -159,7 +164,7 @@ def _is_header(first: Row, below: Sequence[Row], wanted: Wanted) -> bool | None:
     if counts_columns(cells):
         has_names_below = bool(below) and not any(map(NUMBER.fullmatch, columns[0]))
         return plain_name(cells[0]) in ROW_LABELS or has_names_below
-    if any(map(NUMBER.fullmatch, cells)) or (is_like_ids and not is_usual):
+    if has_numbers or (is_like_ids and not is_usual):
         return False
     return None
 

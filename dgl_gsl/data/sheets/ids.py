@@ -20,6 +20,7 @@ _TABLE_ENTRIES_A_NODE = 16
 _MAY_BE_MISSING = ("NA", "<NA>", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "?")
 _SPREADSHEET_ERROR = r"^#((REF|VALUE|DIV/0|NUM|NULL)!|NAME\?)$"
 _FEW = 0.5
+_STRAY = 0.02
 _CHANCE_LIKENESS = 0.01
 
 
@@ -87,6 +88,7 @@ class NodeIds:
             places[places < 0] = by_name[pc.index_in(stray, written).to_numpy()]
         if 0 < num_listed < len(self.text):
             self._refuse_other_ids(found, num_listed, ends[0][0].name)
+            self._refuse_stray_words(num_listed, ends)
         return found
 
     def _respell(self) -> None:
@@ -153,6 +155,16 @@ class NodeIds:
                     "is. Spell an id one way; or, if this is another node, give it a row there."
                 )
                 _refuse(written.take(alike[:1]), ends, complaint)
+
+    def _refuse_stray_words(self, num_listed: int, ends: Sequence[Column]) -> None:
+        """Such as a row of units, among many ids that are all numbers."""
+        words = self.text.filter(pc.invert(pc.match_substring_regex(self.text, r"^-?\d+$")))
+        is_added = pc.is_in(words, self.text[num_listed:]).to_numpy(False)
+        if len(words) <= min(2, _STRAY * num_listed) and is_added.all():
+            complaint = (
+                f"is no number, as the other ids are. Correct it, or list it in {self.owner}."
+            )
+            _refuse(words, ends, complaint)
 
     def _refuse_other_ids(self, found: list[np.ndarray], num_listed: int, name: str) -> None:
         is_used = np.zeros(len(self.text) + 1, bool)

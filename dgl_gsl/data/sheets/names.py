@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 
+NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
 # The headers of a saved row index.
 ROW_LABELS = ("", "unnamed: 0", "index level 0")
 _IDS = ("id", "nodeid", "node", "nodes", "nid", "vertex", "vertexid", "nodename")
@@ -61,8 +62,9 @@ def usual_ends(headers: Iterable[str]) -> tuple[str, str] | None:
     for wanted in (*_END_WORDS, *_END_LETTERS):
         for (one, one_words), (other, other_words) in pairs:
             differing = [(a, b) for a, b in zip(one_words, other_words, strict=True) if a != b]
+            has_letters = any(map(str.isalpha, one_words)) and not NUMBER.fullmatch(one.strip())
             shared = set(one_words) & set(other_words)
-            leads = (one, other) == (named[0][0], named[1][0]) and not one.strip().isdecimal()
+            leads = (one, other) == (named[0][0], named[1][0]) and has_letters
             is_about_nodes = shared <= {"id", "node", "name", "vertex", "address"}
             if leads or (is_about_nodes and (shared or wanted in _END_WORDS[:9])):
                 if differing == [wanted]:
@@ -70,6 +72,11 @@ def usual_ends(headers: Iterable[str]) -> tuple[str, str] | None:
                 if differing == [wanted[::-1]] and wanted in _END_WORDS:
                     return other, one
     return None
+
+
+def names_nodes(cell: str) -> bool:
+    """As node1 and id_1 do, which are usual both as headers and as ids."""
+    return not {"node", "id", "vertex"}.isdisjoint(words_of(cell))
 
 
 def noun_of(name: str) -> str:

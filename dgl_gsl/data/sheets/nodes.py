@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 
 from dgl_gsl.data.sheets.cells import option
 from dgl_gsl.data.sheets.formats import read_sheet
-from dgl_gsl.data.sheets.headers import NUMBER, Wanted
+from dgl_gsl.data.sheets.headers import Wanted
 from dgl_gsl.data.sheets.ids import NULL, Column, NodeIds, read_ids
 from dgl_gsl.data.sheets.merging import Part, merged
-from dgl_gsl.data.sheets.names import is_id_header, noun_of, usual_id, words_of
+from dgl_gsl.data.sheets.names import NUMBER, is_id_header, noun_of, usual_id, words_of
 from dgl_gsl.data.sheets.numbers import Numbers
 from dgl_gsl.data.sheets.sheet import Sheet, is_empty, plain_name
 from dgl_gsl.data.sheets.tables import NODE_ROLES, Tables, choices_in, listed, stem_of

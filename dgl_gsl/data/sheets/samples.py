@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dgl_gsl.data.sheets.edge_columns import is_about_the_edge
-from dgl_gsl.data.sheets.headers import NUMBER
 from dgl_gsl.data.sheets.ids import NodeIds
+from dgl_gsl.data.sheets.names import NUMBER
 from dgl_gsl.data.sheets.sheet import Sheet, plain_name
 
 _ROWS_SAMPLED = 2_000

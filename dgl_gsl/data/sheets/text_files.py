@@ -18,7 +18,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from dgl_gsl.data.sheets.headers import HEAD_ROWS, NUMBER, Row, Wanted, find_header, named_row
+from dgl_gsl.data.sheets.headers import HEAD_ROWS, Row, Wanted, find_header, named_row
+from dgl_gsl.data.sheets.names import NUMBER
 from dgl_gsl.data.sheets.sheet import Sheet, holds, sheet_of
 from dgl_gsl.errors import DataError
 

@@ -34,7 +34,10 @@ _NOT_READ = {
     ".cys .cyjs .xgmml": ("a file of Cytoscape's", _AS_GRAPHML),
     ".gt": ("a file of graph-tool's", _AS_GRAPHML),
     ".json .jsonl": ("a JSON file", _AS_GRAPHML),
-    ".zip .tar .tgz .7z .rar": ("an archive", "Unpack it, and give its folder or a file in it."),
+    ".zip .tar .tgz .7z .rar .xz .zst": (
+        "an archive",
+        "Unpack it, and give its folder or a file in it.",
+    ),
 }
 
 

@@ -60,7 +60,7 @@ class Markers:
             if code > 0:
                 if len(others) and code > _FAR * np.abs(others).max():
                     doubtful.append(code)
-            elif code == -1 and len(others) and np.isin(others, (0, 1)).all():  # perhaps a sign
+            elif len(others) and np.isin(others, (0, -code)).all():  # perhaps a sign
                 doubtful.append(code)
             elif (least := others.min(initial=0)) == 0 or code < _FAR * min(least, -2):
                 sure.append(code)
@@ -70,6 +70,12 @@ class Markers:
 
     def unnamed(self, codes: list[float]) -> list[float]:
         return [code for code in codes if code not in _numbers_in(self.missing)]
+
+
+def runs_below_zero(numbers: np.ndarray, counts: np.ndarray) -> bool:
+    """Whether −1 just continues the amounts 1 and 0, as among temperatures or floors."""
+    of_code, of_zero, of_one = (counts[numbers == number].sum() for number in (-1, 0, 1))
+    return bool(of_one and of_code <= 2 * of_zero)
 
 
 def is_marker(value: str) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dgl_gsl.data.markers import Markers, is_marker
+from dgl_gsl.data.markers import Markers, is_marker, runs_below_zero
 from dgl_gsl.data.memory import require_memory
 from dgl_gsl.data.tags import split_lists, split_tags
 from dgl_gsl.errors import DataError
@@ -109,12 +109,16 @@ class LabelReader:
     def _from_numbers(self, cells: LabelCells) -> Labels:
         codes, doubtful = self.markers.among_numbers(cells.numbers, cells.counts)
         codes += [code for code in doubtful if self.means_missing(f"{code:g}")]
-        cells = cells.without(np.isin(cells.numbers, codes))
-        numeric = cells.without(np.isnan(cells.numbers))
+        numeric = cells.without(np.isin(cells.numbers, codes) | np.isnan(cells.numbers))
         if len(numeric.values) and (self.task or self._task_of_numbers(numeric)) == "number":
-            return self._as_number(numeric)._replace(
-                codes_for_missing=tuple(self.markers.unnamed(codes))
-            )
+            guessed = self.markers.unnamed(codes)
+            is_in_doubt = -1 in guessed and runs_below_zero(cells.numbers, cells.counts)
+            if is_in_doubt and not self.means_missing("-1"):
+                guessed.remove(-1)
+                codes.remove(-1)
+                numeric = cells.without(np.isin(cells.numbers, codes) | np.isnan(cells.numbers))
+            return self._as_number(numeric)._replace(codes_for_missing=tuple(guessed))
+        cells = cells.without(np.isin(cells.numbers, codes))
         cells = self._without_markers(cells, cells.words)
         return Labels("classes", cells.rows, cells.values)
 

@@ -463,3 +463,17 @@ def test_the_command_lines_advice_can_be_added_to_what_is_there(capsys):
         main(["run", "nodes.csv", "--model", "mlp", *options])
     assert "The columns to choose from are 'age', 'type'." in capsys.readouterr().err
     assert load_tables(Tables("nodes.csv", label="none")).kinds.tolist() == [0, -1, 1]
+
+
+def test_minus_one_at_the_end_of_a_scale_is_no_marker():
+    floors, changes = list(range(-1, 9)), [-100, 0, 100, 0, 100] * 2
+    data = read({"label": list("ab") * 5, "floor": floors, "growth": changes})
+    assert (data.features.T.tolist(), data.notices) == ([floors, changes], ())
+    with pytest.raises(DataError, match="missing=-1 or --columns real=-1"):
+        read({"label": floors}, task="number")
+    assert read({"label": floors}, task="number", real="-1").labels.flatten().tolist() == floors
+
+
+def test_a_label_that_repeats_the_ids_is_names():
+    with pytest.raises(DataError, match="holds names"):
+        read({"label": range(30), "team": list("ab") * 15})

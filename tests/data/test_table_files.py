@@ -378,3 +378,89 @@ def test_published_files(shared_data):
     routes = pd.read_csv(shared_data / "as_published" / "routes.dat.gz", header=None, dtype=str)
     whole = routes[(routes[3] != "\\N") & (routes[5] != "\\N")]
     assert rows_of(flights) == list(zip(whole[3], whole[5], strict=True))
+
+
+RNG = np.random.default_rng(0)
+HEADS, TAILS = RNG.integers(1, 40, (2, 200))
+CODES, TIMES = np.arange(200) % 4, np.arange(200) * 20 + 100
+PAIRS = list(zip(map(str, HEADS), map(str, TAILS), strict=True))
+
+
+def listing(*columns, top=""):
+    rows = "".join(" ".join(map(str, row)) + "\n" for row in zip(*columns, strict=True))
+    return write(list_txt=top + rows) + "/list.txt"
+
+
+def test_a_relation_or_a_time_among_numbered_ends_is_asked_about():
+    data = advised(listing(HEADS, CODES, TAILS), "--columns source.*")
+    assert (rows_of(data), data.strengths) == (PAIRS, None)
+    assert data.links.relation.tolist() == CODES.tolist()
+    data = advised(listing(TIMES, HEADS, TAILS), "--columns source.*")
+    assert (rows_of(data), data.strengths) == (PAIRS, None)
+    names = [[f"n{end}" for end in ends] for ends in (HEADS, TAILS)]
+    assert load(listing(*names, HEADS, TAILS)).links.weight.tolist() == HEADS.tolist()
+
+
+def test_a_third_column_of_codes_or_times_is_not_taken_for_weights():
+    data = advised(listing(HEADS, TAILS, CODES), "--columns relation=3")
+    assert (data.links.relation.tolist(), data.strengths) == (CODES.tolist(), None)
+    assert advised(listing(HEADS, TAILS, TIMES), "--columns time=3").links.time[1] == 120
+    data = load(listing(HEADS, TAILS, CODES + 1))
+    assert (data.links.weight.tolist(), data.notices) == ((CODES + 1).tolist(), ())
+
+
+def test_a_first_line_of_counts_is_no_edge():
+    data = load(listing(HEADS, TAILS, top="39 200\n"))
+    assert (rows_of(data), "39 200" in data.notices[0]) == (PAIRS, True)
+    assert rows_of(load(listing(HEADS, TAILS, CODES + 1, top="39 39 200\n"))) == PAIRS
+    assert len(load(listing([1, 2], [2, 3], top="3 2\n")).links) == 3
+
+
+def test_two_numberings_with_no_header_are_asked_about():
+    users = np.arange(200) % 20 + 1
+    assert advised(listing(users, TAILS), "--edges [^;]*").num_nodes == 20 + len(set(TAILS))
+
+
+def test_both_ends_may_have_one_header():
+    assert rows_of(load(write(nodes=NODES, graph="node_id,node_id\n2,1\n2,3\n4,3\n"))) == ROWS
+
+
+def test_edges_that_are_not_read_stop_the_loading():
+    write(nodes=NODES, edges_xz="")
+    for data in ("data", "data/nodes.csv"):
+        with pytest.raises(GslError, match=r"edges\.xz may hold the edges"):
+            load(data)
+    Path("data/edges.xz").unlink()
+    Path("data/edges").mkdir()
+    Path("data/edges/part-0.csv").write_text(EDGES)
+    assert rows_of(advised("data", "--edges [^;]*")) == ROWS
+
+
+def test_what_is_passed_over_is_pointed_out():
+    (notice,) = load(write(paid="id,payer,payee\n7,2,1\n8,2,3\n") + "/paid.csv").notices
+    assert "read as nodes" in notice
+    Path("data/paid.csv").unlink()
+    (notice,) = load(write(nodes=NODES, edges=EDGES, features_json="{}", meta_json="{}")).notices
+    assert "features.json" in notice
+
+
+def test_advice_on_a_stray_word_fits_the_column():
+    write(nodes=NODES, edges="source,target,weight\n2,1,5\n2,3,many\n4,3,1\n")
+    assert rows_of(advised("data", "--columns .*")) == ROWS
+    write(nodes=NODES.replace("41", "30").replace("60", "old"), edges=EDGES)
+    assert advised("data", "--columns .*").features.flatten().tolist() == [1, 1, 0, 0]
+
+
+def test_bytes_that_are_no_text():
+    nodes = pd.DataFrame({"label": list("xy"), "photo": [b"\xff"] * 2})
+    with pytest.raises(GslError, match="column 'photo': the text is not UTF-8"):
+        load(nodes)
+    assert "'photo'" in load(nodes.assign(photo=[[b"\xff"]] * 2)).notices[0]
+
+
+def test_tables_named_for_the_parts_give_the_split():
+    write(train="id,label,age\n1,x,30\n2,y,41\n", test="id,label,age\n3,x,25\n4,y,9\n", edges=EDGES)
+    data = load("data")
+    assert data.node_ids.filter(data.splits[0].test.numpy()).to_pylist() == ["3", "4"]
+    assert (data.splits[0].train.sum(), data.features.shape) == (2, (4, 1))
+    assert load(write(test="id,age\n3,25\n4,60\n")).splits == ()

@@ -10,6 +10,7 @@ from dgl_gsl.data.markers import WORDS, Markers, is_marker
 from dgl_gsl.data.sheets.sheet import Sheet, plain_name
 from dgl_gsl.data.sheets.tables import Tables
 
+SPREADSHEET_ERROR = r"^#((REF|VALUE|DIV/0|NUM|NULL)!|NAME\?)$"
 _ROWS_SAMPLED = 500
 
 
@@ -24,7 +25,10 @@ def text_of(sheet: Sheet, header: str) -> pa.ChunkedArray:
     column = sheet.column(header)
     if not is_list(column.type) or pa.types.is_nested(column.type.value_type):
         return sheet.text(header)
-    items = column.cast(pa.list_(column.type.value_type)).cast(pa.list_(pa.string()))
+    try:
+        items = column.cast(pa.list_(column.type.value_type)).cast(pa.list_(pa.string()))
+    except pa.ArrowException:  # bytes, which the plain reading refuses by name
+        return sheet.text(header)
     text = pc.binary_join_element_wise('["', pc.binary_join(items, '", "'), '"]', "")
     return pc.if_else(pc.equal(text, '[""]'), "[]", text).fill_null("")
 

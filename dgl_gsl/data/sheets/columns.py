@@ -5,14 +5,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 import torch
 
 from dgl_gsl.data.labels import suited_metric
 from dgl_gsl.data.meaning import MOST_CLASSES, Labels
-from dgl_gsl.data.sheets.cells import text_of
 from dgl_gsl.data.sheets.encoding import Encoder, Encoding, notices_on_codes
-from dgl_gsl.data.sheets.labels import find_label, read_labels
+from dgl_gsl.data.sheets.labels import find_label, read_labels, repeats_id
 from dgl_gsl.data.sheets.sheet import Sheet, plain_name
 from dgl_gsl.data.sheets.splits import find_split, read_splits
 from dgl_gsl.data.sheets.tables import NONE, Tables
@@ -83,7 +81,11 @@ def _find_roles(sheet: Sheet, tables: Tables, num_given: int) -> tuple[Encoder, 
     taken = [tables.id, label, *ignored]
     split = find_split(sheet, tables.split, _headers_but(sheet, *taken, *codes, *as_text))
     taken += split.used + split.spare
-    if _label_repeats_id(sheet, tables):
+    if (
+        sheet.has("label")
+        and plain_name(tables.label) != "label"
+        and repeats_id(sheet, tables, "label")
+    ):
         as_text.append("label")
     fitted = _headers_but(sheet, *taken, *as_text)
     encoder = Encoder(sheet, tables, fitted, num_given, None)
@@ -120,13 +122,3 @@ def _roles_as_in(
 def _headers_but(sheet: Sheet, *taken: str | None) -> list[str]:
     keys = {plain_name(header) for header in taken if header}
     return [header for key, header in sheet.headers.items() if key not in keys]
-
-
-def _label_repeats_id(sheet: Sheet, tables: Tables) -> bool:
-    """As in Gephi's tables where nodes have no names. Such numbers would pass for a feature."""
-    if not sheet.has("label") or plain_name(tables.label) == "label":
-        return False
-    names = text_of(sheet, "label")
-    return bool(
-        pc.all(pc.equal(names, sheet.text(tables.id)).filter(pc.not_equal(names, ""))).as_py()
-    )

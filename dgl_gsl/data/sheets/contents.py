@@ -10,14 +10,11 @@ from dgl_gsl.data.sheets.edge_columns import is_about_the_edge
 from dgl_gsl.data.sheets.formats import read_sheet
 from dgl_gsl.data.sheets.headers import Wanted
 from dgl_gsl.data.sheets.names import is_id_header, usual_ends, usual_id
-from dgl_gsl.data.sheets.nodes import Nodes, adds_columns, is_about_labels
+from dgl_gsl.data.sheets.node_table import adds_columns, is_about_labels
+from dgl_gsl.data.sheets.nodes import Nodes
 from dgl_gsl.data.sheets.samples import distinct_cells, id_columns, is_numbers, repeats
 from dgl_gsl.data.sheets.sheet import Sheet, plain_name
-from dgl_gsl.data.sheets.tables import (
-    Tables,
-    choices_in,
-    stem_of,
-)
+from dgl_gsl.data.sheets.tables import Tables, choices_in, stem_of
 from dgl_gsl.errors import DataError
 
 NAMED_LIKE = {"nodes": "node|vert", "edges": "edge|link|adj"}

@@ -31,6 +31,7 @@ _MAY_BE_SIGNED = ("rating", "score", "vote", "trust", "sentiment", "value")
 _OTHERS = ("edgeid", "key", "label", "count", "n", "amount", "distance", "cost")
 _IS_UNDIRECTED = {"directed": False, "undirected": True, "mutual": True}
 _SIGNS = {"+": 1, "positive": 1, "pos": 1, "-": -1, "−": -1, "negative": -1, "neg": -1}
+_FEW_WEIGHTS = 20
 _SECONDS_A_DAY = 86_400
 _EARLIEST_TIME = 3e8  # in seconds since 1970: the end of that decade
 
@@ -76,7 +77,10 @@ def read_edge_columns(sheet: Sheet, tables: Tables, mark: str | None) -> EdgeCol
     wanted = {role: h for role, h in usual.items() if h and getattr(tables, role) != NONE}
     found.headers = wanted | found.headers
     if header := found.headers.get("weight", ""):
-        weight = Numbers(sheet, [header], mark).read(header)
+        cure = f"to go without weights, add --columns weight={NONE}"
+        weight = Numbers(sheet, [header], mark).read(header, cure)
+        if not (sheet.has_header or tables.weight or sheet.comments) and header.isdecimal():
+            _refuse_unlikely_weights(sheet, header, weight)
         found.weight, found.sign = np.abs(weight), _signs(weight) if (weight < 0).any() else None
     for role, read in (("sign", _read_signs), ("time", _read_times)):
         if header := found.headers.get(role, ""):
@@ -99,17 +103,32 @@ def read_edge_columns(sheet: Sheet, tables: Tables, mark: str | None) -> EdgeCol
 def _by_position(
     sheet: Sheet, left: list[str], named: dict[str, str], mark: str | None
 ) -> dict[str, str]:
-    """With no header, the ends are by custom followed by a weight, a time, or both."""
+    """With no header, a relation stands between the ends, and a weight and a time after them."""
     found = dict(named)
-    for header in left:
-        if not header.isdecimal():
-            continue
-        if (numbers := Numbers(sheet, [header], mark)).looks_numeric(header):
-            is_time = "weight" in found or not (numbers.read(header) < _EARLIEST_TIME).any()
-            found.setdefault("time" if is_time else "weight", header)
-        else:
+    ends = [
+        int(header) for header in sheet.in_order if not sheet.has(header) and header.isdecimal()
+    ]
+    for header in filter(str.isdecimal, left):
+        if not (numbers := Numbers(sheet, [header], mark)).looks_numeric(header):
             found.setdefault("time" if date_formats(sheet, header) else "relation", header)
+        elif not (numbers.read(header) < _EARLIEST_TIME).any():
+            found.setdefault("time", header)
+        elif int(header) > max(ends):
+            found.setdefault("time" if "weight" in found else "weight", header)
+        elif int(header) > min(ends):
+            found.setdefault("relation", header)
     return found
+
+
+def _refuse_unlikely_weights(sheet: Sheet, header: str, weight: np.ndarray) -> None:
+    """Codes start at 0, which as a weight would remove their edges, and times never fall."""
+    is_rising = not (weight[1:] < weight[:-1]).any() and len(np.unique(weight)) > _FEW_WEIGHTS
+    if (is_rising or (weight == 0).any()) and not (weight % 1 > 0).any():
+        raise DataError(
+            f"{sheet.name}: is column {header} a weight, where 0 is no link? If so, add --columns "
+            f"weight={header}; if not, --columns relation={header}, --columns time={header} or "
+            f"--columns weight={NONE}"
+        )
 
 
 def _undirected_rows(sheet: Sheet, header: str) -> np.ndarray | None:

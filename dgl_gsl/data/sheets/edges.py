@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 
 from dgl_gsl.data.links import Links
 from dgl_gsl.data.sheets.edge_columns import USUAL, EdgeColumns, read_edge_columns
-from dgl_gsl.data.sheets.ends import EdgeTable, notices_on_first_row, read_edge_table
-from dgl_gsl.data.sheets.nodes import Nodes, refuse_totals
+from dgl_gsl.data.sheets.ends import EdgeTable, read_edge_table
+from dgl_gsl.data.sheets.node_table import refuse_totals
+from dgl_gsl.data.sheets.nodes import Nodes
 from dgl_gsl.data.sheets.sheet import Sheet
 from dgl_gsl.data.sheets.tables import NONE, Tables
 from dgl_gsl.errors import DataError
@@ -55,7 +56,7 @@ def place_edges(
     placed, notices = [], []
     for i, table in enumerate(read):
         sheet, source, target = table.sheet, places[i, 0], places[i, 1]
-        notices += notices_on_first_row(table, tables)
+        notices += table.notices
         if len(source) == 0:
             notices.append(f"{sheet.name} has a header and no rows, so it gives no edges.")
         if min(source.min(initial=0), target.min(initial=0)) < 0:

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dgl_gsl.data.markers import runs_below_zero
 from dgl_gsl.data.memory import require_memory
 from dgl_gsl.data.sheets.cells import (
     emptied,
@@ -135,9 +136,13 @@ class Encoder:
         )
 
     def _fit_amount(self, header: str) -> Encoding:
-        values, markers, codes = self.numbers.read(header), self._markers(header), []
+        cure = f"if the column holds codes, add --columns {option('categorical', header)}"
+        values, markers, codes = self.numbers.read(header, cure), self._markers(header), []
         if markers.missing or (values < 0).any():
-            codes = markers.among_numbers(*np.unique(values, return_counts=True))[0]
+            distinct = np.unique(values, return_counts=True)
+            codes = markers.among_numbers(*distinct)[0]
+            if -1 in markers.unnamed(codes) and runs_below_zero(*distinct):
+                codes.remove(-1)
         self.notices += notices_on_codes(self._sheet, header, markers.unnamed(codes), f"{header}:")
         if not codes:
             return _fit_number(values, self._num_given)

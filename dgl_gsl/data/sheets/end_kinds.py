@@ -7,10 +7,18 @@ import pyarrow.compute as pc
 
 from dgl_gsl.data.sheets.names import is_id_header, noun_of, usual_ends, words_of
 from dgl_gsl.data.sheets.nodes import Nodes
-from dgl_gsl.data.sheets.samples import distinct_cells, is_numbers
+from dgl_gsl.data.sheets.samples import (
+    distinct_cells,
+    is_numbers,
+    shared_span,
+    span_of,
+    whole_numbers,
+)
 from dgl_gsl.data.sheets.sheet import Sheet
 from dgl_gsl.data.sheets.tables import stem_of
 from dgl_gsl.errors import DataError
+
+_ALIKE, _FULL = 0.8, 0.9
 
 
 def named_kinds(key: tuple[str, str, str], nodes: Nodes) -> tuple[str, str]:
@@ -19,9 +27,10 @@ def named_kinds(key: tuple[str, str, str], nodes: Nodes) -> tuple[str, str]:
     if list(nodes.by_kind) == [""] and "" not in (source, target):
         if source == target:
             return "", ""
+        name = nodes.by_kind[""][0].sheet.name
         raise DataError(
-            f"{nodes.by_kind[''][0].sheet.name}: are its nodes of the kind {source} or {target}? "
-            f"Say which, as in --nodes {source}=FILE."
+            f"{name}: are its nodes of the kind {source} or {target}? Say which, with --nodes "
+            f"{source}=FILE or --nodes {target}=FILE"
         )
     return source, target
 
@@ -54,6 +63,8 @@ def refuse_two_numberings(
     sheet: Sheet, ends: tuple[str, str], nodes: Nodes, are_named: bool, relation: str, source: Any
 ) -> None:
     """User 1 and film 1 are two nodes, and little but their headers hints at that."""
+    if not sheet.has_header and len(nodes.by_kind) < 2 and _count_apart(sheet, ends):
+        raise _question(sheet, ends, ("user", "item"), relation, source)
     nouns, words = list(map(noun_of, ends)), [set(words_of(header)) - {"id"} for header in ends]
     is_unnamed = not all(any(map(str.isalpha, noun)) for noun in nouns)
     is_one_kind = is_unnamed or nouns[0][:3] == nouns[1][:3] or words[0] & words[1]
@@ -71,12 +82,29 @@ def refuse_two_numberings(
         return
     if pc.any(pc.is_in(*every)).as_py() or all(map(any, known)):
         one, other = (header.lower().removesuffix("id").strip("_ ") for header in ends)
-        raise DataError(
-            f"{sheet.name}: does a number name the same node under {ends[0]!r} as under "
-            f"{ends[1]!r}? If they are two kinds of node, add "
-            f"{_option(one, relation, other, source)}; if they are one, add "
-            f"{_option('node', relation, 'node', source)}"
-        )
+        raise _question(sheet, ends, (one, other), relation, source)
+
+
+def _count_apart(sheet: Sheet, ends: tuple[str, str]) -> bool:
+    """One end counts up to well short of the other, and they meet in what looks like a loop."""
+    spans = [span_of(sheet, header) for header in ends]
+    if sheet.comments or not 0 < shared_span(*spans) < _ALIKE:
+        return False
+    texts = list(map(sheet.text, ends))
+    fewer = whole_numbers(min(map(pc.unique, texts), key=len))
+    is_full = fewer is not None and len(fewer) > _FULL * fewer.max()
+    return is_full and pc.any(pc.equal(*texts)).as_py()
+
+
+def _question(
+    sheet: Sheet, ends: tuple[str, str], kinds: tuple[str, str], relation: str, source: Any
+) -> DataError:
+    return DataError(
+        f"{sheet.name}: does a number name the same node under {ends[0]!r} as under "
+        f"{ends[1]!r}? If they are two kinds of node, add "
+        f"{_option(kinds[0], relation, kinds[1], source)}; if they are one, add "
+        f"{_option('node', relation, 'node', source)}"
+    )
 
 
 def _option(one: str, relation: str, other: str, source: Any) -> str:

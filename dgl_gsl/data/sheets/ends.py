@@ -5,24 +5,27 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from dgl_gsl.data.sheets.cells import option
 from dgl_gsl.data.sheets.edge_columns import USUAL
+from dgl_gsl.data.sheets.edge_rows import FROM_ONE, ends_option, read_edge_rows
 from dgl_gsl.data.sheets.end_kinds import likely_kinds, named_kinds, refuse_two_numberings
-from dgl_gsl.data.sheets.formats import read_sheet
-from dgl_gsl.data.sheets.headers import Wanted, counts_columns
-from dgl_gsl.data.sheets.names import first_of, names_nodes, usual_ends
+from dgl_gsl.data.sheets.names import first_of, usual_ends
 from dgl_gsl.data.sheets.nodes import Nodes
-from dgl_gsl.data.sheets.samples import distinct_cells, id_columns, is_numbers, possible_ends
-from dgl_gsl.data.sheets.sheet import Sheet, holds
+from dgl_gsl.data.sheets.samples import (
+    distinct_cells,
+    id_columns,
+    is_numbers,
+    possible_ends,
+    shared_span,
+    span_of,
+)
+from dgl_gsl.data.sheets.sheet import Sheet
 from dgl_gsl.data.sheets.tables import Tables, choices_in, stem_of
 from dgl_gsl.errors import DataError
 
-_FROM_ONE = "columns count from 1, as in --columns source=1 target=2"
 _ROWS_COUNTED = 2_000
-_MOSTLY = 0.5
+_ALIKE, _UNLIKE = 0.8, 0.5
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class EdgeTable:
     ends: tuple[str, str]
     kinds: tuple[str, str]
     relation: str
+    notices: list[str]
 
 
 def read_edge_table(
@@ -40,15 +44,7 @@ def read_edge_table(
 
     `is_settled` if a run has read such a table, so that its kinds are not in question.
     """
-    wanted = Wanted(sources=choices_in(tables.source), targets=choices_in(tables.target))
-    sheet = _without_comments(read_sheet(source, "edges", wanted), nodes)
-    if (
-        sheet.header_in_doubt
-        and not tables.source.isdecimal()
-        and _starts_with_header(sheet, nodes)
-    ):
-        sheet = sheet.below_first_row()
-    _refuse_matrix(sheet)
+    sheet, notices = read_edge_rows(source, tables, nodes)
     named = _named_ends(sheet, tables)
     ends = named or _likely_ends(sheet, nodes)
     relation = str(key[1] if isinstance(key, tuple) else stem_of(source) if key is None else key)
@@ -59,68 +55,7 @@ def read_edge_table(
     )
     if not isinstance(key, tuple) and kinds[0] == kinds[1] and not is_settled:
         refuse_two_numberings(sheet, ends, nodes, named is not None, relation, source)
-    return EdgeTable(sheet, ends, kinds, relation)
-
-
-def notices_on_first_row(table: EdgeTable, tables: Tables) -> list[str]:
-    """0,1 is both an edge and the header that pandas gives to an array."""
-    sheet = table.sheet
-    if not sheet.separator or len(sheet) < 2:
-        return []
-    if sheet.has_header:
-        is_named = "0" in (tables.source, tables.target) and sheet.row_labels is None
-        notice = f"{sheet.name}: 0,1 was taken for a header. If it is an edge, {_FROM_ONE}"
-        return [notice] if is_named else []
-    if sheet.separator != "," or not counts_columns(first := sheet.first_row()):
-        return []
-    second = sheet.take(np.ones(1, int)).first_row()
-    if second[:2] != first[:2] and second[0] in ("0", "1", "2"):  # as a list in order goes on
-        return []
-    return [
-        f"{sheet.name}: the first line, {','.join(first)}, was taken for an edge. If it is a "
-        "header, add --columns source=0 target=1"
-    ]
-
-
-def _without_comments(sheet: Sheet, nodes: Nodes) -> Sheet:
-    """Those that happen to have as many cells as a row."""
-    first = next(iter(sheet.columns.values()), None)
-    if first is None or not sheet.separator or not holds(first, " "):
-        return sheet
-    is_comment = np.asarray(pc.match_substring_regex(first, "^[#%] "))
-    is_comment = is_comment & ~np.asarray(pc.is_in(first, nodes.every_id().text))
-    return sheet.take(np.flatnonzero(~is_comment)) if is_comment.mean() < _MOSTLY else sheet
-
-
-def _refuse_matrix(sheet: Sheet) -> None:
-    headers = list(sheet.headers.values())[-len(sheet) :]
-    if len(sheet) > 2 and len(sheet.columns) - len(sheet) in (0, 1):
-        diagonal = {str(sheet.column(header)[row]) for row, header in enumerate(headers)}
-        if diagonal <= {"0", "0.0"} or (sheet.has_header and sheet.first_row()[0] == headers[0]):
-            raise DataError(
-                f"{sheet.name} is an adjacency matrix. Give a row for each edge; or, in Python, "
-                "pass the matrix to Dataset.from_arrays as a scipy.sparse array."
-            )
-
-
-def _starts_with_header(sheet: Sheet, nodes: Nodes) -> bool:
-    """By the whole table and the nodes' ids, for a first row that could be either."""
-    first, rest = pa.array(sheet.first_row()[:2]), sheet.take(np.arange(1, len(sheet)))
-    ids = nodes.every_id()
-    recurs = any(pc.any(pc.is_in(rest.text(key), first)).as_py() for key in list(rest.columns)[:2])
-    is_ids = recurs or ids.holds(first).any()
-    is_usual = names_nodes(first[0].as_py()) and usual_ends(first.to_pylist())
-    if len(first) < 2 or (is_ids and not is_usual):
-        return False
-    cells = [distinct_cells(rest, header) for header in id_columns(rest, ids)[:2]]
-    if not is_ids and len(cells) == 2 and all(ids.holds(each).all() for each in cells):
-        return True
-    source, target = first.to_pylist()
-    raise DataError(
-        f"{sheet.name}: is the first row, {source!r} and {target!r}, a header or an edge? For a "
-        f"header, add --columns {_options(source, target)}; for an edge, number the "
-        "columns: --columns source=1 target=2"
-    )
+    return EdgeTable(sheet, ends, kinds, relation, notices)
 
 
 def _named_ends(sheet: Sheet, tables: Tables) -> tuple[str, str] | None:
@@ -134,7 +69,7 @@ def _named_ends(sheet: Sheet, tables: Tables) -> tuple[str, str] | None:
     if len(tables.edge_tables()) == 1:
         for role in ("source", "target"):
             if (name := getattr(tables, role)) == "0" and not sheet.has_header:
-                raise DataError(f"{sheet.name}: {_FROM_ONE}")
+                raise DataError(f"{sheet.name}: {FROM_ONE}")
             if tables.names_column(role) and name != role:
                 sheet.column(sheet.header_for(name))
         if tables.names_column("source") or tables.names_column("target"):
@@ -151,6 +86,8 @@ def _likely_ends(sheet: Sheet, nodes: Nodes) -> tuple[str, str]:
     by_kind = [header for header in headers if nodes.kind_named(header) is not None]
     plain = possible_ends(sheet)
     by_content = id_columns(sheet, nodes.every_id())
+    if not sheet.has_header and all(is_numbers(distinct_cells(sheet, x)) for x in headers[:2]):
+        _refuse_likelier_ends(sheet, headers[:4])
     numbered = [header for header in headers if header.isdecimal()]
     if not sheet.has_header and len(numbered) <= 4 and not _counts_rows(sheet, headers[0]):
         are_numbers = [is_numbers(distinct_cells(sheet, header)) for header in numbered[2:]]
@@ -168,16 +105,30 @@ def _likely_ends(sheet: Sheet, nodes: Nodes) -> tuple[str, str]:
     is_alone = sum(len(values) > 0 for values in shared.values()) == 1 and not nodes.by_kind
     if is_alone and (likeliest == tuple(headers[:2]) or not is_numbers(shared[likeliest])):
         return likeliest
-    source, target = sorted(by_content[:2] if by_content[1:] else likeliest, key=headers.index)
-    shown = headers if sheet.has_header else sheet.first_row()
-    raise DataError(
-        f"{sheet.name}: which columns hold the two ends of an edge? It starts with: "
-        f"{', '.join(shown[:12])}. Name or number them, as in --columns {_options(source, target)}"
+    raise _question(
+        sheet, *sorted(by_content[:2] if by_content[1:] else likeliest, key=headers.index)
     )
 
 
-def _options(source: str, target: str) -> str:
-    return f"{option('source', source)} {option('target', target)}"
+def _refuse_likelier_ends(sheet: Sheet, headers: list[str]) -> None:
+    """Two ends span the same numbers, which a relation or a time among them does not."""
+    spans = {header: span_of(sheet, header) for header in headers}
+    shares = {
+        (a, b): shared_span(spans[a], spans[b])
+        for a, b in combinations(headers, 2)
+        if a in headers[:2]
+    }
+    likeliest = max(shares, key=shares.__getitem__)
+    if shares[headers[0], headers[1]] < _UNLIKE and shares[likeliest] > _ALIKE:
+        raise _question(sheet, *likeliest)
+
+
+def _question(sheet: Sheet, source: str, target: str) -> DataError:
+    shown = list(sheet.headers.values()) if sheet.has_header else sheet.first_row()
+    return DataError(
+        f"{sheet.name}: which columns hold the two ends of an edge? It starts with: "
+        f"{', '.join(shown[:12])}. Name or number them, as in {ends_option(source, target)}"
+    )
 
 
 def _counts_rows(sheet: Sheet, header: str) -> bool:

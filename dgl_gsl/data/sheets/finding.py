@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from shlex import quote
-from typing import Any
 
 from dgl_gsl.data.file_formats import format_of, refusal_by_suffix
 from dgl_gsl.data.sheets.contents import (
@@ -16,12 +15,12 @@ from dgl_gsl.data.sheets.contents import (
     linking_tables,
 )
 from dgl_gsl.data.sheets.dgl_folders import describes_tables, tables_of_dgl_folder
-from dgl_gsl.data.sheets.nodes import is_about_labels
+from dgl_gsl.data.sheets.locating import canonical, files_given
+from dgl_gsl.data.sheets.node_table import adds_columns, is_about_labels
 from dgl_gsl.data.sheets.tables import (
     NONE,
     Tables,
     is_prose,
-    is_sheet,
     is_table_file,
     is_workbook,
     stem_of,
@@ -30,25 +29,28 @@ from dgl_gsl.data.sheets.workbooks import sheets_in
 from dgl_gsl.errors import DataError, SettingError
 
 _MOST_LOOKED_AT = 50
+_EDGE_STEMS = ("edges", "edge", "links", "edgelist", "edge_list")
+_LIKE_A_GRAPH = rf"{NAMED_LIKE['edges']}|graph|\.g"
 
 
 def find_tables(path: Path, nodes: list[str], edges: list[str], roles: Tables) -> Tables:
     """`nodes` and `edges` are as the options give them, and `roles` holds the columns' roles."""
     if describes_tables(path) and not nodes:
         described = tables_of_dgl_folder(path, roles)
-        tables = replace(described, edges=_given(edges, path)) if edges else described
+        tables = replace(described, edges=files_given(edges, path)) if edges else described
         return _with_notice_of_others(tables, _tables_in(path))
     is_container = path.is_dir() or (is_workbook(path) and len(sheets_in(path)) > 1)
-    tables = replace(roles, nodes=_given(nodes, path), edges=_given(edges, path))
+    tables = replace(roles, nodes=files_given(nodes, path), edges=files_given(edges, path))
     if is_container:
         found = _tables_in(path)
         tables = _with_notice_of_others(_among(found, path, tables, not edges), found)
+        tables = _with_notice_of_unread(tables, path)
         is_whole = path.is_dir() or edges or tables.edges is not None
         return tables if is_whole else _with_edges_beside(path, tables)
     if not nodes and not edges:
         is_table = is_table_file(path) and path.is_file()
         return _beside(path, roles) if is_table else replace(roles, nodes=path)
-    if _is_used(path, tables) or _same(path) in {table.parent for table in _used(tables)}:
+    if _is_used(path, tables) or canonical(path) in {table.parent for table in _used(tables)}:
         return tables
     if nodes and edges:
         raise SettingError(f"--nodes and --edges leave out {path}. Give their folder as DATA.")
@@ -62,34 +64,6 @@ def with_edges_in_lone_table(tables: Tables, may_be_edges: bool) -> Tables:
         return find_tables(path, [], [], tables)
     is_edges = may_be_edges and is_edge_table(lone, tables, is_alone=True)
     return replace(tables, nodes=None, edges=lone) if is_edges else tables
-
-
-def _given(options: list[str], data: Path) -> Any:
-    """Each option is FILE or KEY=FILE, or several with commas between."""
-    if options == [NONE] or not options:
-        return None
-    keyed: list[tuple[Any, Path]] = []
-    for option in options:
-        for item in [option] if _exists(_located(option, data)) else option.split(","):
-            key, _, name = ("", "", item) if _exists(_located(item, data)) else item.rpartition("=")
-            if key.count(":") not in (0, 2):
-                raise SettingError(f"{item}: write RELATION=FILE, or KIND:RELATION:KIND=FILE.")
-            keyed.append((tuple(key.split(":")) if ":" in key else key, _located(name, data)))
-    with_key = {_same(file) for key, file in keyed if key}  # a key may be added to an option
-    return Tables.gathered([(k, file) for k, file in keyed if k or _same(file) not in with_key])
-
-
-def _located(name: str, data: Path) -> Path:
-    """In DATA if that is a folder or has such a sheet; else from here, or else beside DATA."""
-    path = Path(name).expanduser()
-    places = [data / path, path] if data.is_dir() else [path, data.parent / path]
-    if is_workbook(data) and not any(map(_exists, places)) and not is_table_file(path):
-        return data / name
-    return next(filter(_exists, places), places[0])
-
-
-def _exists(path: Path) -> bool:
-    return path.is_file() or (is_sheet(path) and path.parent.is_file())
 
 
 def _tables_in(container: Path) -> list[Path]:
@@ -143,7 +117,7 @@ def _among(found: list[Path], place: Path, tables: Tables, finds_edges: bool) ->
 
 
 def _named(found: list[Path], role: str, place: Path, used: set[Path]) -> Path | None:
-    exact = [x for x in found if stem_of(x).casefold() == role and _same(x) not in used]
+    exact = [x for x in found if stem_of(x).casefold() == role and canonical(x) not in used]
     if len(exact) > 1:
         names = " or ".join(_shown(path, place) for path in exact)
         raise DataError(f"{place}: are the {role} in {names}? Name the table with --{role}.")
@@ -175,14 +149,30 @@ def _edges_among(others: list[Path], place: Path, tables: Tables) -> Path | None
         return likely[0]
     if likely:
         raise _question(likely, place)
-    for file in sorted(place.iterdir()) if place.is_dir() else ():
-        is_graph = format_of(file) or refusal_by_suffix(file)
-        if is_graph and re.search(f"{NAMED_LIKE['edges']}|graph|\\.g", file.name.casefold()):
-            raise DataError(
-                f"{place}: {file.name} may hold the edges, and is no table. Give it as DATA, or "
-                f"save its edges as CSV; or, for no graph, add --edges {NONE}."
-            )
+    _refuse_unread_edges(place)
     return None
+
+
+def _refuse_unread_edges(folder: Path) -> None:
+    """Those in a folder of their own, or in a file that is no table."""
+    for entry in sorted(folder.iterdir()) if folder.is_dir() else ():
+        is_named = stem_of(entry).casefold() in _EDGE_STEMS
+        if entry.is_dir():
+            if is_named and (inside := _tables_in(entry)):
+                raise _question(inside, folder)
+        elif (is_named and not _is_data(entry)) or _is_unread(entry, _LIKE_A_GRAPH):
+            cure = "Give it as DATA" if format_of(entry) else "Save its edges as plain CSV"
+            raise DataError(
+                f"{folder}: {entry.name} may hold the edges, and is no table. {cure}; or, for no "
+                f"graph, add --edges {NONE}."
+            )
+
+
+def _is_unread(file: Path, pattern: str = "") -> bool:
+    """Whether it holds data, though no table, and its name has the `pattern`."""
+    return bool(
+        re.search(pattern, file.name.casefold()) and (format_of(file) or refusal_by_suffix(file))
+    )
 
 
 def _beside(path: Path, roles: Tables) -> Tables:
@@ -202,6 +192,8 @@ def _with_edges_beside(path: Path, tables: Tables) -> Tables:
     readable = [file for file in _siblings(path)[:_MOST_LOOKED_AT] if kind_of_table(file, tables)]
     if likely := likely or linking_tables(readable, tables):
         raise _question(likely, None)
+    if stem_of(path).casefold() == "nodes":
+        _refuse_unread_edges(path.parent)
     return tables
 
 
@@ -240,16 +232,21 @@ def _with_notice_of_others(tables: Tables, found: Iterable[Path]) -> Tables:
     return replace(tables, notices=(*tables.notices, notice))
 
 
+def _with_notice_of_unread(tables: Tables, folder: Path) -> Tables:
+    notices = [
+        f"Left out {file}, which is no table. To use it, save it as CSV."
+        for file in (sorted(folder.iterdir()) if folder.is_dir() else ())
+        if adds_columns(stem_of(file)) and _is_unread(file) and not _is_used(file, tables)
+    ]
+    return replace(tables, notices=(*tables.notices, *notices))
+
+
 def _used(tables: Tables) -> set[Path]:
-    return {_same(file) for _, file in (*tables.node_tables(), *tables.edge_tables())}
+    return {canonical(file) for _, file in (*tables.node_tables(), *tables.edge_tables())}
 
 
 def _is_used(table: Path, tables: Tables) -> bool:
-    return _same(table) in _used(tables)
-
-
-def _same(path: Path) -> Path:
-    return path.parent.resolve() / path.name.casefold() if is_sheet(path) else path.resolve()
+    return canonical(table) in _used(tables)
 
 
 def _shown(table: Path, place: Path | None) -> str:

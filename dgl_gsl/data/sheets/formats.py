@@ -27,8 +27,7 @@ def read_sheet(source: Any, role: str, wanted: Wanted, only_head: bool = False) 
     With `only_head`, a text file gives just its first rows.
     """
     if not isinstance(source, str | Path):
-        table = _from_frame(source, role, wanted)
-        return sheet_of(source.attrs.get("read_from", f"The {role} frame"), table, _row_number)
+        return _from_frame(source, role, wanted)
     path = Path(source).expanduser()
     if is_sheet(path):
         return read_worksheet(path, wanted)
@@ -70,14 +69,15 @@ def _row_number(row: int) -> str:
     return f"row {row}"
 
 
-def _from_frame(frame: Any, role: str, wanted: Wanted) -> pa.Table:
+def _from_frame(frame: Any, role: str, wanted: Wanted) -> Sheet:
     if not hasattr(frame, "columns"):
         raise DataError(f"The {role} must be a path or a pandas frame, not {type(frame).__name__}.")
-    index = frame.index
+    index, name = frame.index, frame.attrs.get("read_from", f"The {role} frame")
     if index.nlevels > 1 or index.name not in (None, *frame.columns):
         frame = frame.reset_index()
     headers = [*map(str, frame.columns)]
     has_ids = wanted.is_named_in(headers) or wanted.is_usual_in(headers)
     if role == "nodes" and list(wanted.ids) == ["id"] and not has_ids:
         frame = frame.assign(id=index if index.nlevels == 1 else frame.index)
-    return pa.table([as_arrow(values) for _, values in frame.items()], [*map(str, frame.columns)])
+    columns = [as_arrow(values, name) for _, values in frame.items()]
+    return sheet_of(name, pa.table(columns, [*map(str, frame.columns)]), _row_number)

@@ -13,7 +13,7 @@ from dgl_gsl.errors import DataError
 _LISTS = (list, tuple, set, frozenset, np.ndarray, Tensor)
 
 
-def as_arrow(values: Any) -> pa.Array:
+def as_arrow(values: Any, place: str) -> pa.Array:
     """A frame's column as numbers, as lists, or else as text."""
     values = values.sparse.to_dense() if hasattr(values, "sparse") else values
     if values.dtype.kind == "m":
@@ -25,7 +25,12 @@ def as_arrow(values: Any) -> pa.Array:
             return _as_lists(values)
         except (DataError, pa.ArrowException):  # then their items are of no one type
             pass
-    return pa.array(values.astype("string"), from_pandas=True)
+    try:
+        return pa.array(values.astype("string"), from_pandas=True)
+    except UnicodeError as error:
+        raise DataError(
+            f"{place}, column {values.name!r}: the text is not UTF-8. Decode it, or leave it out."
+        ) from error
 
 
 def _as_lists(values: Any) -> pa.Array:

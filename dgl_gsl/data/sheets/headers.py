@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import mode
 from typing import NamedTuple
 
+from dgl_gsl.data.markers import WORDS
 from dgl_gsl.data.sheets.names import (
     NUMBER,
     ROW_LABELS,
@@ -19,7 +20,6 @@ from dgl_gsl.errors import DataError
 
 HEAD_ROWS = 300
 _ROWS_ABOVE_HEADER = 50
-_NO_VALUE = ("", "\\n", "na", "n/a", "nan", "null", "none", "?", "-")
 
 
 class Row(NamedTuple):
@@ -123,6 +123,8 @@ def _written(header: Row, below: Sequence[Row], is_complete: bool) -> Header:
     Under a header that `is_complete`, one more cell may be a column of data, so names must count.
     """
     cells = header.cells
+    if len(cells) == 2 and cells[0] == cells[1]:  # both ends may be headed node_id
+        cells = ["source", "target"]
     if below and all(len(row.cells) == len(cells) + 1 for row in below):
         firsts = [row.cells[0] for row in below]
         is_counted = firsts == [str(number + 1) for number in range(len(below))]
@@ -141,7 +143,7 @@ def _is_title(row: Row) -> bool:
 def _is_header(first: Row, below: Sequence[Row], wanted: Wanted) -> bool | None:
     """None if it could be either."""
     cells = [cell.strip() for cell in first.cells]
-    words = [c for c in cells if c.casefold() not in _NO_VALUE and not NUMBER.fullmatch(c)]
+    words = [c for c in cells if _has_value(c) and not NUMBER.fullmatch(c)]
     has_numbers = any(map(NUMBER.fullmatch, cells))
     is_usual = wanted.is_usual_in(cells) and (not has_numbers or bool(wanted.ids))
     # Ids such as n1 and n2, or Team A and Team B, read like the headers of that form.
@@ -170,7 +172,7 @@ def _is_header(first: Row, below: Sequence[Row], wanted: Wanted) -> bool | None:
 
 
 def _has_value(cell: str) -> bool:
-    return cell.casefold() not in _NO_VALUE
+    return cell.casefold() not in WORDS
 
 
 def _shape(cell: str) -> str:

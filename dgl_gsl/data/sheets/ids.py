@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dgl_gsl.data.sheets.cells import option
+from dgl_gsl.data.sheets.cells import SPREADSHEET_ERROR, option
 from dgl_gsl.data.sheets.id_spelling import folded, refuse_inexact_floats, refuse_rounded, respelled
 from dgl_gsl.data.sheets.sheet import Sheet
 from dgl_gsl.errors import DataError
@@ -18,7 +18,6 @@ Column = tuple[Sheet, str]
 NULL = "\\N"  # as databases write it
 _TABLE_ENTRIES_A_NODE = 16
 _MAY_BE_MISSING = ("NA", "<NA>", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "?")
-_SPREADSHEET_ERROR = r"^#((REF|VALUE|DIV/0|NUM|NULL)!|NAME\?)$"
 _FEW = 0.5
 _STRAY = 0.02
 _CHANCE_LIKENESS = 0.01
@@ -127,7 +126,7 @@ class NodeIds:
         def matching(pattern: str) -> np.ndarray:
             return np.asarray(pc.match_substring_regex(names, pattern))
 
-        is_error = matching(_SPREADSHEET_ERROR)
+        is_error = matching(SPREADSHEET_ERROR)
         _refuse(names.filter(is_error), ends, "is a spreadsheet's error. Restore the id.")
         is_header = among([header for sheet, header in ends if sheet.has_header])
         if not any(header.isdecimal() for _, header in ends) and is_header.sum() > 1:

@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dgl_gsl.data.meaning import MOST_CLASSES, LabelCells, LabelReader, Labels
-from dgl_gsl.data.sheets.cells import emptied, markers_for, option, text_of
+from dgl_gsl.data.sheets.cells import SPREADSHEET_ERROR, emptied, markers_for, option, text_of
 from dgl_gsl.data.sheets.numbers import Numbers, is_number
 from dgl_gsl.data.sheets.sheet import Sheet, plain_name
 from dgl_gsl.data.sheets.tables import NONE, Tables
 from dgl_gsl.errors import DataError
 
-_SPREADSHEET_ERROR = r"^#((REF|VALUE|DIV/0|NUM|NULL)!|NAME\?)$"
 _MOST_LISTED = 8
+_FEW = 3
 
 
 def find_label(sheet: Sheet, tables: Tables) -> str | None:
@@ -57,6 +57,8 @@ def read_labels(sheet: Sheet, tables: Tables, header: str, decimal_mark: str | N
             numbers[cells.rows] = Numbers(bare, [header], decimal_mark).read(header)
             cells = replace(cells, numbers=numbers[:-1])
     cure = _other_labels(sheet, tables, header)
+    if tables.task is None and len(cells.values) > _FEW and repeats_id(sheet, tables, header):
+        raise DataError(f"{place}: it holds names, not classes, as it repeats the ids. {cure}")
     labels = LabelReader(place, ask, tables.task, markers, plain_name(header), cure).read(cells)
     if labels.task == "number":
         return labels._replace(names=np.array([header]))
@@ -70,6 +72,13 @@ def read_labels(sheet: Sheet, tables: Tables, header: str, decimal_mark: str | N
     labels = _with_accents_joined(labels) if labels.task == "classes" else labels
     _refuse_other_spellings(sheet, header, labels)
     return labels
+
+
+def repeats_id(sheet: Sheet, tables: Tables, header: str) -> bool:
+    """As Gephi's Label does where nodes have no names. Such numbers would pass for amounts."""
+    names = text_of(sheet, header)
+    is_same = pc.equal(names, sheet.text(tables.id))
+    return bool(pc.all(is_same.filter(pc.not_equal(names, ""))).as_py())
 
 
 def _cells_of(text: pa.ChunkedArray) -> LabelCells:
@@ -90,7 +99,7 @@ def _other_labels(sheet: Sheet, tables: Tables, header: str) -> str:
 def _refuse_stray_rows(sheet: Sheet, header: str) -> None:
     text = sheet.text(header)
     if pc.any(pc.starts_with(text, "#")).as_py():
-        is_error = pc.match_substring_regex(text, _SPREADSHEET_ERROR)
+        is_error = pc.match_substring_regex(text, SPREADSHEET_ERROR)
         sheet.refuse(is_error, header, "is a spreadsheet's error. Empty the cell.")
     is_header = np.asarray(pc.equal(text, header))
     if is_header.sum() < 3 < len(text):

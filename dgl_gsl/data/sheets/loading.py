@@ -40,6 +40,12 @@ def load_tables(tables: Tables, earlier: Mapping[str, Any] | None = None) -> Dat
     edges = read_edges(placed, tables, about_nodes["decimal_mark"])
     kinds, kind_names = nodes.kinds() or _kinds_in_column(sheet, roles)
     notices += [*tables.notices, *nodes.notices, *left_out, *edges.notices, *columns.pop("notices")]
+    may_be_edges = not (earlier or placed) and stem_of(tables.nodes).lower() not in ("", "nodes")
+    if may_be_edges and about_nodes["label"] is None and not tables.names_column("id"):
+        notices.append(
+            f"{sheet.name} was read as nodes, with no edges or labels. If its rows are edges, add "
+            "--columns source=HEADER target=HEADER"
+        )
     ids = sheet.text(roles.id).combine_chunks()
     del nodes, placed, sheet
     pa.default_memory_pool().release_unused()  # the tables' text, before the graph is built

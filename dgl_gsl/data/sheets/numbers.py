@@ -48,14 +48,14 @@ class Numbers:
     def is_plain(self, header: str) -> bool:
         return self._is_typed(header) or header in self._plain
 
-    def read(self, header: str) -> np.ndarray:
-        """float64, with NaN for an empty cell."""
+    def read(self, header: str, cure: str = "") -> np.ndarray:
+        """float64, with NaN for an empty cell. `cure` is another way past a stray word."""
         if self._is_typed(header):
             values = self._sheet.column(header).cast(pa.float64(), safe=False)
         elif header in self._parsed:
             values = self._parsed[header]
         else:
-            values = self._parsed[header] = self._parse(header)
+            values = self._parsed[header] = self._parse(header, cure)
         numbers = values.to_numpy()
         is_huge = np.abs(numbers) > np.finfo(np.float32).max
         self._sheet.refuse(is_huge, header, "is too large. Correct it, or empty the cell.")
@@ -65,18 +65,16 @@ class Numbers:
         kind = self._sheet.column(header).type
         return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
 
-    def _parse(self, header: str) -> pa.ChunkedArray:
+    def _parse(self, header: str, cure: str) -> pa.ChunkedArray:
         trusts_points = self.mark == "." or (self.mark is None and not self._doubts_points)
         if header in self._plain and (trusts_points or not self._has_points(header)):
             return self._plain[header]
         cells = _cleaned(self._sheet.text(header))
         fits = {mark: _matches(cells, mark) for mark in _PATTERNS}
-        self._sheet.refuse(
-            ~(fits["."] | fits[","]),
-            header,
-            "is no number, as most of this column is. Correct it, empty the cell, or name the "
-            "column under categorical.",
+        complaint = "is no number. Correct it, or empty the cell" + (
+            f"; or, {cure}" if cure else "."
         )
+        self._sheet.refuse(~(fits["."] | fits[","]), header, complaint)
         marks = [mark for mark in _PATTERNS if fits[mark].all()]
         mark = marks[0] if len(marks) == 1 else self.mark
         if mark is None:

@@ -82,7 +82,8 @@ class Sheet:
         )
 
     def first_row(self) -> list[str]:
-        return [self.take(np.zeros(1, int)).text(key)[0].as_py() for key in self.columns]
+        top = replace(self, columns={key: column[:1] for key, column in self.columns.items()})
+        return [top.text(key)[0].as_py() for key in self.columns]
 
     def below_first_row(self) -> "Sheet":
         """With the first row as its header."""

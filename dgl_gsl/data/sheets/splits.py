@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import torch
 
 from dgl_gsl.data.markers import is_marker
 from dgl_gsl.data.sheets.cells import option, sample_of, text_of
+from dgl_gsl.data.sheets.names import words_of
 from dgl_gsl.data.sheets.sheet import Sheet, is_text, plain_name
 from dgl_gsl.data.sheets.tables import NONE
 from dgl_gsl.data.sheets.vectors import holds_vectors, read_vectors
@@ -60,6 +61,12 @@ def find_split(sheet: Sheet, named: str | None, free: Collection[str]) -> SplitC
     taken = set(map(plain_name, used))
     spare = [h for h in dict.fromkeys(usual + words + masks + others) if plain_name(h) not in taken]
     return SplitColumns(used, spare)
+
+
+def parts_by_name(names: Sequence[str]) -> list[str]:
+    """For tables such as train.csv and test.csv, the part that each is; else "" for all."""
+    parts = [next((_PART_OF[w] for w in words_of(name) if w in _PART_OF), "") for name in names]
+    return parts if "train" in parts and {"val", "test"} & set(parts) else [""] * len(names)
 
 
 def read_splits(sheet: Sheet, headers: list[str], labels: torch.Tensor) -> tuple[Split, ...]:

@@ -12,7 +12,7 @@ from dgl_gsl.errors import require_known
 NONE = "none"  # in place of a table of edges, or of a column that would be used by default
 NODE_ROLES = ("id", "label", "split", "ignore", "categorical", "kind", "text", "name")
 _TEXT_FILE = re.compile(
-    r"(\.(csv|tsv|tab|txt|dat|edges|edgelist|el|ncol|nodes|cites|content)|^out\.[\w-]+)"
+    r"(\.(csv|tsv|tab|txt|dat|data|edges|edgelist|el|ncol|nodes|cites|content)|^out\.[\w-]+)"
     r"(\.gz|\.bz2)?$"
 )
 _PROSE = re.compile("read ?me|licen[cs]e$|citation$|requirements$|changelog$", re.I)

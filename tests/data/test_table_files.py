@@ -464,3 +464,9 @@ def test_tables_named_for_the_parts_give_the_split():
     assert data.node_ids.filter(data.splits[0].test.numpy()).to_pylist() == ["3", "4"]
     assert (data.splits[0].train.sum(), data.features.shape) == (2, (4, 1))
     assert load(write(test="id,age\n3,25\n4,60\n")).splits == ()
+
+
+def test_the_commas_of_a_vector_do_not_separate_cells():
+    rows = "".join(f"{node}\t0,1,0,{node}\t{node % 2}\n" for node in range(1, 21))
+    data = load(write(nodes_txt="node_id\tfeature\tlabel\n" + rows, edges=EDGES))
+    assert (data.features[2].tolist(), rows_of(data)) == ([0, 1, 0, 3], ROWS)

@@ -264,8 +264,8 @@ class TextFile:
 
 
 def _evenness(rows: list[Row]) -> tuple[int, int]:
-    """2 if nearly all rows have one width above 1, 1 if half do, else 0; and that width."""
+    """3 if all rows have one width above 1, 2 if nearly all, 1 if half, else 0; and that width."""
     widths = [len(row.cells) for row in rows if row.filled and not row.is_comment]
     width = mode(reversed(widths)) if widths else 0
     share = widths.count(width) / len(widths) if width > 1 else 0
-    return (share >= 0.5) + (share >= 0.9), width
+    return (share >= 0.5) + (share >= 0.9) + (share == 1), width

@@ -12,7 +12,7 @@ from dgl_gsl.data.file_formats import MARKUP, format_of
 from dgl_gsl.data.matlab import tables_of_people
 from dgl_gsl.data.other_libraries import comes_from
 from dgl_gsl.data.sheets.sheet import plain_name
-from dgl_gsl.data.sheets.tables import Tables
+from dgl_gsl.data.sheets.tables import Tables, listed
 from dgl_gsl.errors import DataError, SettingError, describe_unknown
 
 
@@ -43,9 +43,7 @@ def unpacked(tables: Tables) -> tuple[Tables, list[str]]:
 
 
 def _named_headers(tables: Tables) -> set[str]:
-    usual = Tables(None).columns()
-    chosen = [x for role, x in tables.columns().items() if x != usual[role]]
-    return {header for x in chosen for header in (x if isinstance(x, list) else [x])}
+    return {header for x in tables.chosen().values() for header in listed(x)}
 
 
 def _tables_of(graph: Any, tables: Tables, origin: str) -> tuple[Tables, list[str]]:

@@ -10,12 +10,18 @@ from dgl_gsl.data.dataset import Dataset
 from dgl_gsl.data.edge_lists import count_nodes
 from dgl_gsl.data.keyed_edges import (
     EdgeList,
-    Found,
     refuse_missed_edges,
     take_edges,
     take_values,
 )
-from dgl_gsl.data.keyed_nodes import label_key, refuse_missed, take_nodes, take_texts
+from dgl_gsl.data.keyed_nodes import (
+    Found,
+    feature_keys,
+    label_key,
+    refuse_missed,
+    take_nodes,
+    take_texts,
+)
 from dgl_gsl.data.keys import Keyed, Unread
 from dgl_gsl.data.memory import require_memory_for_graph
 from dgl_gsl.data.sheets.tables import Tables
@@ -69,7 +75,7 @@ def built(
     name: str, found: Found, edges: EdgeList | None, options: Tables, num_nodes: int
 ) -> Dataset:
     for role in ("id", "categorical", "text"):
-        if role in options.named and options.columns()[role] != Tables(None).columns()[role]:
+        if options.columns()[role] != Tables(None).columns()[role]:
             raise SettingError(f"--columns {role} is for tables, and {name} holds arrays.")
     if edges is not None:
         found.arguments |= edges.arguments()
@@ -97,9 +103,8 @@ def _count_nodes(store: Keyed, options: Tables, edges: EdgeList | None) -> int |
     of_matrix = None if edges is None else edges.num_nodes
     if "num_nodes" in store.numeric() and store.left["num_nodes"].size == 1:
         return int(store.take("num_nodes").item())
-    for key in (label_key(store, options), store.first(keys.FEATURES.keys)):
-        if key is not None:
-            shape = store.left[key].shape or (1,)
+    for key in (label_key(store, options), *feature_keys(store, options)):
+        if key is not None and (shape := store.left[key].shape):
             if of_matrix is not None and of_matrix not in shape:
                 raise DataError(
                     f"{edges and edges.place}: the shape is {[of_matrix] * 2}, but {key!r} has the "

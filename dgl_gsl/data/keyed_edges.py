@@ -9,22 +9,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from dgl_gsl.data import keys
-from dgl_gsl.data.arrays import Array, as_numbers, refuse
+from dgl_gsl.data.arrays import Array, as_integers, as_numbers, refuse
 from dgl_gsl.data.edge_lists import as_rows
 from dgl_gsl.data.keys import Keyed
 from dgl_gsl.data.sheets.tables import NONE, Tables
 from dgl_gsl.errors import DataError
+from dgl_gsl.ops.pairs import contains, pair_set
 
 _MOST_REPEATED = 0.05
-
-
-@dataclass
-class Found:
-    """Arguments for `Dataset.from_arrays`, where each was read from, and what to tell the user."""
-
-    arguments: dict[str, Any] = field(default_factory=dict)
-    places: dict[str, str] = field(default_factory=dict)
-    notices: list[str] = field(default_factory=list)
+_ENTRIES = ("data", "values", "vals")  # beside the rows and the columns of a sparse matrix
 
 
 @dataclass
@@ -55,10 +48,15 @@ def take_edges(store: Keyed, options: Tables) -> EdgeList | None:
         lists = {key: _from_key(store, key) for key in chosen if key is not None}
         return joined(lists) if len(lists) > 1 else lists.popitem()[1]
     if (key := store.first(keys.EDGES.keys)) is not None:
-        return _from_key(store, key)
+        edges = _from_key(store, key)
+        _refuse_rivals(store, key, edges)
+        return edges
     for source, target in keys.ENDS:
         if store.first([source]) and store.first([target]):
-            return _from_ends(store, source, target)
+            edges = _from_ends(store, source, target)
+            if source.startswith("row") and (key := store.first(_ENTRIES, len(edges.rows))):
+                edges.weights = _as_weights(store.take(key), len(edges.rows), store.place(key))
+            return edges
     taken = (*keys.FEATURES.keys, *keys.LABELS.keys)
     matrices = [key for key, x in store.numeric().items() if sp.issparse(x) and _is_square(x)]
     if len(matrices := [key for key in matrices if key.lower() not in taken]) != 1:
@@ -74,7 +72,7 @@ def take_values(store: Keyed, options: Tables, edges: EdgeList, num_nodes: int |
 
     def is_on_edges(key: str) -> bool:
         is_clear = count != num_nodes or key.lower().startswith("edge")
-        return store.has_rows(key, count) and is_clear and not keys.is_truth(key)
+        return store.has_rows(key, count) and is_clear
 
     weight = store.find(keys.WEIGHTS, options.weight, count)
     if options.weight == NONE:
@@ -88,7 +86,7 @@ def take_values(store: Keyed, options: Tables, edges: EdgeList, num_nodes: int |
         if key is not None and (getattr(options, name) or is_on_edges(key)):
             edges.data[name] = store.take(key)
     numeric, is_unweighted = store.numeric(), edges.weights is None and options.weight is None
-    for key in [key for key in store.left if is_on_edges(key) and key != "_ID"]:
+    for key in list(filter(is_on_edges, store.left)):
         if key in numeric and numeric[key].size == count and is_unweighted:
             edges.notices.append(
                 f"{store.place(key)} is kept, but not as the edges' weights. For that, call it "
@@ -159,6 +157,24 @@ def _from_key(store: Keyed, key: str) -> EdgeList:
     if key.lower() == "edge_index" and values.shape == (2, 2):
         values = values.T  # only the key tells which way two edges lie
     return EdgeList(_narrowed(as_rows(values, place)), place)
+
+
+def _refuse_rivals(store: Keyed, key: str, edges: EdgeList) -> None:
+    """Another key may hold the same edges in another form, but no further edges or weights."""
+    others = (*keys.FEATURES.keys, *keys.LABELS.keys, *keys.WEIGHTS.keys)
+    is_weighted = edges.weights is not None or store.first(keys.WEIGHTS.keys) is not None
+    for other, values in store.numeric().items():
+        is_named = other.lower() in keys.EDGES.keys and (_is_square(values) or 2 in values.shape)
+        is_matrix = sp.issparse(values) and _is_square(values) and other.lower() not in others
+        if values.ndim == 2 and (is_named or is_matrix):
+            rival = _from_key(Keyed(store.origin, {other: values}), other)
+            own, its = (pair_set(*as_integers(x.rows, x.place).T) for x in (edges, rival))
+            if not contains(own, its).all() or (rival.weights is not None and not is_weighted):
+                raise DataError(
+                    f"{store.origin}: {other!r} has edges or weights that {key!r} lacks. Add "
+                    f"--columns source={key} or source={other} for one of them, or "
+                    f"source={key},{other} for both."
+                )
 
 
 def _is_square(values: Array) -> bool:

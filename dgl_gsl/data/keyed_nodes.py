@@ -1,11 +1,14 @@
 """The labels, features, split, kinds, names and text among arrays by name."""
 
+from dataclasses import dataclass, field, replace
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
+import torch
 
 from dgl_gsl.data import keys
-from dgl_gsl.data.arrays import Array, as_numpy, as_text
-from dgl_gsl.data.keyed_edges import Found
+from dgl_gsl.data.arrays import Array, as_features, as_numpy, as_text
 from dgl_gsl.data.keys import Keyed
 from dgl_gsl.data.markers import Markers, is_marker
 from dgl_gsl.data.sheets.tables import NONE, Tables
@@ -16,12 +19,20 @@ _MOST_CLASSES = 100
 _PART_WORDS = {word: part for part, role in keys.MASKS.items() for word in role.keys}
 
 
+@dataclass
+class Found:
+    """Arguments for `Dataset.from_arrays`, where each was read from, and what to tell the user."""
+
+    arguments: dict[str, Any] = field(default_factory=dict)
+    places: dict[str, str] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+
+
 def take_nodes(store: Keyed, options: Tables, num_nodes: int, first_id: int = 0) -> Found:
     """`first_id` is what the first node is called in a list of ids."""
     found = Found()
     for argument, key in (
         ("labels", label_key(store, options)),
-        ("features", store.first(keys.FEATURES.keys)),
         ("kinds", store.find(keys.KINDS, options.kind, num_nodes)),
         ("display_names", store.find(keys.NAMES, options.name, num_nodes)),
     ):
@@ -29,11 +40,12 @@ def take_nodes(store: Keyed, options: Tables, num_nodes: int, first_id: int = 0)
             found.arguments[argument], found.places[argument] = store.take(key), store.place(key)
     if "labels" in found.arguments:
         _settle_markers(found, options)
-    if (features := found.arguments.get("features")) is not None:
-        if features.ndim == 1:
-            found.arguments["features"] = features[:, None]
-        elif features.ndim == 2 and features.shape[0] != num_nodes == features.shape[1]:
-            found.arguments["features"] = features.T
+        if options.task is None and is_one_hot(labels := found.arguments["labels"]):
+            found.notices.append(
+                f"{found.places['labels']} is read as {labels.shape[1]} tags, though no node has "
+                "two. If they are classes, add --task classes."
+            )
+    _take_features(store, options, found, num_nodes)
     _take_split(store, options, found, num_nodes, first_id)
     return found
 
@@ -41,6 +53,26 @@ def take_nodes(store: Keyed, options: Tables, num_nodes: int, first_id: int = 0)
 def label_key(store: Keyed, options: Tables) -> str | None:
     is_chosen = "label" in options.named or options.label != "label"
     return store.find(keys.LABELS, options.label if is_chosen else None)
+
+
+def feature_keys(store: Keyed, options: Tables) -> list[str]:
+    chosen = options.columns()["features"] or [None]
+    return [key for name in chosen if (key := store.find(keys.FEATURES, name))]
+
+
+def is_one_hot(labels: Array) -> bool:
+    if labels.ndim != 2 or labels.shape[1] < 2 or labels.dtype.kind not in "biuf":
+        return False
+    return bool((labels != 0).sum() == (labels == 1).sum() and labels.sum(axis=1).max() == 1)
+
+
+def without_labels(options: Tables) -> Tables:
+    """Options that pass over the labels, and all that goes with them."""
+    roles = (keys.LABELS, keys.SPLIT, *keys.MASKS.values())
+    usual = [key for role in roles for key in role.keys]
+    own = [options.label.rpartition(":")[2], options.split or "", *options.columns()["ignore"]]
+    ignored = [*usual, *own, "class_names", "metric"]
+    return replace(options, label=NONE, split=NONE, ignore=ignored)
 
 
 def take_texts(store: Keyed, num_nodes: int) -> dict[str, np.ndarray]:
@@ -57,16 +89,30 @@ def refuse_missed(store: Keyed, found: Found, options: Tables, num_nodes: int) -
     """Most roles are optional, so an array under another name would go unnoticed."""
     by_node = {key: x for key, x in store.left.items() if store.has_rows(key, num_nodes)}
     if "labels" not in found.arguments and options.label not in ("", NONE):
-        shaped = [key for key, x in by_node.items() if key != "_ID" and _could_be_classes(x)]
+        shaped = [key for key, x in by_node.items() if _could_be_classes(x)]
         store.refuse_near(keys.LABELS, "the labels", "label", shaped)
-    if "features" not in found.arguments:
+    if "features" not in found.arguments and not options.features:
         numbers = {key: x for key, x in store.numeric().items() if key in by_node}
         is_one_code = len(numbers) == 1 and all(map(_is_code, numbers.values()))
         shaped = [] if is_one_code else [key for key in numbers if numbers[key].dtype != bool]
-        store.refuse_near(keys.FEATURES, "features", shaped=shaped)
+        store.refuse_near(keys.FEATURES, "features", "features", shaped)
     for part, role in keys.MASKS.items():
         if part not in found.arguments and options.split is None:
             store.refuse_near(role, f"the {part} nodes")
+
+
+def _take_features(store: Keyed, options: Tables, found: Found, num_nodes: int) -> None:
+    """Those of several keys lie side by side."""
+    blocks = []
+    for key in feature_keys(store, options):
+        place = found.places["features"] = store.place(key)
+        values = store.take(key)
+        is_turned = values.ndim == 2 and values.shape[0] != num_nodes == values.shape[1]
+        values = values[:, None] if values.ndim == 1 else values.T if is_turned else values
+        if (block := as_features(values, num_nodes, place)) is not None:
+            blocks.append(block)
+    if blocks:
+        found.arguments["features"] = torch.cat(blocks, dim=1) if blocks[1:] else blocks[0]
 
 
 def _is_code(values: Array) -> bool:
@@ -83,10 +129,12 @@ def _settle_markers(found: Found, options: Tables) -> None:
     """Labels that are `missing` become unknown, and those that are `real` stay classes."""
     labels = found.arguments["labels"]
     markers = Markers(*(options.columns()[role] for role in ("missing", "real")))
-    if not (markers.missing or markers.real) or labels.shape[1:] not in ((), (1,)):
+    if labels.ndim == 0 or labels.shape[1:] not in ((), (1,)):
         return
     labels = as_numpy(labels, found.places["labels"]).ravel()
-    if labels.dtype.kind in "US":
+    if labels.dtype.kind not in "biuf":
+        if not (markers.missing or markers.real):
+            return
         words = np.array(as_text(labels).to_pylist())
         is_known = ~np.isin(words, markers.among_words(np.unique(words).tolist())[0])
         found.arguments["labels"] = np.where(is_known, words, "")
@@ -94,7 +142,13 @@ def _settle_markers(found: Found, options: Tables) -> None:
             names = found.arguments["class_names"] = np.unique(words[is_known])
             found.arguments["labels"] = np.where(is_known, np.searchsorted(names, words), -1)
         return
-    codes, _ = markers.among_numbers(*np.unique(labels.astype(float), return_counts=True))
+    values, counts = np.unique(labels.astype(float), return_counts=True)
+    codes, doubtful = markers.among_numbers(values, counts)
+    if options.task is None and (high := [f"{code:g}" for code in doubtful if code > 0]):
+        raise DataError(
+            f"{found.places['labels']}: {high[0]} may mean that a node has no label, or be a label "
+            f"itself. Add --columns missing={','.join(high)} or --columns real={','.join(high)}"
+        )
     is_missing = np.isin(labels, codes) if markers.missing else np.zeros(len(labels), bool)
     found.arguments["labels"] = np.where(is_missing, np.nan, labels) if is_missing.any() else labels
     if markers.real:

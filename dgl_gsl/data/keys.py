@@ -97,9 +97,11 @@ EDGE_DATA = {
 EDGE_FEATURES = Role(_words("edge_attr edge_feat edge_features feat"))
 
 
-def is_truth(key: str) -> bool:
-    """A key such as clean_edges holds the truth to score against, and is never the data."""
-    return key.lower().startswith("clean")
+def _is_data(key: str) -> bool:
+    """Not DGL's record of ids, nor the truth to score against, as under clean_edges."""
+    prefix, _, rest = key.lower().partition("_")
+    is_truth = prefix == "clean" and rest in (*EDGES.keys, *LABELS.keys, *FEATURES.keys)
+    return not is_truth and key != "_ID"
 
 
 @dataclass(frozen=True)
@@ -115,9 +117,9 @@ class Keyed:
 
     def __init__(self, origin: str, arrays: Mapping[str, Any], form: str = "key {!r}") -> None:
         self.origin, self._form = origin, form
-        self.left = {
-            key: as_numpy(x, origin) if isinstance(x, Tensor) else x for key, x in arrays.items()
-        }
+        held = {k: as_numpy(x, origin) if isinstance(x, Tensor) else x for k, x in arrays.items()}
+        self.left = {key: x for key, x in held.items() if _is_data(key)}
+        self._only_by_name = {key: x for key, x in held.items() if key not in self.left}
 
     def place(self, key: str) -> str:
         return f"{self.origin}, {self._form.format(key)}"
@@ -134,6 +136,8 @@ class Keyed:
             return self.first(role.keys, rows)
         if chosen in ("", NONE):
             return None
+        if chosen in self._only_by_name:
+            self.left[chosen] = self._only_by_name.pop(chosen)
         key = chosen if chosen in self.left else self.first([chosen.lower()])
         if key is None:
             raise DataError(f"{self.origin}: {describe_unknown('key', chosen, list(self.left))}")
@@ -153,12 +157,11 @@ class Keyed:
         self.left = {key: x for key, x in self.left.items() if key.lower() not in unwanted}
 
     def numeric(self) -> dict[str, Array]:
-        """The arrays of numbers that are left, and may be data."""
+        """The arrays of numbers that are left."""
         return {
             key: x
             for key, x in self.left.items()
             if sp.issparse(x) or (isinstance(x, np.ndarray) and x.dtype.kind in "biuf")
-            if not is_truth(key) and key != "_ID"
         }
 
     def refuse_near(
@@ -167,10 +170,10 @@ class Keyed:
         """Stop if a key that is left has a name like the role's, or is `shaped` so."""
         named = [key for key in self.left if role is EDGES or not key.lower().startswith("edge")]
         near = [*filter(role.resembles, named), *shaped]
-        near = [key for key in dict.fromkeys(near) if not is_truth(key)]
+        near = list(dict.fromkeys(near))
         if near:
             usual = next(key for key in role.keys if "*" not in key)
-            chosen = ",".join(near) if role is EDGES else near[0]  # each would be a relation
+            chosen = ",".join(near) if role in (EDGES, FEATURES) else near[0]
             choice = f", or add --columns {option}={chosen}" if option else ""
             raise DataError(
                 f"{self.origin}: the key {near[0]!r} is not known. Did you mean {usual!r}? If it "
@@ -179,6 +182,6 @@ class Keyed:
             )
 
     def leftovers(self) -> list[str]:
-        """A notice, if keys are left. DGL's own record of ids is no data."""
-        keys = ", ".join(repr(key) for key in self.left if key != "_ID")
+        """A notice, if keys are left."""
+        keys = ", ".join(map(repr, self.left))
         return [f"{self.origin}: left out {keys}, for which no use is known."] if keys else []

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from dgl_gsl.data import keys
-from dgl_gsl.data.arrays import as_features, as_node_ids, as_numbers, as_text
+from dgl_gsl.data.arrays import as_node_ids, as_numbers, as_text
 from dgl_gsl.data.dataset import Dataset
 from dgl_gsl.data.keyed import built
-from dgl_gsl.data.keyed_edges import EdgeList, Found, joined, take_values
-from dgl_gsl.data.keyed_nodes import refuse_missed, take_nodes
+from dgl_gsl.data.keyed_edges import EdgeList, joined, take_values
+from dgl_gsl.data.keyed_nodes import Found, refuse_missed, take_nodes
 from dgl_gsl.data.keys import Keyed
 from dgl_gsl.data.memory import require_memory
 from dgl_gsl.data.sheets.tables import NONE, Tables
@@ -38,14 +38,16 @@ def from_kinds(
     spans = {kind: slice(end - counts[kind], end) for kind, end in zip(counts, ends, strict=True)}
     stores = {kind: _store(name, kind, nodes[kind][1], options) for kind in counts}
     labelled, label = _labelled_kind(name, stores, options)
+    chosen = _chosen_features(name, stores, options)
     found, features = Found(places={"splits": name}), {}
     for kind, store in stores.items():
         is_labelled, span = kind == labelled, spans[kind]
         roles = replace(options, label=label) if labelled in (kind, None) else _UNLABELLED
+        roles = replace(roles, features=chosen[kind])
         own = take_nodes(store, roles, counts[kind])
         refuse_missed(store, own, roles, counts[kind])
         if (values := own.arguments.pop("features", None)) is not None:
-            features[kind] = as_features(values, counts[kind], own.places["features"])
+            features[kind] = values
         for argument, values in own.arguments.items():
             if is_labelled and argument in ("labels", *PARTS):
                 padded = _padded(values, span, ends[-1], argument, own.places[argument])
@@ -83,9 +85,28 @@ def _labelled_kind(
             f"Remove the others' labels, or add --columns {choices}."
         )
     if not owners and options.label not in ("label", "", NONE):
-        known = ", ".join(f"{kind}:{key}" for kind, store in stores.items() for key in store.left)
-        raise DataError(f"{name}: no kind of node has {options.label!r}. Choose from: {known}.")
+        raise _unknown_key(name, options.label, stores)
     return owners[0] if owners else (None, options.label)
+
+
+def _chosen_features(
+    name: str, stores: Mapping[str, Keyed], options: Tables
+) -> dict[str, list[str]]:
+    """For each kind, the keys that it has of those chosen, which may be written kind:key."""
+    chosen: dict[str, list[str]] = {kind: [] for kind in stores}
+    for written in options.columns()["features"]:
+        owner, _, key = written.rpartition(":")
+        owners = [k for k, x in stores.items() if owner in ("", k) and key in (NONE, *x.left)]
+        if not owners:
+            raise _unknown_key(name, written, stores)
+        for kind in owners:
+            chosen[kind].append(key)
+    return chosen
+
+
+def _unknown_key(name: str, key: str, stores: Mapping[str, Keyed]) -> DataError:
+    known = ", ".join(f"{kind}:{held}" for kind, store in stores.items() for held in store.left)
+    return DataError(f"{name}: no kind of node has {key!r}. Choose from: {known}.")
 
 
 def _padded(values: Any, span: slice, num_nodes: int, argument: str, place: str) -> np.ndarray:
@@ -101,7 +122,6 @@ def _padded(values: Any, span: slice, num_nodes: int, argument: str, place: str)
 def _side_by_side(
     features: Mapping[str, Any], spans: Mapping[str, slice], num_nodes: int, name: str
 ) -> np.ndarray:
-    features = {kind: block for kind, block in features.items() if block is not None}
     width = sum(block.shape[1] for block in features.values())
     require_memory(4 * num_nodes * width, name)
     whole, start = np.zeros((num_nodes, width), np.float32), 0

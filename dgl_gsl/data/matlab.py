@@ -14,7 +14,7 @@ from dgl_gsl.data.arrays import as_numbers
 from dgl_gsl.data.dataset import Dataset
 from dgl_gsl.data.keyed import from_keyed
 from dgl_gsl.data.keyed_edges import take_edges
-from dgl_gsl.data.keyed_nodes import label_key
+from dgl_gsl.data.keyed_nodes import is_one_hot, label_key
 from dgl_gsl.data.keys import Keyed, Unread
 from dgl_gsl.data.memory import require_memory
 from dgl_gsl.data.sheets.tables import Tables
@@ -33,8 +33,9 @@ def read_matlab(path: Path, options: Tables) -> Dataset:
     store.drop(options.columns()["ignore"])
     _split_triples(store)
     key = label_key(store, options)
-    if key in store.numeric() and store.left[key].ndim == 2 and options.task in (None, "classes"):
-        store.left[key] = _classes_if_one_hot(as_numbers(store.left[key], store.place(key)))
+    if key in store.numeric() and is_one_hot(store.left[key]) and options.task in (None, "classes"):
+        labels = as_numbers(store.left[key], store.place(key))
+        store.left[key] = np.where(labels.any(axis=1), labels.argmax(axis=1) + 1, -1)
     return from_keyed(path.stem, store, options, from_one=True)
 
 
@@ -130,9 +131,3 @@ def _split_triples(store: Keyed) -> None:
     if key and isinstance(values, np.ndarray) and values.shape[1:] == (3,) and len(values) > 3:
         store.left[key] = values[:, :2]
         store.left.setdefault("edge_weight", values[:, 2])
-
-
-def _classes_if_one_hot(labels: np.ndarray) -> np.ndarray:
-    if np.isin(labels, (0, 1)).all() and labels.sum(axis=1).max() == 1:
-        return np.where(labels.any(axis=1), labels.argmax(axis=1) + 1, -1)
-    return labels

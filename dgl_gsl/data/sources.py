@@ -30,15 +30,9 @@ _OGB_LOADERS = (
     OgbLoader(
         "ogbn-proteins", "proteins", "species", 132_534, 39_561_252, 8, features_on_edges=True
     ),
+    # Its direction is not kept, as that would take another 13 GB.
     OgbLoader(
-        "ogbn-papers100M",
-        "papers100M-bin",
-        "time",
-        111_059_956,
-        1_615_685_872,
-        128,
-        binary=True,
-        directed=True,
+        "ogbn-papers100M", "papers100M-bin", "time", 111_059_956, 1_615_685_872, 128, binary=True
     ),
 )
 

@@ -154,9 +154,58 @@ def test_edges_listed_both_ways_have_no_direction_unless_their_weights_differ():
     assert (uneven.directed, len(uneven)) == (True, 10)
 
 
-def test_the_clean_graph_is_left_out_and_named():
-    with pytest.warns(DataWarning, match="left out 'clean_edges'"):
-        assert load(npz(clean_edges=EDGES)).graph.num_edges() == 0
+def test_the_truth_to_score_against_is_read_only_by_name():
+    path = npz(clean_edges=EDGES, clean_labels=LABELS)
+    assert load(path).graph.num_edges() == 0
+    assert load(Tables(path, source="clean_edges")).graph.num_edges() == 10
+
+
+def test_features_are_chosen_by_their_keys():
+    path = npz(edges=EDGES, tfidf=FEATURES, age=WEIGHTS.repeat(2)[:6])
+    with pytest.raises(DataError, match="--columns features=tfidf,age"):
+        load(path)
+    features = load(Tables(path).with_columns({"features": "tfidf,age"})).features
+    assert features.tolist() == np.column_stack([FEATURES, WEIGHTS.repeat(2)[:6]]).tolist()
+
+    mixed = dgl.heterograph({("user", "rates", "film"): ([0, 1], [0, 0])})
+    mixed.nodes["user"].data["feat"] = torch.tensor([[1.0], [2]])
+    mixed.nodes["film"].data["plot"] = torch.tensor([[0.5]])
+    for key in ("plot", "film:plot"):
+        assert load(Tables(mixed, features=[key])).features.tolist() == [[0.5, 0], [0, 1], [0, 2]]
+    with pytest.raises(DataError, match="no kind of node has 'plots'"):
+        load(Tables(mixed, features=["plots"]))
+
+
+@pytest.mark.parametrize("matrix", [MATRIX.toarray(), np.eye(6, k=2)], ids=["weights", "edges"])
+def test_a_second_key_of_edges_may_not_hold_more(matrix):
+    with pytest.raises(DataError, match="source=edges,adj for both"):
+        load(npz(edges=EDGES, adj=matrix))
+    both = load(Tables("toy.npz", source="edges,adj"))
+    assert len(both.links) == len(EDGES) + np.count_nonzero(matrix)
+    with pytest.warns(DataWarning, match="left out 'adj'"):
+        load(npz(edges=EDGES, adj=MATRIX.toarray().T > 0))
+
+
+def test_the_entries_beside_rows_and_columns_are_weights():
+    data = load(npz(row=EDGES[:, 0], col=EDGES[:, 1], data=WEIGHTS))
+    assert data.links.weight.tolist() == WEIGHTS.tolist()
+
+
+def test_labels_that_may_mean_something_else_are_questioned():
+    path = npz(edges=EDGES, y=np.array([0, 1, -1, 0, 1, -1]).astype(np.uint8))
+    with pytest.raises(DataError, match="missing=255 or --columns real=255"):
+        load(path)
+    assert load(Tables(path, missing=[255])).labels.tolist() == [0, 1, -1, 0, 1, -1]
+    assert load(Tables(path, real=[255])).class_names == ("0", "1", "255")
+    with pytest.warns(DataWarning, match="no node has two.*--task classes"):
+        load(path := npz(edges=EDGES, y=np.eye(2)[LABELS]))
+    assert load(path, task="classes").labels.tolist() == LABELS.tolist()
+
+
+def test_a_whole_graph_is_not_taken_for_a_table():
+    Path("nodes.csv").write_text("id,label\n0,a\n1,b\n")
+    with pytest.raises(DataError, match=r"toy\.npz is a whole graph"):
+        load(Tables("nodes.csv", npz(edges=EDGES)))
 
 
 @pytest.mark.parametrize(
@@ -354,6 +403,8 @@ def test_a_run_predicts_by_the_keys_that_it_was_given(key, label):
     run(Tables(path, label=label, weight="cost"), "gcn", settings={"epochs": 2}, out="out")
     assert predictions_match()
     assert predictions_match(path)
+    for labels in (None, 0 * LABELS):
+        assert predictions_match(npz(edges=EDGES, x=FEATURES, cost=WEIGHTS, y=labels))
 
 
 def test_a_run_from_before_weights_were_read_predicts_without_them():

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from dgl_gsl.data.file_formats import refusal_by_suffix
+from dgl_gsl.data.file_formats import format_of, refusal_by_suffix
 from dgl_gsl.data.memory import require_memory
 from dgl_gsl.data.sheets.frame_lists import as_arrow
 from dgl_gsl.data.sheets.headers import Wanted
@@ -37,6 +37,11 @@ def read_sheet(source: Any, role: str, wanted: Wanted, only_head: bool = False) 
         return read_worksheet(_only_sheet(path, role), wanted)
     if refusal := refusal_by_suffix(path):
         raise refusal
+    if format := format_of(path):
+        raise DataError(
+            f"{path} is a whole graph ({format}), and no table of {role}. Give it alone as DATA, "
+            "with the labels in it; or export its edges as CSV."
+        )
     if not only_head:
         require_memory(_MEMORY_A_BYTE * path.stat().st_size, str(path))
     try:

@@ -19,7 +19,7 @@ from dgl_gsl.data.sheets.finding import with_edges_in_lone_table
 from dgl_gsl.data.sheets.nodes import Nodes
 from dgl_gsl.data.sheets.sheet import Sheet, plain_name
 from dgl_gsl.data.sheets.tables import NONE, Tables, is_sheet, listed, stem_of
-from dgl_gsl.errors import DataError
+from dgl_gsl.errors import DataError, SettingError
 
 _MOST_KINDS = 100
 
@@ -27,6 +27,11 @@ _MOST_KINDS = 100
 def load_tables(tables: Tables, earlier: Mapping[str, Any] | None = None) -> Dataset:
     """Given an `earlier` dataset's `reading`, its encodings are used, and no label is read."""
     tables, notices = unpacked(tables)  # a graph or a file of one may stand for both tables
+    if tables.features:
+        raise SettingError(
+            "--columns features is for arrays by name. Every free column of a table is a feature; "
+            "leave some out with --columns ignore=HEADER."
+        )
     if tables.edges is None and len(tables.node_tables()) == 1:
         tables = with_edges_in_lone_table(tables, may_be_edges=not earlier)
     nodes = Nodes(tables)

@@ -17,7 +17,7 @@ _TEXT_FILE = re.compile(
 )
 _PROSE = re.compile("read ?me|licen[cs]e$|citation$|requirements$|changelog$", re.I)
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-LIST_ROLES = ("ignore", "categorical", "text", "missing", "real")
+LIST_ROLES = ("ignore", "categorical", "text", "missing", "real", "features")
 _NOT_ROLES = ("nodes", "edges", "named", "directed", "title", "notices")
 
 
@@ -35,6 +35,7 @@ class Tables:
     task: what the labels are: classes, tags or a number. By default their cells decide.
     text, name: the columns of free text, and that of the names to show.
     missing, real: the values that mean an empty cell, and those that only look so, as NA may.
+    features: where `nodes` is a file or a graph with arrays by name, the keys of its features.
     directed: False if the edges have no direction. By default they have, unless a column says no.
     title: the dataset's name. By default that of its file or folder.
     notices: on the tables that were left out when these were found.
@@ -61,6 +62,7 @@ class Tables:
     name: str | None = None
     missing: Sequence[str] = ()
     real: Sequence[str] = ()
+    features: Sequence[str] = ()
     directed: bool | None = None
     title: str | None = None
     notices: tuple[str, ...] = field(default=(), repr=False)
@@ -138,6 +140,13 @@ class Tables:
         return named | {
             role: [named[role]] if isinstance(named[role], str) else list(named[role])
             for role in LIST_ROLES
+        }
+
+    def chosen(self) -> dict[str, Any]:
+        """Those of the `columns` that the user named."""
+        usual = Tables(None).columns()
+        return {
+            role: x for role, x in self.columns().items() if x != usual[role] or role in self.named
         }
 
 

@@ -37,7 +37,9 @@ def run(arguments: argparse.Namespace) -> None:
     chain = [Corrupt(spec) for spec in arguments.corrupt]
     train = Train(config, device=arguments.device)
     grid = load, [chain], [train], seeds, folder_for
-    states = run_grid(*grid, lambda s: _tell(describe_data(s)), repair=arguments.repair)
+    states = run_grid(
+        *grid, lambda s: _tell(describe_data(s)), repair=arguments.repair, out=arguments.out
+    )
     warnings.simplefilter("ignore", DataWarning)  # the summary has them
     results, audit = [], ""
     for state in states:
@@ -96,7 +98,8 @@ def tune(arguments: argparse.Namespace) -> None:
     pipeline.tune(
         _data(arguments), arguments.model, arguments.out, settings=settings, seeds=seeds, **options
     )
-    print(arguments.out.read_text(encoding="utf-8"), end="")
+    lines = arguments.out.read_text(encoding="utf-8").splitlines()
+    print(*(line for line in lines if not line.startswith("seen = ")), sep="\n")  # it is long
     _tell(f"Use it with --recipe {arguments.out}{' --repair' * arguments.repair}")
 
 

@@ -1,32 +1,46 @@
-"""Arrays and graphs as runs of formats 1 and 2 read them: by a few keys, and nothing else."""
+"""Data as runs of formats 1 and 2 read it.
 
+Every label was a class, and every column numbers or categories. Of arrays, only a few keys were
+read, and of their weights only PyG's.
+"""
+
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import dgl
 
+from dgl_gsl.data import keys
+from dgl_gsl.data.dataset import Dataset
 from dgl_gsl.data.file_formats import format_of
-from dgl_gsl.data.keys import FIRST_KEYS
 from dgl_gsl.data.npz import open_npz
 from dgl_gsl.data.other_libraries import comes_from
 from dgl_gsl.data.sheets.tables import Tables
-from dgl_gsl.data.sources import load
+from dgl_gsl.data.sources import as_tables, load
 
 
-def as_first_read(source: Any, classes: list[str], weighted: bool) -> Any:
-    """A dataset, or `source` itself if it is read as it ever was.
+def as_first_read(
+    source: Any, classes: list[str], reading: Mapping[str, Any] | None = None
+) -> Dataset | None:
+    """None if `source` is read as it ever was. Each of the run's `classes` stays one.
 
-    Each of the run's `classes` was one, whatever it looks like. Of all weights,
-    only PyG's were read, and then the run was `weighted`.
+    With no `reading`, which only a finished run has, the columns are fitted as they were then.
     """
-    held = _keys_of(source)
-    if held is None:
-        return source
-    read = FIRST_KEYS | {"edge_weight"} if weighted else FIRST_KEYS
+    if (tables := as_tables(source)) is not None:
+        from dgl_gsl.data.sheets.loading import load_tables  # slow to import
+
+        unfitted = {"encodings": None, "decimal_mark": None}
+        return load_tables(tables, {**(reading or unfitted), "classes": classes})
+    if (held := _keys_of(source)) is None:
+        return None
+    is_weighted = comes_from(source, "torch_geometric") and "edge_weight" in held
+    read = keys.FIRST_KEYS | {"edge_weight"} if is_weighted else keys.FIRST_KEYS
     ignored = [key for key in held if key.lower() not in read]
-    dataset = load(Tables(source, ignore=ignored, real=classes))
-    return dataset if weighted else replace(dataset, strengths=None, links=None)
+    stored = {key.lower().replace("indptr", "*") for key in held}
+    edges = next((key for key in keys.EDGES.keys if key in stored & read), "source")
+    dataset = load(Tables(source, source=edges, ignore=ignored, real=classes))
+    return dataset if is_weighted else replace(dataset, strengths=None, links=None)
 
 
 def _keys_of(source: Any) -> list[str] | None:
@@ -37,4 +51,5 @@ def _keys_of(source: Any) -> list[str] | None:
         return list(source.keys())
     if isinstance(source, dgl.data.DGLDataset) and len(source) == 1:
         source = source[0]
-    return [*source.ndata, *source.edata] if isinstance(source, dgl.DGLGraph) else None
+    is_plain = isinstance(source, dgl.DGLGraph) and source.is_homogeneous
+    return [*source.ndata, *source.edata] if is_plain else None

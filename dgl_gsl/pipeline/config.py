@@ -21,13 +21,17 @@ RECIPES = {
 
 
 class TunedOn(BaseModel):
-    """The split that `tune` used: stored one number `split`, or else the one that `seed` draws."""
+    """The split that `tune` used: stored one number `split`, or else the one that `seed` draws.
+
+    `seen` has 8 hexadecimal digits for each id of a drawn split's training and validation nodes.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     seed: int = Field(ge=0)
     split: int | None = Field(None, ge=0)
     masks: str
+    seen: str | None = Field(None, pattern="^([0-9a-f]{8})*$")
 
 
 class Recipe(BaseModel):

@@ -35,6 +35,11 @@ def comparable(
     return identity, stored
 
 
+def has_first_reading(record: Mapping[str, Any]) -> bool:
+    """Whether the run read its data as formats 1 and 2 did. It may have ended in a later one."""
+    return record["format_version"] < 3 or record.get("first_reading", False)
+
+
 def as_format_2(identity: Mapping[str, Any]) -> dict[str, Any]:
     data = {name: value for name, value in identity["data"].items() if name != "details"}
     return {**identity, "data": data}

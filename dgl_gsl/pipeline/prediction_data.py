@@ -9,15 +9,16 @@ import torch
 
 from dgl_gsl.data import Dataset, Tables, load
 from dgl_gsl.data.first_formats import as_first_read
+from dgl_gsl.data.keyed_nodes import without_labels
 from dgl_gsl.data.sheets.recording import tables_like, tables_of_record
 from dgl_gsl.data.sources import as_tables, holds_arrays
 from dgl_gsl.errors import DataError, SettingError
+from dgl_gsl.pipeline.as_trained import as_trained
 from dgl_gsl.pipeline.drift import check_drift
-from dgl_gsl.pipeline.fingerprints import Fingerprints
+from dgl_gsl.pipeline.migrations import has_first_reading
 from dgl_gsl.pipeline.saved_run import SavedRun
 from dgl_gsl.pipeline.sizing import choose_batch_size, size_of
-from dgl_gsl.pipeline.state import Pipeline, State
-from dgl_gsl.pipeline.steps.corrupt import Corrupt
+from dgl_gsl.pipeline.state import State
 from dgl_gsl.pipeline.steps.load import Load
 from dgl_gsl.pipeline.trainable import warn_of
 from dgl_gsl.training import Problem, Validation
@@ -32,7 +33,7 @@ def data_to_predict(
 ) -> tuple[Dataset, Problem]:
     """With no `data`, the run's own. New data is scaled as the run's was, and needs no labels."""
     if data is None or run.record["data"]["derived_features"]:
-        state = _load_as_trained(run.record, data, root)
+        state = _load_as_trained(run, data, root)
         return state.require("dataset"), run.problem(state, device)
     dataset = _load_new_data(run.record, data, root, allow_drift)
     warn_of(check_drift(run, dataset, allow_drift))
@@ -52,8 +53,8 @@ def data_to_predict(
     )
 
 
-def _load_as_trained(result: Mapping[str, Any], data: Any, root: str | Path | None) -> State:
-    source, config = result["source"], result["config"]
+def _load_as_trained(run: SavedRun, data: Any, root: str | Path | None) -> State:
+    result, source = run.record, run.record["source"]
     if data is None and source is None:
         raise SettingError("This run was trained on data in memory. Pass that data to predict.")
     given = data
@@ -63,17 +64,12 @@ def _load_as_trained(result: Mapping[str, Any], data: Any, root: str | Path | No
         root = root or source.get("root")
     else:
         given = _tables_like_the_runs(result, given) or given
-    given = _arrays_like_the_runs(result, given)
-    if result["format_version"] < 3 and result["reading"] and isinstance(given, Tables):
-        from dgl_gsl.data.sheets.loading import load_tables
-
-        # Those runs took every label for a class, and made no features of dates or vectors.
-        given = load_tables(given, {**result["reading"], "classes": result["data"]["classes"]})
-    split, seed = None if config["split"] == "drawn" else config["split"], result["seed"]
-    step = Load(given, root, split=split, metric=config["metric"], task=(source or {}).get("task"))
-    state = replace(Pipeline(step)(State(config.get("split_seed", seed))), seed=seed)
-    state = Pipeline(*map(Corrupt, config["corrupt"]))(state)
-    if Fingerprints(state.require("dataset"), state.split).of_data == result["data_fingerprint"]:
+    options = {"metric": result["config"]["metric"], "task": (source or {}).get("task")}
+    load = Load(_with_the_runs_keys(result, given), root, **options)
+    if has_first_reading(result):
+        first = as_first_read(given, result["data"]["classes"], result["reading"])
+        load = load if first is None else load.with_first_reading(first)
+    if state := as_trained(result, load, run.split):
         return state
     if data is None:
         raise DataError(
@@ -100,7 +96,7 @@ def _load_new_data(
             )
         warn_of(dataset.notices)
     else:
-        dataset = load(_arrays_like_the_runs(result, data), root)
+        dataset = _load_arrays(result, data, root)
         encodings = [
             None if r is None else r["encodings"] for r in (dataset.reading, result["reading"])
         ]
@@ -119,14 +115,25 @@ def _load_new_data(
     return replace(dataset, class_names=tuple(result["data"]["classes"]), strengths=strengths)
 
 
-def _arrays_like_the_runs(result: Mapping[str, Any], data: Any) -> Any:
-    """Arrays by name are read with the keys that the run read."""
-    if not holds_arrays(data):
+def _load_arrays(result: Mapping[str, Any], data: Any, root: str | Path | None) -> Dataset:
+    """Labels and a split are not needed, so those that are refused or absent are done without."""
+    if not holds_arrays(data.nodes if isinstance(data, Tables) else data):
+        return load(data, root)
+    options = _with_the_runs_keys(result, data)
+    try:
+        first = has_first_reading(result) and as_first_read(data, result["data"]["classes"])
+        return first or load(options)
+    except DataError:
+        return load(without_labels(options))
+
+
+def _with_the_runs_keys(result: Mapping[str, Any], data: Any) -> Any:
+    """Arrays by name are read with the run's keys, wherever `data` names none of its own."""
+    options, source = data if isinstance(data, Tables) else Tables(data), result["source"] or {}
+    if not holds_arrays(options.nodes):
         return data
-    if result["format_version"] < 3:
-        return as_first_read(data, result["data"]["classes"], bool(result["data"]["weight_unit"]))
-    source = result["source"] or {}
-    return Tables(data, task=source.get("task")).with_columns(source.get("columns", {}))
+    task = {"task": source["task"]} if source.get("task") else {}
+    return options.with_columns(source.get("columns", {}) | task | options.chosen())
 
 
 def _tables_like_the_runs(result: Mapping[str, Any], data: Any) -> Tables | None:
@@ -139,10 +146,4 @@ def _tables_like_the_runs(result: Mapping[str, Any], data: Any) -> Tables | None
     tables = as_tables(data)
     if tables is None:
         return None
-    usual = Tables(None).columns()
-    own = {
-        role: name
-        for role, name in tables.columns().items()
-        if name != usual[role] or role in tables.named
-    }
-    return tables.with_columns(reading["columns"] | {"weight": reading["weight"]} | own)
+    return tables.with_columns(reading["columns"] | {"weight": reading["weight"]} | tables.chosen())

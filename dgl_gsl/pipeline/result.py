@@ -63,6 +63,7 @@ def result_record(state: State) -> dict[str, Any]:
         "chosen": dict(state.chosen),
         "source": state.source,
         "reading": dataset.reading,
+        **({"first_reading": True} if state.has_first_reading else {}),
         "notices": list(state.notices),
         "data": {
             **named["data"],

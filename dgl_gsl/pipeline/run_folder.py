@@ -24,6 +24,7 @@ RESULT = "result.json"
 CHECKPOINT = "checkpoint"
 KNOWN_LABELS = "known_labels.safetensors"
 SAMPLE = "sample.safetensors"
+SPLIT = "split.safetensors"
 _OWNER = "run.json"
 _FILES = (
     "predictions.csv",
@@ -37,6 +38,7 @@ _FILES = (
     "prior.safetensors",
     KNOWN_LABELS,
     SAMPLE,
+    SPLIT,
     "report.html",
 )
 
@@ -76,6 +78,14 @@ def holds(folder: Path, identity: Mapping[str, Any]) -> bool:
         stored = _record_in(folder)
         return stored is not None and not _differences(*comparable(identity, stored))
     return False
+
+
+def records_under(folder: Path) -> Iterator[dict[str, Any]]:
+    """Of the runs, finished or not, in a folder of one run, of several seeds or of a comparison."""
+    for place in (folder, *folder.glob("seed-*"), *folder.glob("*/*/seed-*")):
+        with suppress(RunFolderError, OSError):
+            if (record := _record_in(place)) is not None:
+                yield record
 
 
 def format_of_checkpoints(checkpoints: Path | None) -> int:

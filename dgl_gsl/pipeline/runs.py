@@ -10,6 +10,7 @@ from typing import Any
 from dgl_gsl._runtime import workers
 from dgl_gsl._runtime.memory import memory_explained
 from dgl_gsl.errors import SettingError
+from dgl_gsl.pipeline.as_trained import load_for
 from dgl_gsl.pipeline.config import ModelConfig, configure, configure_each, label_of
 from dgl_gsl.pipeline.result import identity, result_record, short_hash, with_fingerprints
 from dgl_gsl.pipeline.run_folder import RESULT, holds, is_unfinished
@@ -53,7 +54,7 @@ def run(
     train = Train(configure(model, recipe, settings), device=device, progress=progress)
     chain = [Corrupt(spec) for spec in _listed(corrupt)]
     folder_for = None if out is None else lambda _: Path(out)
-    (state,) = run_grid(load, [chain], [train], [seed], folder_for, repair=repair)
+    (state,) = run_grid(load, [chain], [train], [seed], folder_for, repair=repair, out=out)
     if state.fit is None:
         state = Evaluate()(SavedRun(state.require("folder")).trained(state, train.device))
     return replace(state, fingerprints=None)
@@ -88,7 +89,7 @@ def compare(
     chains = [[step] for step in levels.values()] or [[]]
     seeds = seeds if isinstance(seeds, Iterable) else range(seeds)
     folder_for = None if out is None else lambda state: Path(out, *_cell_path(state))
-    states = run_grid(load, chains, trains, seeds, folder_for, repair=repair)
+    states = run_grid(load, chains, trains, seeds, folder_for, repair=repair, out=out)
     return [result_record(state) for state in states]
 
 
@@ -101,15 +102,18 @@ def run_grid(
     on_start: Callable[[State], None] | None = None,
     *,
     repair: bool = False,
+    out: str | Path | None = None,
 ) -> Iterator[State]:
     """Yields each finished run. Whatever could be refused is refused before the first trains.
 
     For a run that its folder holds already, the state has the data and the `result`, but no `fit`.
     `on_start` gets the first run's state, once nothing more can be refused.
+    `out` is the folder that the user named, if any.
     """
     cells, trains = list(product(chains, dict.fromkeys(seeds))), list(trains)
     if not cells:
         raise SettingError("There must be at least one seed.")
+    load = load_for(out, load)
 
     def plan(chain: Sequence[Corrupt], seed: int) -> list[tuple[State, Train, Save | None]]:
         state = loaded(load, seed, [train.config for train in trains])

@@ -18,7 +18,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from dgl_gsl.data import Dataset
+from dgl_gsl.data import Dataset, Split
 from dgl_gsl.errors import RunFolderError
 from dgl_gsl.features.scaling import Scaling
 from dgl_gsl.ops.pairs import encode
@@ -28,7 +28,7 @@ from dgl_gsl.pipeline.data_sample import DataSample
 from dgl_gsl.pipeline.fingerprints import Fingerprints
 from dgl_gsl.pipeline.models.base import ModelSettings
 from dgl_gsl.pipeline.problems import problem_of
-from dgl_gsl.pipeline.run_folder import KNOWN_LABELS, SAMPLE, damage_explained, read_result
+from dgl_gsl.pipeline.run_folder import KNOWN_LABELS, SAMPLE, SPLIT, damage_explained, read_result
 from dgl_gsl.pipeline.state import State
 from dgl_gsl.pipeline.table_readers import read_table
 from dgl_gsl.repair import EdgeAudit, FittedPrior
@@ -86,6 +86,14 @@ class SavedRun:
             return None
         with damage_explained(self.folder):
             return DataSample(**{k: x.numpy() for k, x in load_file(self.folder / SAMPLE).items()})
+
+    @cached_property
+    def split(self) -> Split | None:
+        """Kept only where a tuned recipe chose it, since the seed then does not tell it."""
+        if not (self.folder / SPLIT).exists():
+            return None
+        with damage_explained(self.folder):
+            return Split(**load_file(self.folder / SPLIT))
 
     def knows_the_graph(self, dataset: Dataset) -> bool:
         return Fingerprints(dataset).of_graph == self.record["data"]["graph_fingerprint"]

@@ -47,6 +47,7 @@ class State:
     resumed_from_epoch: the epochs, of all trials together, that were found there.
     folder, result: where the run is saved, and its `result.json`.
     unused: sentences on the parts of the data that training does not read.
+    has_first_reading: whether the data was read as runs of formats 1 and 2 read it.
     fingerprints: the data's hashes, kept only while no user's code could change it in place.
     """
 
@@ -73,6 +74,7 @@ class State:
     prior: FittedPrior | None = field(default=None, repr=False)
     prior_inputs: tuple[Any, Split] | None = field(default=None, repr=False)
     unused: tuple[str, ...] = ()
+    has_first_reading: bool = False
 
     def __post_init__(self) -> None:
         is_seed = isinstance(self.seed, Integral) and 0 <= self.seed < 2**31

@@ -105,6 +105,12 @@ def test_a_lone_new_node_and_a_young_group_are_scored_with_a_notice(of_tables):
         assert len(predict(of_tables, tables(pd.concat([OLD, young])))) == len(EVERY)
 
 
+def test_wholly_other_links_among_the_same_nodes_are_told(of_tables):
+    sorted_alone = tables(OLD, lambda edges: edges.assign(target=np.sort(edges.target)))
+    with pytest.warns(DataWarning, match="of the known links remain"):
+        predict(of_tables, sorted_alone)
+
+
 def test_a_run_that_had_no_links_is_given_none():
     trained(Tables(OLD), "run")
     with pytest.raises(DataError, match="the run was trained with none"):

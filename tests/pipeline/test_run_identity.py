@@ -14,13 +14,14 @@ import torch
 from dgl_gsl.cli import main
 from dgl_gsl.data import Tables
 from dgl_gsl.data.links import Links
-from dgl_gsl.errors import RunFolderError
+from dgl_gsl.errors import DataWarning, RunFolderError
 from dgl_gsl.pipeline import Load, Save, predict, read_result, run
 from dgl_gsl.report import write_report
 from tests import toy
 
 STORED = Path(__file__).resolve().parents[1] / "released/stored"
 NODES, EDGES = (pd.read_csv(STORED / f"data/tables/{name}.csv") for name in ("nodes", "edges"))
+EACH_EPOCH = {"epochs": 1, "checkpoint_every": 1}
 CHANGES = [
     (Tables(NODES.replace("north", "northern"), EDGES), "column 'region'"),
     (Tables(NODES.assign(spend=NODES.spend * 2), EDGES), "column 'spend'"),
@@ -97,3 +98,41 @@ def test_all_that_the_dataset_keeps_counts_but_the_order_of_its_edges():
     ]:
         with pytest.raises(RunFolderError, match=f"differs in {named}"):
             train(replace(data, **changes))
+
+
+def begun_in_format_2(data, monkeypatch):
+    """Stops a run before its result. Returns the probabilities that it would have had."""
+    whole = run(data, "mlp", settings={"epochs": 1}, progress=False).probabilities
+    with monkeypatch.context() as patch:
+        patch.setattr("dgl_gsl.pipeline.run_folder.write", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            run(data, "mlp", settings=EACH_EPOCH, out="run", progress=False)
+    owner = Path("run/checkpoint/run.json")
+    record = json.loads(owner.read_text()) | {"format_version": 2}
+    del record["data"]["details"]
+    owner.write_text(json.dumps(record))
+    return whole
+
+
+@pytest.mark.parametrize("is_table", [True, False])
+def test_an_earlier_run_goes_on_with_its_data_as_it_was_read_then(is_table, monkeypatch):
+    if is_table:
+        days = np.datetime64("2020-01-01") + np.arange(len(NODES))
+        nodes = NODES.assign(joined=days.astype(str), label=NODES.label.fillna("NA"))
+        data = Tables(nodes, EDGES)
+        whole = begun_in_format_2(replace(data, ignore=["joined"], real=["NA"]), monkeypatch)
+    else:
+        whole = begun_in_format_2(toy.write(), monkeypatch)
+        data = toy.write(edge_weight=np.arange(200))
+    for resumed in (1, 0):  # the second time it is finished
+        with pytest.warns(DataWarning, match="read as by the earlier version"):
+            state = run(data, "mlp", settings=EACH_EPOCH, out="run", progress=False)
+        assert state.resumed_from_epoch == resumed
+        torch.testing.assert_close(state.probabilities, whole)
+    np.testing.assert_allclose(predict("run", data).iloc[:, 3:], whole, atol=1e-6)
+
+
+def test_an_earlier_run_that_missed_its_edges_asks_before_it_goes_on(monkeypatch):
+    begun_in_format_2(Tables(NODES), monkeypatch)
+    with pytest.raises(RunFolderError, match="add --edges none"):
+        run(Tables(NODES, EDGES), "mlp", settings=EACH_EPOCH, out="run")

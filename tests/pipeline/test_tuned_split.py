@@ -2,10 +2,11 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from dgl_gsl.cli import main
-from dgl_gsl.data import load
+from dgl_gsl.data import Tables, load
 from dgl_gsl.errors import SettingError
 from dgl_gsl.pipeline import Load, Pipeline, Repair, State, Train, compare, predict, run, tune
 from tests import toy
@@ -47,6 +48,21 @@ def test_another_seed_is_tested_on_nodes_that_tuning_never_saw(masks, monkeypatc
     for given, name in ((other, recipe), (data, "released.toml")):
         split = run(given, name, seed=3, progress=False).split
         assert split.test.equal(load(given).choose_split(3).test)
+
+
+def test_nodes_are_known_by_their_ids_when_rows_move_and_are_added():
+    rows = np.arange(99)
+    every = pd.DataFrame({"id": rows, "label": rows % 3, "x": np.sin(rows)})
+    recipe, first = tuned(Tables(every[:90])), load(Tables(every[:90])).choose_split(0)
+    seen = rows[:90][~first.test]
+    for seed, nodes in enumerate([every.iloc[np.roll(rows[:90], 3)], every[::-1]]):
+        nodes.to_csv("nodes.csv", index=False)
+        state = run("nodes.csv", recipe=recipe, seed=seed, out=str(seed), progress=False)
+        assert state.split.test.sum() >= first.test.sum()
+        assert not np.isin(nodes.id[state.split.test.numpy()], seen).any()
+        np.testing.assert_allclose(predict(str(seed)).iloc[:, 3:], state.probabilities, atol=1e-6)
+    with pytest.raises(SettingError, match="none is left to test on"):
+        run(Tables(every.iloc[seen]), recipe=recipe)
 
 
 def test_a_split_that_cannot_be_moved_is_refused():

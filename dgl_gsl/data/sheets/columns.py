@@ -105,14 +105,19 @@ def _find_roles(sheet: Sheet, tables: Tables, num_given: int) -> tuple[Encoder, 
 def _roles_as_in(
     earlier: Mapping[str, Any], sheet: Sheet, tables: Tables, num_given: int
 ) -> tuple[Encoder, _Roles, list[str]]:
-    encodings = earlier["encodings"]
-    numeric = [e["header"] for e in encodings if e["kind"] == "number" and "date_format" not in e]
-    encoder = Encoder(sheet, tables, numeric, num_given, earlier["decimal_mark"])
+    encodings, split = earlier["encodings"], sheet.optional(tables.split, "split")
+    seen = [tables.id, tables.label, split, *tables.columns()["ignore"], *earlier.get("split", ())]
+    if encodings is None:  # an unfinished run of format 1 or 2 stored none
+        headers = sorted(_headers_but(sheet, *seen), key=plain_name)
+        encoder = Encoder(sheet, tables, headers, num_given, None)
+        encodings = [{"header": x, **encoder.fit_at_face_value(x)} for x in headers]
+    else:
+        plain = [e["header"] for e in encodings if e["kind"] == "number" and "date_format" not in e]
+        encoder = Encoder(sheet, tables, plain, num_given, earlier["decimal_mark"])
     texts, names = (list(filter(sheet.has, earlier.get(role, ()))) for role in ("texts", "names"))
-    roles, split = _Roles(None, [], encodings, texts, names), sheet.optional(tables.split, "split")
+    roles = _Roles(None, [], encodings, texts, names)
     if "classes" in earlier:
         roles = roles._replace(label=tables.label, split=[split] if split else [])
-    seen = [tables.id, tables.label, split, *tables.columns()["ignore"], *earlier.get("split", ())]
     if new := _headers_but(sheet, *seen, *(encoding["header"] for encoding in encodings)):
         notice = f"{sheet.name}: the run was not trained on {the_columns(new)}, and does without."
         return encoder, roles, [notice]

@@ -78,6 +78,12 @@ class Encoder:
         except DataError:
             return {"kind": "unused", "why": f"as it holds {kind}"}
 
+    def fit_at_face_value(self, header: str) -> Encoding:
+        """As runs of formats 1 and 2 did, which knew no dates, vectors or codes for empty cells."""
+        if plain_name(header) not in self._categorical and self.numbers.looks_numeric(header):
+            return _fit_number(self.numbers.read(header), self._num_given)
+        return _fit_category(_folded(text_of(self._sheet, header))) | {"joins_markers": False}
+
     def text(self, header: str) -> pa.ChunkedArray:
         """With "" for each cell that is empty or marked as missing."""
         if header not in self._texts:

@@ -53,6 +53,7 @@ def _findings(run: SavedRun, dataset: Dataset) -> list[Finding]:
         *found,
         *(swapped or features.against_sample(values, columns, sample, rows)),
         *links.against_counts(dataset, run.record, sample, rows),
+        *links.against_pairs(dataset, sample, rows),
         *links.against_weights(dataset, about, sample, rows),
     ]
 

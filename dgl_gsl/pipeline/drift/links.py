@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import torch
 
 from dgl_gsl.data import Dataset
 from dgl_gsl.ops.pairs import contains, encode
@@ -20,6 +21,7 @@ from dgl_gsl.pipeline.drift.findings import (
 )
 
 _CHANCE = 1e-4
+_FEWEST_KEPT = 0.05
 _MOST_FACTOR = {True: 1.5, False: 5}  # of the median weight, by whether the graph is the same
 
 
@@ -51,7 +53,20 @@ def against_counts(
     if is_lost:
         yield Finding(f"the edges: {text} in training")
     elif count and not about["pairs"]:
-        yield Finding(f"the edges: there are {count:,} links, and the run was trained with none")
+        cure = " (--edges none leaves them out)" * (dataset.reading is not None)
+        yield Finding(
+            f"the edges: there are {count:,} links, and the run was trained with none{cure}"
+        )
+
+
+def against_pairs(dataset: Dataset, sample: DataSample, rows: np.ndarray) -> Iterator[Finding]:
+    """Another week may have other links altogether, but so has a column that was sorted alone."""
+    ends = rows[sample.pairs]
+    ends = torch.from_numpy(ends[(ends >= 0).all(axis=1)]).to(dataset.graph.idtype)
+    if len(ends) >= MANY and dataset.graph.num_edges():
+        kept = float(dataset.graph.has_edges_between(*ends.T).float().mean())
+        if kept < _FEWEST_KEPT:
+            yield Finding(f"the edges: only {kept:.0%} of the known links remain", is_grave=False)
 
 
 def against_weights(

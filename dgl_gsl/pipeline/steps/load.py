@@ -36,10 +36,17 @@ class Load:
             require_known("metric", metric, METRICS)
         self.source, self.root, self.split, self.metric = source, root, split, metric
         self.task = task
+        self._first_read: Dataset | None = None
+
+    def with_first_reading(self, dataset: Dataset) -> "Load":
+        """This step with `dataset`, which is its source as runs of formats 1 and 2 read it."""
+        step = Load(self.source, self.root, split=self.split, metric=self.metric)
+        step._first_read = dataset
+        return step
 
     @cached_property
     def dataset(self) -> Dataset:
-        dataset = load(self.source, self.root, task=self.task)
+        dataset = self._first_read or load(self.source, self.root, task=self.task)
         if self.metric in (None, dataset.metric):
             return dataset
         if self.metric not in dataset.task.metrics:
@@ -60,7 +67,8 @@ class Load:
         split = dataset.choose_split(seed, self.split)
         index = next((i for i, stored in enumerate(dataset.splits) if stored is split), "drawn")
         config = {"data": dataset.name, "split": index, "metric": dataset.metric}
-        return State(seed, {**config, "corrupt": []}, dataset, split, self._record)
+        state = State(seed, {**config, "corrupt": []}, dataset, split, self._record)
+        return replace(state, has_first_reading=self._first_read is not None)
 
     @cached_property
     def _record(self) -> dict[str, Any] | None:
@@ -70,14 +78,8 @@ class Load:
         if (tables := as_tables(source)) is not None:
             return record_of(tables)
         if isinstance(source, Tables):  # arrays by name, with the keys that the user chose
-            usual = Tables(None).columns()
-            columns = {
-                role: x
-                for role, x in source.columns().items()
-                if x != usual[role] or role in source.named
-            }
             record = Load(source.nodes, task=self.task)._record
-            return record and record | {"columns": columns}
+            return record and record | {"columns": source.chosen()}
         is_name = str(source).lower() in map(str.lower, DATASETS)
         return {
             "data": str(source) if is_name else _absolute(source),

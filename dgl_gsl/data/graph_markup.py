@@ -3,6 +3,7 @@
 import gzip
 import re
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from io import BytesIO
 from pathlib import Path
@@ -17,7 +18,11 @@ from dgl_gsl.errors import DataError, GslError
 _MEMORY_A_BYTE = 30
 _GZIP = b"\x1f\x8b"
 _GRAPHML = "{http://graphml.graphdrawing.org/xmlns}"
-_GRAPHML_TYPES = ("boolean", "int", "integer", "long", "float", "double", "string")
+_GRAPHML_TYPES: dict[str | None, Callable[[str], object]] = {
+    "boolean": lambda text: ("true", "false", "1", "0").index(text.lower()),
+    **dict.fromkeys(("int", "integer", "long"), int),
+    **dict.fromkeys(("float", "double"), float),
+}
 _GML_TOKENS = re.compile(
     r'"[^"]*"|#[^\n]*'
     r"|(?P<opening>\bgraph\s*\[)"
@@ -91,7 +96,9 @@ def _simplify_keys(root: ElementTree.Element, keys: list[ElementTree.Element]) -
     """NetworkX lets yEd's drawing overwrite attributes, so only its caption is kept."""
     names = {key.get("attr.name") for key in keys if key.get("for") != "edge"}
     drawn = {key.get("id") for key in keys if key.get("yfiles.type")}
-    for data in root.iter(f"{_GRAPHML}data") if drawn else ():
+    written = defaultdict(set)
+    for data in root.iter(f"{_GRAPHML}data"):
+        written[data.get("key")].add(data.text)
         if data.get("key") in drawn:
             caption = data.find(".//{*}NodeLabel")
             data.text, data[:] = None if caption is None else (caption.text or "").strip(), []
@@ -99,11 +106,22 @@ def _simplify_keys(root: ElementTree.Element, keys: list[ElementTree.Element]) -
         if key.attrib.pop("yfiles.type", None) == "nodegraphics":
             key.set("attr.name", "label" if "label" not in names else "caption name")
         key.set("attr.name", key.get("attr.name") or key.get("id", ""))
-        if key.get("attr.type") not in _GRAPHML_TYPES:
+        if not _have_type(written[key.get("id")], key.get("attr.type")):
             key.set("attr.type", "string")
         key[:] = [default for default in key.findall(f"{_GRAPHML}default") if default.text]
         if key.get("for", "all") == "all":
             key.set("for", "node")
+
+
+def _have_type(texts: Collection[str | None], type_name: str | None) -> bool:
+    """Values that do not, such as NA among numbers, are read as a table's text is."""
+    try:
+        convert = _GRAPHML_TYPES[type_name]
+        for text in filter(None, texts):
+            convert(text)
+    except (KeyError, ValueError):
+        return False
+    return True
 
 
 def _read_gml(content: bytes, wanted: Collection[str]) -> Any:

@@ -189,3 +189,12 @@ def test_a_run_on_a_file_takes_columns_and_predicts():
     graph.add_edge("new", 0)
     nx.write_graphml(graph, "grown.graphml")
     assert predict("out", "grown.graphml")["node"].tolist()[-2:] == ["33", "new"]
+
+
+def test_values_that_miss_their_declared_type_are_read_as_a_tables_are():
+    nodes = (f'<node id="n{x}"><data key="a">{x}</data></node>' for x in ("3.0", "NA", "5"))
+    Path("typed.graphml").write_text(
+        '<graphml><key id="a" for="node" attr.name="age" attr.type="int"/><graph>'
+        f'{"".join(nodes)}<edge source="n5" target="nNA"/></graph></graphml>'
+    )
+    assert load("typed.graphml").features.tolist() == [[3, 0], [4, 1], [5, 0]]

@@ -53,15 +53,15 @@ def same_graph(graph):
     return owner[:, None] == owner
 
 
-def assert_same_value_and_gradient(ours, expected, inputs):
-    torch.testing.assert_close(ours, expected)
+def assert_same_value_and_gradient(ours, expected, inputs, **tolerance):
+    torch.testing.assert_close(ours, expected, **tolerance)
     probe = torch.randn_like(expected)
     gradients = [
         torch.autograd.grad(out, list(inputs), probe, retain_graph=True, materialize_grads=True)
         for out in (ours, expected)
     ]
     assert any(gradient.abs().sum() > 0 for gradient in gradients[1])
-    torch.testing.assert_close(*gradients)
+    torch.testing.assert_close(*gradients, **tolerance)
 
 
 def randomised(module):

@@ -72,7 +72,7 @@ class EdgeDistribution(nn.Module):
         elif posterior == "shared":
             self.posterior = SharedPosterior()
         elif posterior == "amortised":
-            self.posterior = AmortisedPosterior(feat, input_dropout)
+            self.posterior = AmortisedPosterior(feat, self.support.expected_graph(), input_dropout)
         else:
             start = self.support.unobserved_logit if start_logit is None else start_logit
             follows_prior = prior.is_per_pair(self.support.keys[self.support.observed])

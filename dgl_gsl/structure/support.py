@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from dgl_gsl.errors import DataError
 from dgl_gsl.ops.pair_graph import PairGraph
 from dgl_gsl.ops.pairs import Keys, contains, count_pairs, pairs_of
+from dgl_gsl.structure.expected_graph import ExpectedGraph
 from dgl_gsl.structure.prior import EdgePrior
 
 _VACANT = -1
@@ -67,6 +68,11 @@ class Support(nn.Module):
     @property
     def candidate_keys(self) -> Keys:
         return self.keys[len(self.fixed_keys) :]
+
+    def expected_graph(self) -> ExpectedGraph:
+        """Under the prior, without the candidates."""
+        probabilities = self.fixed_logits[:-1].sigmoid().cpu().numpy()
+        return ExpectedGraph(self.fixed_keys, probabilities, self._is_observed, self.num_nodes)
 
     def prior_logits(self, like: Tensor, chosen: Tensor | None = None) -> Tensor:
         """Of all pairs, or of those at the `chosen` indices in `keys`."""

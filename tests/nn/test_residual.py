@@ -120,12 +120,30 @@ def test_the_amortised_posterior_starts_at_the_prior_and_equals_its_dense_formul
     torch.testing.assert_close(edges.logits(), prior)
 
     dense.randomised(edges)
-    states = net.norm(net.encoder(feat)).relu()
+    observed = edges.support.keys[edges.support.observed]
+    linked = torch.zeros(7, 7, dtype=torch.float64)
+    linked[decode(observed)] = 1
+    linked = linked + linked.T
+    degree = 1 + 0.9 * linked.sum(dim=1)
+    shared = 0.9**2 * (linked / (1 + degree).log()) @ linked
+    small, large = degree.minimum(degree[:, None]), degree.maximum(degree[:, None])
+    cosine = shared / (small * large).sqrt()
+    of_pairs = (shared + 0.05).log(), (cosine + 1e-3).log(), shared / small, small.log()
+    of_pairs = torch.stack([*of_pairs, large.log()], dim=2)
+    of_nodes = torch.stack([degree, 1 + linked.sum(dim=1)], dim=1).log()
+
+    def standardised(x, among):
+        return (x - among.mean(dim=0)) / among.std(dim=0, correction=0).clamp(min=0.1)
+
+    of_degrees = net.degree_encoder(standardised(of_nodes, of_nodes))
+    states = net.norm(0.1 * net.encoder(feat) + of_degrees).relu()
     a, b = net.to_factors(states), net.to_bias(states)
-    change = (a @ net.weight.diag() @ a.T + b + b.T)[decode(edges.support.keys)]
+    change = 3 * standardised(of_pairs, of_pairs[decode(observed)]) @ net.pair_weight
+    change = (change + a @ net.weight.diag() @ a.T + b + b.T)[decode(edges.support.keys)]
     expected, chosen = (1 + net.slope) * prior + change, torch.tensor([5, 0, 3])
-    dense.assert_same_value_and_gradient(edges.logits(), expected, [*net.parameters()])
-    dense.assert_same_value_and_gradient(edges.logits(chosen), expected[chosen], [net.weight])
+    single = {"rtol": 1e-4, "atol": 1e-4}  # the expected graph is described in float32
+    for ours, theirs in ((edges.logits(), expected), (edges.logits(chosen), expected[chosen])):
+        dense.assert_same_value_and_gradient(ours, theirs, [*net.parameters()], **single)
 
 
 def test_the_amortised_posterior_learns_which_pairs_mislead():

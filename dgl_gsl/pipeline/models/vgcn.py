@@ -188,8 +188,11 @@ class VgcnSettings(ModelSettings):
         import torch
 
         from dgl_gsl.structure.amortised import AmortisedPosterior
+        from dgl_gsl.structure.expected_graph import ExpectedGraph
 
-        posterior, prefix = AmortisedPosterior(problem.features), "edges.posterior."
+        nodes = len(problem.features)
+        expected = ExpectedGraph(fresh.keys, fresh.probabilities, fresh.observed, nodes)
+        posterior, prefix = AmortisedPosterior(problem.features, expected), "edges.posterior."
         own = {name.removeprefix(prefix): x for name, x in weights.items() if prefix in name}
         posterior.load_state_dict(own)
         prior_logits = torch.from_numpy(fresh.probabilities).logit().float()

@@ -110,6 +110,7 @@ MANY_LABELS = {
     "DIFFormer, no labels as input": NO_LABELS,
     "Label propagation": measures.LABEL_PROPAGATION,
 }
+MANY_LABELS_RECIPES = {case: case.removesuffix("-many") for case in MANY_LABELS_CASES.values()}
 FROZEN, TRAINED = "vgcn network=residual learn_posterior=false", "vgcn network=residual"
 # On the clean graphs the default chose `residual` under every seed, which is the same run.
 POSTERIOR = {title: (case, "vgcn") for title, case in MANY_LABELS_CASES.items()} | {
@@ -186,6 +187,7 @@ EXPERIMENTS = {
     "ablation": _accuracy(grid(STAGE_CASES.values(), STAGES.values(), 3)),
     "many_labels": _accuracy(  # with words, the default takes no labels either
         [run for run in _MANY_LABELS if run.model != NO_LABELS or "many" not in run.case]
+        + [run for case, x in MANY_LABELS_RECIPES.items() for run in grid([case], [x], 3)]
     ),
     "posterior": _accuracy(
         [run for case, x in POSTERIOR.values() for run in grid([case], [FROZEN, x], 3)]

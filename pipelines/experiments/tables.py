@@ -198,6 +198,16 @@ def molecules(results: Path) -> str:
     )
 
 
+def many_labels(results: Path) -> str:
+    found, cases = Stored("many_labels", results), d.MANY_LABELS_CASES
+    rows = [
+        [title, *(found.cell(case, model) for case in cases.values())]
+        for title, model in d.MANY_LABELS.items()
+    ]
+    tuned = (found.cell(case, recipe) for case, recipe in d.MANY_LABELS_RECIPES.items())
+    return _table(["Model", *cases], [*rows, ["DIFFormer, the graph's recipe", *tuned]])
+
+
 def posterior(results: Path) -> str:
     found, rows = Stored("posterior", results), []
     for title, (case, trained) in d.POSTERIOR.items():
@@ -287,9 +297,7 @@ TABLES: dict[str, Callable[[Path], str]] = {
         by_model_and_case, "without_features", "Model", d.FEATURELESS, d.FEATURELESS_CASES
     ),
     "molecules": molecules,
-    "many_labels": partial(
-        by_model_and_case, "many_labels", "Model", d.MANY_LABELS, d.MANY_LABELS_CASES
-    ),
+    "many_labels": many_labels,
     "posterior": posterior,
     "batches": batches,
     "machines": machines,

@@ -87,6 +87,8 @@ def from_dgl_dataset(source: Any, options: Tables) -> Dataset:
         graph, place = graph.local_var(), f"{name}, edata['feat']"
         values = graph.edata.pop("feat")
         given["feat"] = mean_over_edges(values, _rows(graph), graph.num_nodes(), place)
+    if ogb_name and "node_labels" in given and given["node_labels"].shape[1:] == (1,):
+        options = replace(options, task=options.task or "classes")  # however rare some are
     return replace(from_graph(graph, options, name, given), ogb_name=ogb_name)
 
 

@@ -68,6 +68,7 @@ class OgbLoader:
             self.name,
             **arrays,
             metric="rocauc" if self.features_on_edges else "accuracy",
+            task="tags" if self.features_on_edges else "classes",
             places=places,
             directed=self.directed,
         )

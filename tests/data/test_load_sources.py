@@ -85,6 +85,11 @@ def test_an_ogb_style_dataset_gives_labels_splits_and_edge_features():
     assert data.splits[0].val.tolist() == [False, False, True, False]
 
 
+def test_ogbs_labels_are_classes_however_seldom_they_repeat():
+    labels = torch.arange(30)[:, None] ** 2
+    assert load(OgbStyle([(dgl.rand_graph(30, 60), labels)])).num_classes == 30
+
+
 @pytest.mark.parametrize(
     ("source", "error", "message"),
     [

@@ -15,6 +15,7 @@ from dgl_gsl.features.scaling import Scaling
 from dgl_gsl.ops.pairs import graph_of
 from dgl_gsl.ops.propagation import with_self_loops
 from dgl_gsl.ops.strengths import Strengths
+from dgl_gsl.ops.typed_edges import TypedEdges
 from dgl_gsl.repair import FittedPrior, fit_prior
 from dgl_gsl.tasks import Task, class_shares, task_of
 from dgl_gsl.training.checkpoints import Checkpoints
@@ -51,6 +52,7 @@ class Problem:
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     prior: FittedPrior | None = None
     repair: Strengths | None = None
+    typed_edges: TypedEdges | None = None
 
     @cached_property
     def task(self) -> Task:
@@ -66,6 +68,13 @@ class Problem:
             return self.features, self.train_nodes
         fold = self.folds[int(torch.randint(len(self.folds), ()))]
         return fold.features, fold.nodes
+
+    def table(self, with_graph: bool = True) -> tuple[Tensor, Tensor]:
+        """For a model that reads one row at a time: all rows, and those of `train_nodes`.
+
+        The second never hold their own label. Unless `with_graph`, only a node's own columns count.
+        """
+        return self.features, self.features[self.train_nodes]
 
     def kept_prior(self, seed: int, shared: FittedPrior | None = None) -> FittedPrior:
         """The checkpoint's prior, else the `shared` one, else one that the first worker fits."""

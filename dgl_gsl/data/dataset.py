@@ -49,6 +49,8 @@ class Dataset:
     texts: the columns of free text by name, each an Arrow array with a row for each node.
     display_names: an Arrow array of text, with a name to show for each node.
     notices: a sentence on each thing that loading left out or added.
+    sparse_features: a scipy CSR array of float32 [N, D], for a sparse matrix that is too large to
+        hold densely. `features` is then None.
     """
 
     name: str
@@ -70,6 +72,7 @@ class Dataset:
     texts: Mapping[str, Any] = field(default_factory=dict)
     display_names: Any = None
     notices: tuple[str, ...] = ()
+    sparse_features: Any = None
 
     def __post_init__(self) -> None:
         if self.links is not None and self.links.graph is not self.graph:

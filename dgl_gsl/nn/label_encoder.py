@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from dgl_gsl._runtime.eager import eager
 from dgl_gsl.errors import DataError, SettingError
-from dgl_gsl.tasks import categorical_task_of
+from dgl_gsl.tasks import Categorical, Task, categorical_task_of
 
 _HIDDEN_SHARE = 0.45
 _CHANCE_TO_HIDE_ALL = 0.1  # so that the model also serves a graph with no known label
@@ -46,6 +46,11 @@ class LabelEncoder(nn.Module):
         """[N, out_feats], to add to the logits: it settles each shown label."""
         eye = torch.eye(len(self.vectors), dtype=self.vectors.dtype, device=self.vectors.device)
         return categorical_task_of(labels).embed(labels, _CERTAIN_LOGIT * eye)
+
+
+def require_classes(task: Task) -> None:
+    if not isinstance(task, Categorical):
+        raise SettingError(f"known_labels is for classes and tags. Leave it out of a {task.name}.")
 
 
 @eager

@@ -27,7 +27,7 @@ from dgl_gsl.errors import DataError, SettingError, require_known, require_setti
 from dgl_gsl.nn.accelerated import is_stock
 from dgl_gsl.nn.arguments import check_counts, dropout_rates, layer_widths, with_edge_weight
 from dgl_gsl.nn.consistency import consistency_penalty, consistency_strength
-from dgl_gsl.nn.label_encoder import labels_for
+from dgl_gsl.nn.label_encoder import labels_for, require_classes
 from dgl_gsl.nn.modes import evaluating, reset
 from dgl_gsl.nn.networks import NETWORKS, Residual
 from dgl_gsl.nn.node_batch import GraphPart, NodeBatch, nodes_of
@@ -42,7 +42,7 @@ from dgl_gsl.structure.sampling import (
     relaxed_weights,
     sample_edges,
 )
-from dgl_gsl.tasks import Classification, MultiLabel
+from dgl_gsl.tasks import Categorical, Classification, MultiLabel, Task
 
 _MOST_PROPAGATION_STEPS = 8
 _TELEPORT = 0.15
@@ -76,7 +76,7 @@ class Elbo:
 
 
 class VGCN(nn.Module):
-    """A posterior q over the edges of one graph, and a network that classifies its nodes.
+    """A posterior q over the edges of one graph, and a network that predicts its nodes' labels.
 
         ELBO = E_q log p(Y | X, A) − β KL(q ‖ p)
 
@@ -110,6 +110,8 @@ class VGCN(nn.Module):
             the samples. It needs the relaxed KL, reparameterised gradients and the whole graph.
         refresh_every: training calls of `loss` between refreshes of the candidates; 0 is never.
         multilabel: whether each output is a yes-or-no task of its own.
+        task: in its place, any of `dgl_gsl.tasks`. With `Regression().fitted_to(training_labels)`,
+            labels are numbers [N, out_feats] with NaN for unknown, and `predict` gives numbers.
         edge_weight: [E], for the edges of `graph`. A pair that comes up has its edges' mean weight,
             and a candidate the weight 1.
         prior: an `EdgePrior`, such as the one that `fit_prior` returns.
@@ -150,6 +152,7 @@ class VGCN(nn.Module):
         importance_weighted: bool = False,
         refresh_every: int = 50,
         multilabel: bool = False,
+        task: Task | None = None,
         edge_weight: Tensor | None = None,
         known_labels: Tensor | None = None,
         **distribution: Any,
@@ -163,24 +166,24 @@ class VGCN(nn.Module):
             graph = dgl.graph(([], []), num_nodes=len(feat))
         check_counts(num_samples=num_samples)
         _check_network(network, propagation_steps, teleport)
+        task = _task_of(task, multilabel)
         if known_labels is not None:
             require_setting(network == "residual", "network", network, "residual for known_labels")
+            require_classes(task)
         for name in distribution:
             require_known("argument", name, _ARGUMENTS)
         if consistency is None:
-            consistency = float(network == "pagerank" and not multilabel)
+            consistency = float(network == "pagerank" and task.is_exclusive)
         require_setting(consistency >= 0, "consistency", consistency, "0 or more")
-        require_setting(
-            not (consistency and multilabel), "consistency", consistency, "0 for multi-label data"
-        )
+        is_allowed = task.is_exclusive or not consistency
+        require_setting(is_allowed, "consistency", consistency, f"0 for {task.name}")
         require_known("gradient", gradient, ("reparameterised", "score"))
         has_baseline = gradient != "score" or num_samples > 1
         require_setting(has_baseline, "num_samples", num_samples, "2 or more for score gradients")
         require_setting(beta >= 0, "beta", beta, "0 or more")
         require_setting(refresh_every >= 0, "refresh_every", refresh_every, "0 or more")
 
-        self.in_feats, self.out_feats = feat.shape[1], out_feats
-        self.task = MultiLabel() if multilabel else Classification()
+        self.in_feats, self.out_feats, self.task = feat.shape[1], out_feats, task
         self.num_samples, self.beta, self.gradient = num_samples, beta, gradient
         self.refresh_every, self.consistency, self._strengths = refresh_every, consistency, None
         self._steps: Tensor
@@ -371,7 +374,7 @@ class VGCN(nn.Module):
         *,
         batch_size: int | None = None,
     ) -> Tensor:
-        """Class probabilities [N, C], averaged over sampled graphs, always without dropout.
+        """Probabilities or numbers [N, C], averaged over sampled graphs, always without dropout.
 
         With a `batch_size`, it runs on the CPU, one graph at a time, and a named network's layers
         pass over that many nodes' pairs at a time. That takes far less memory, and loses no pair.
@@ -397,8 +400,13 @@ class VGCN(nn.Module):
         """Each node's predictive entropy in nats, and the part of it that is due to the graph.
 
         That part is the mutual information between the node's label and the sampled graph.
+        A regression models no other doubt than the graph's. Both are then the standard deviation
+        of its numbers over the sampled graphs, in their own unit.
         """
         draws = self._draw(self._whole(feat, batch_size), num_samples, generator)
+        if not isinstance(self.task, Categorical):
+            spread = torch.stack(list(draws)).var(dim=0, correction=0).mean(dim=1).sqrt()
+            return spread, spread
         mean, within_graphs = feat.new_zeros(len(feat), self.out_feats), feat.new_zeros(len(feat))
         for probabilities in draws:
             mean.add_(probabilities, alpha=1 / num_samples)
@@ -475,6 +483,15 @@ def _score_function_term(fits: Tensor, log_q: Tensor) -> Tensor:
     """Zero, with the gradient (f − b) ∇ log q. Each b is the mean f of the other samples."""
     baselines = (fits.sum() - fits) / (len(fits) - 1)
     return (fits - baselines).detach() * (log_q - log_q.detach())
+
+
+def _task_of(task: Task | None, multilabel: bool) -> Task:
+    if task is None:
+        return MultiLabel() if multilabel else Classification()
+    require_setting(isinstance(task, Task), "task", task, "an instance of dgl_gsl.tasks.Task")
+    agrees = not multilabel or isinstance(task, MultiLabel)
+    require_setting(agrees, "multilabel", multilabel, f"left out, as the task is {task.name}")
+    return task
 
 
 def _check_network(network: object, steps: int | None, teleport: float | None) -> None:

@@ -22,6 +22,7 @@ from dgl_gsl.pipeline.spreadsheet_text import as_text
 from dgl_gsl.pipeline.state import State
 from dgl_gsl.repair.audit import EdgeAudit, top_places
 from dgl_gsl.structure.distribution import EdgeDistribution
+from dgl_gsl.tasks import Categorical
 from dgl_gsl.training import ElboObjective
 from dgl_gsl.transforms import EdgeChanges
 
@@ -156,9 +157,10 @@ def _probabilities(posterior: EdgeDistribution, places: np.ndarray) -> np.ndarra
 
 def _uncertainty(objective: ElboObjective, name: Namer) -> pd.DataFrame:
     total, from_graph = (x.cpu().numpy() for x in objective.uncertainty())
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {"node": name(np.arange(len(total))), "entropy": total, "graph_uncertainty": from_graph}
     )
+    return table if isinstance(objective.model.task, Categorical) else table.drop(columns="entropy")
 
 
 def _changes(changes: EdgeChanges, name: Namer) -> pd.DataFrame:

@@ -16,6 +16,7 @@ from dgl_gsl.tasks import Task, categorical_task_of
 _RIDGE = 3.0
 _SHARPNESSES = 2 ** torch.arange(0, 6, 0.25, dtype=torch.float32)
 _MOST_VALIDATION_NODES = 5_000
+_BINS = 5
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,13 @@ class KnownLabels:
         rows = task.as_rows(known, shape[1] or int(known.max()) + 1).float()
         val_part = slice(count, None, 1 + (len(nodes) - count) // _MOST_VALIDATION_NODES)
         return cls(nodes[:count], rows[:count], nodes[val_part], rows[val_part], task)
+
+
+def quantile_classes(numbers: Tensor, train_nodes: Tensor) -> Tensor:
+    """A regression's labels [N, C] as classes [N]: the training fifths of its fullest column."""
+    column = numbers[:, (~numbers[train_nodes].isnan()).sum(dim=0).argmax()].contiguous()
+    cuts = column[train_nodes].nanquantile(torch.arange(1, _BINS).to(column) / _BINS)
+    return torch.bucketize(column, cuts).masked_fill(column.isnan(), -1)
 
 
 class Proxy:

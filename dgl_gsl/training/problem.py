@@ -17,7 +17,8 @@ from dgl_gsl.ops.propagation import with_self_loops
 from dgl_gsl.ops.strengths import Strengths
 from dgl_gsl.ops.typed_edges import TypedEdges
 from dgl_gsl.repair import FittedPrior, fit_prior
-from dgl_gsl.tasks import Task, class_shares, task_of
+from dgl_gsl.repair.proxy import quantile_classes
+from dgl_gsl.tasks import Categorical, Task, class_shares, task_of
 from dgl_gsl.training.checkpoints import Checkpoints
 from dgl_gsl.training.validation import Validation
 
@@ -82,6 +83,8 @@ class Problem:
         def fit() -> FittedPrior:
             validation, labels = self.validation, self.labels.cpu().clone()
             labels[validation.nodes] = validation.labels
+            if not isinstance(self.task, Categorical):
+                labels = quantile_classes(labels, self.train_nodes.cpu())
             features = None if self.derived else self.features
             masks = self.train_nodes, validation.nodes
             return fit_prior(self.graph, features, labels, *masks, seed=seed)

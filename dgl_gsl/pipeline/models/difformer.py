@@ -161,6 +161,7 @@ class DifformerSettings(ModelSettings):
 
     def build(self, problem: Problem) -> Objective:
         from dgl_gsl.nn import DIFFormer, node_positions, node_profiles
+        from dgl_gsl.nn.label_encoder import require_classes
         from dgl_gsl.training import SupervisedObjective
 
         if self.consistency and not problem.task.is_exclusive:
@@ -178,6 +179,7 @@ class DifformerSettings(ModelSettings):
         if self.profiles:
             inputs["profiles"] = node_profiles(unweighted, problem.features)
         if self.known_labels:
+            require_classes(problem.task)
             inputs["known_labels"] = problem.labels
         model = DIFFormer(
             **self.network_arguments(problem),

@@ -276,7 +276,7 @@ class VgcnSettings(ModelSettings):
             start_at_prior=start_at_prior,
             importance_weighted=bool(self.importance_weighted),
             num_samples=self.samples,
-            multilabel=not problem.task.is_exclusive,
+            task=problem.task,
             edge_weight=problem.weights_on(problem.graph),
             known_labels=problem.labels if self.known_labels else None,
         )

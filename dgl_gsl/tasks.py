@@ -99,8 +99,13 @@ class Task(ABC):
         """The labels of n labelled nodes as numbers [n, C], with 0 where unknown."""
         return labels.nan_to_num()
 
-    def columns(self, predictions: Tensor, names: np.ndarray) -> dict[str, np.ndarray]:
-        """What a table of predictions has before its column for each of the outputs' `names`."""
+    def columns(
+        self, predictions: Tensor, names: np.ndarray, votes: Tensor | None = None
+    ) -> dict[str, np.ndarray]:
+        """What a table of predictions has before its column for each of the outputs' `names`.
+
+        `votes` pick the class in place of the predictions.
+        """
         return {}
 
     def check(
@@ -153,6 +158,10 @@ class Categorical(Task):
     @abstractmethod
     def decide(self, probabilities: Tensor) -> tuple[Tensor, Tensor]:
         """The likeliest labels, and the probability of each."""
+
+    @abstractmethod
+    def tempered(self, probabilities: Tensor, temperature: float) -> Tensor:
+        """What the link would give for the logits divided by `temperature`."""
 
     @abstractmethod
     def tally(self, probabilities: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
@@ -228,6 +237,10 @@ class Classification(Categorical):
         confidence, classes = probabilities.max(dim=1)
         return classes, confidence
 
+    def tempered(self, probabilities: Tensor, temperature: float) -> Tensor:
+        powers = probabilities.pow(1 / temperature)
+        return powers.div_(powers.sum(dim=1, keepdim=True))
+
     def tally(self, probabilities: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
         said, count = self.decide(probabilities)[0], probabilities.shape[1]
         return tuple(x.bincount(minlength=count) for x in (labels[said == labels], said, labels))
@@ -241,9 +254,12 @@ class Classification(Categorical):
         for index, column in enumerate(scores.T):
             yield column.numpy(), (labels == index).numpy()
 
-    def columns(self, predictions: Tensor, names: np.ndarray) -> dict[str, np.ndarray]:
-        classes, confidence = (x.numpy() for x in self.decide(predictions))
-        return {"prediction": names[classes], "confidence": confidence}
+    def columns(
+        self, predictions: Tensor, names: np.ndarray, votes: Tensor | None = None
+    ) -> dict[str, np.ndarray]:
+        classes = self.decide(predictions if votes is None else votes)[0]
+        confidence = self.probability_of(predictions, classes)[:, 0]
+        return {"prediction": names[classes.numpy()], "confidence": confidence.numpy()}
 
 
 @dataclass(frozen=True)
@@ -277,6 +293,9 @@ class MultiLabel(Categorical):
     def decide(self, probabilities: Tensor) -> tuple[Tensor, Tensor]:
         return probabilities > 0.5, probabilities.maximum(1 - probabilities)
 
+    def tempered(self, probabilities: Tensor, temperature: float) -> Tensor:
+        return probabilities.logit().div_(temperature).sigmoid_()
+
     def tally(self, probabilities: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
         said, actual = self.decide(probabilities)[0] & ~labels.isnan(), labels > 0
         return tuple(x.sum(dim=0) for x in (said & actual, said, actual))
@@ -291,7 +310,9 @@ class MultiLabel(Categorical):
             known = ~truth.isnan()
             yield column[known].numpy(), (truth[known] > 0).numpy()
 
-    def columns(self, predictions: Tensor, names: np.ndarray) -> dict[str, np.ndarray]:
+    def columns(
+        self, predictions: Tensor, names: np.ndarray, votes: Tensor | None = None
+    ) -> dict[str, np.ndarray]:
         is_yes, confidence = (x.numpy() for x in self.decide(predictions))
         joined = np.array(["|".join(names[row]) for row in is_yes], dtype=object)
         return {"prediction": joined, "confidence": confidence.mean(axis=1)}

@@ -12,9 +12,16 @@ _MOST_CLASSES_CONFUSED = 20
 
 
 def diagnostics(
-    task: Task, predictions: Tensor, labels: Tensor, names: Sequence[str]
+    task: Task,
+    predictions: Tensor,
+    labels: Tensor,
+    names: Sequence[str],
+    votes: Tensor | None = None,
 ) -> dict[str, Any]:
-    """Those that the task has, as plain numbers. `names` are the classes'."""
+    """Those that the task has, as plain numbers. `names` are the classes'.
+
+    `votes` pick the class in place of the predictions.
+    """
     compared = predictions, labels
     ways: dict[str, Callable[[], dict[str, Any]]] = {
         "log_loss": lambda: {"log_loss": log_loss(*compared)},
@@ -22,7 +29,7 @@ def diagnostics(
             "calibration_error": calibration_error(*compared),
             "reliability": reliability(*compared, bins=10).tolist(),
         },
-        "confusion": lambda: _confusion(*compared, names),
+        "confusion": lambda: _confusion(predictions if votes is None else votes, labels, names),
     }
     return {key: value for name in task.diagnostics for key, value in ways[name]().items()}
 

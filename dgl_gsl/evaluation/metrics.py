@@ -80,6 +80,7 @@ METRICS: dict[str, Metric] = {
     "ap": average_precision,
     "rmse": rmse,
 }
+OF_DECISIONS = ("accuracy", "f1")  # these read only the predicted classes
 
 
 def is_error(metric: str) -> bool:

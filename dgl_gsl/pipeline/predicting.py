@@ -14,7 +14,7 @@ from dgl_gsl.pipeline.run_folder import damage_explained
 from dgl_gsl.pipeline.saved_run import SavedRun
 from dgl_gsl.pipeline.table_writers import prediction_table, write_csv
 from dgl_gsl.pipeline.trainable import unused_parts, warn_of
-from dgl_gsl.training.validation import prior_adjusted
+from dgl_gsl.training import Finish
 
 _CPU = torch.device("cpu")
 
@@ -40,14 +40,13 @@ def predict(
         _check_replaceable(out, saved.folder)
     dataset, problem = data_to_predict(saved, data, root, _CPU, allow_drift)
     warn_of(unused_parts(dataset))
-    is_own_graph = saved.knows_the_graph(dataset)
-    with saved.rebuilt(problem, _CPU, None if is_own_graph else dataset) as objective:
-        with torch.no_grad():
-            probabilities = objective.predict(final=True)
-        probabilities = prior_adjusted(probabilities, record["chosen"].get("class_factors"))
+    finish = Finish.of_result(record, problem.task)
+    new_graph = None if saved.knows_the_graph(dataset) else dataset
+    with saved.rebuilt(problem, _CPU, new_graph) as objective, torch.no_grad():
+        probabilities = finish(objective.predict(final=True))
     if out is not None:
-        _write(prediction_table(dataset, probabilities, for_spreadsheets=True), out)
-    return prediction_table(dataset, probabilities, for_spreadsheets=False)
+        _write(prediction_table(dataset, probabilities, finish, for_spreadsheets=True), out)
+    return prediction_table(dataset, probabilities, finish, for_spreadsheets=False)
 
 
 def _check_replaceable(path: Path, folder: Path) -> None:

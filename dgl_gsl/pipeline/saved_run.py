@@ -20,6 +20,7 @@ from torch import Tensor
 
 from dgl_gsl.data import Dataset, Split
 from dgl_gsl.errors import RunFolderError
+from dgl_gsl.evaluation import is_error
 from dgl_gsl.features.scaling import Scaling
 from dgl_gsl.ops.pairs import encode
 from dgl_gsl.pipeline import known_labels
@@ -33,7 +34,7 @@ from dgl_gsl.pipeline.state import State
 from dgl_gsl.pipeline.table_readers import read_table
 from dgl_gsl.repair import EdgeAudit, FittedPrior
 from dgl_gsl.repair.carrying import carried_pairs
-from dgl_gsl.training import Epoch, Fit, Objective, Problem
+from dgl_gsl.training import Epoch, Finish, Fit, Objective, Problem
 from dgl_gsl.training.devices import seeded
 from dgl_gsl.transforms.repair import repaired_pairs
 
@@ -120,7 +121,11 @@ class SavedRun:
         width = len(self.record["data"]["classes"])
         with damage_explained(self.folder):
             table = self.table("predictions")
-            probabilities = np.array(table.iloc[:, -width:], dtype=np.float32, order="C")
+            # Numbers come before their interval, and probabilities after the predicted class.
+            start = 1 if is_error(self.record["metric"]) else table.shape[1] - width
+            probabilities = np.array(
+                table.iloc[:, start : start + width], dtype=np.float32, order="C"
+            )
         return pa.array(table.iloc[:, 0]), torch.from_numpy(probabilities)
 
     def pairs(self, ids: pa.Array) -> pd.DataFrame:
@@ -174,9 +179,10 @@ class SavedRun:
         problem, chosen = self.problem(state, device), self.record["chosen"]
         history = self.history(problem.validation.lower_is_better)
         ids, probabilities = self.predictions()
-        score, log_loss = problem.validation.score(probabilities)
+        finish = Finish.of_result(self.record, problem.task)
         best = history[self.record["best_epoch"] - 1]
-        best = replace(best, val_score=score, val_log_loss=log_loss)
+        scores = self.record.get("best_epoch_scores") or problem.validation.score(probabilities)
+        best = replace(best, val_score=scores[0], val_log_loss=scores[1])
         audit = self.audit(ids)
         state = state if self.prior is None else state.with_prior(self.prior)
         with self.rebuilt(problem, device) as objective:
@@ -186,7 +192,7 @@ class SavedRun:
                 scaling=problem.scaling,
                 model=objective.model,
                 objective=objective,
-                fit=Fit(history, best, probabilities, class_factors=chosen.get("class_factors")),
+                fit=Fit(history, best, probabilities, finish.undo(probabilities), finish),
                 chosen=chosen,
                 audit=audit,
             )

@@ -10,13 +10,15 @@ import pyarrow.csv
 from dgl_gsl.pipeline.spreadsheet_text import as_written
 
 _TEXT_COLUMNS = ("node", "graph", "source", "target", "prediction")
+_OF_A_NUMBER = ["prediction", "low", "high"]
 
 
 def read_table(path: str | Path) -> pd.DataFrame:
-    """Any CSV file of a run folder. Ids and predictions are text."""
+    """Any CSV file of a run folder. Ids and predicted classes are text."""
     path = Path(path)
     with path.open(encoding="utf-8") as file:
-        first = re.split("[,\n]", file.readline())[:2]
+        first = re.split("[,\n]", file.readline())
+    first = first[: 1 if first[1:4] == _OF_A_NUMBER else 2]
     names = [f"f{index}" for index, name in enumerate(first) if name in _TEXT_COLUMNS]
     parsing = pyarrow.csv.ParseOptions(newlines_in_values=True)
     header = pyarrow.csv.open_csv(path, parse_options=parsing).schema.names

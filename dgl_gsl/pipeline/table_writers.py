@@ -23,7 +23,7 @@ from dgl_gsl.pipeline.state import State
 from dgl_gsl.repair.audit import EdgeAudit, top_places
 from dgl_gsl.structure.distribution import EdgeDistribution
 from dgl_gsl.tasks import Categorical
-from dgl_gsl.training import ElboObjective
+from dgl_gsl.training import ElboObjective, Finish
 from dgl_gsl.transforms import EdgeChanges
 
 Namer = Callable[[np.ndarray], Any]
@@ -34,12 +34,10 @@ _TOP_PAIRS = 500_000
 
 def table_writers(state: State) -> dict[str, Writer]:
     """Each table is made only when it is written, so that one at a time is in memory."""
-    dataset = state.require("dataset")
+    dataset, fit = state.require("dataset"), state.require("fit")
     tables: dict[str, Callable[[], pd.DataFrame]] = {
-        "predictions.csv": partial(prediction_table, dataset, state.probabilities, True),
-        "history.csv": lambda: pd.DataFrame(state.require("fit").history).drop(
-            columns="lower_is_better"
-        ),
+        "predictions.csv": partial(prediction_table, dataset, fit.probabilities, fit.finish, True),
+        "history.csv": lambda: pd.DataFrame(fit.history).drop(columns="lower_is_better"),
     }
     whole: dict[str, Writer] = {}
     edges, objective = None, state.objective
@@ -69,12 +67,20 @@ def write_csv(make_table: Callable[[], pd.DataFrame], path: Path) -> None:
         pyarrow.csv.write_csv(rows, file, pyarrow.csv.WriteOptions(include_header=False))
 
 
-def prediction_table(dataset: Dataset, scores: Tensor, for_spreadsheets: bool) -> pd.DataFrame:
+def prediction_table(
+    dataset: Dataset, scores: Tensor, finish: Finish, for_spreadsheets: bool
+) -> pd.DataFrame:
     probabilities, names = scores.numpy(), pa.array(dataset.class_names, pa.string())
     names = np.array((as_text(names) if for_spreadsheets else names).to_pylist(), dtype=object)
     ids = _namer(dataset, for_spreadsheets)(np.arange(len(probabilities)))
     leading = {"node" if dataset.molecules is None else "graph": ids}
-    leading |= dataset.task.columns(scores, names)
+    leading |= finish.task.columns(scores, names, finish.votes(scores))
+    if (interval := finish.interval(scores)) is not None:
+        ends = {"low": interval[0].numpy(), "high": interval[1].numpy()}
+        name = (
+            "prediction" if dataset.molecules is None else _class_headers(names, leading | ends)[0]
+        )
+        return pd.DataFrame(leading | {name: probabilities[:, 0]} | ends)
     by_class = pd.DataFrame(probabilities, columns=_class_headers(names, leading), copy=False)
     return pd.concat([pd.DataFrame(leading), by_class], axis=1)
 

@@ -2,6 +2,7 @@
 
 from dgl_gsl.training.batches import Batch, Batches
 from dgl_gsl.training.checkpoints import Checkpoints
+from dgl_gsl.training.finish import Finish
 from dgl_gsl.training.objectives import ElboObjective, Objective, SupervisedObjective
 from dgl_gsl.training.problem import Problem
 from dgl_gsl.training.progress import Epoch
@@ -14,6 +15,7 @@ __all__ = [
     "Checkpoints",
     "ElboObjective",
     "Epoch",
+    "Finish",
     "Fit",
     "Objective",
     "Problem",

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 _HOPELESS_GAP = 0.03
+_HOPELESS_RATIO = 1.1
 
 
 class Score(NamedTuple):
@@ -19,4 +20,7 @@ class Score(NamedTuple):
         return cls((-1 if lower_is_better else 1) * (metric or 0.0), -(log_loss or 0.0))
 
     def is_far_behind(self, other: "Score") -> bool:
+        """By 3 points of a share; or by a tenth of an error, which has the target's unit."""
+        if self.metric < 0:
+            return self.metric < _HOPELESS_RATIO * other.metric
         return self.metric + _HOPELESS_GAP < other.metric

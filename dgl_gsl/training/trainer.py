@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import dgl
 import torch
@@ -15,9 +15,10 @@ from dgl_gsl.errors import DivergenceError, TrainingError, require_known
 from dgl_gsl.training.batches import Batch, Batches
 from dgl_gsl.training.checkpoints import Checkpoints
 from dgl_gsl.training.devices import device_of
+from dgl_gsl.training.finish import Finish
 from dgl_gsl.training.objectives import Objective
 from dgl_gsl.training.progress import Epoch, Progress
-from dgl_gsl.training.validation import Validation, prior_adjusted
+from dgl_gsl.training.validation import Validation
 
 _HAS_FUSED_ADAM = torch.__version__ >= "2.4"  # torch compares these as versions
 _TRIAL_EPOCHS = 40
@@ -26,17 +27,36 @@ _WARM_UP = 0.1
 
 @dataclass(frozen=True)
 class Fit:
-    """`best` is the selected epoch, with the validation scores of the final `probabilities`.
+    """A trained model's `raw` predictions [N, C], and the `probabilities` that `finish` makes.
 
-    `resumed_from` counts the epochs that were read from a checkpoint. `class_factors` have
-    moved the probabilities toward rare classes.
+    For a regression, both are numbers. `best` is the selected epoch, with the scores by which
+    validation ranks `raw`. `resumed_from` counts the epochs that were read from a checkpoint.
     """
 
     history: list[Epoch]
     best: Epoch
     probabilities: Tensor
+    raw: Tensor
+    finish: Finish
     resumed_from: int = 0
-    class_factors: list[float] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        raw: Tensor,
+        validation: Validation,
+        history: list[Epoch],
+        best: Epoch,
+        resumed_from: int = 0,
+    ) -> "Fit":
+        """Finish any model's final predictions. `best` gets their validation scores."""
+        finish, (score, log_loss) = validation.finish(raw), validation.adjusted_score(raw)
+        best = Epoch(best.epoch, best.loss, score, log_loss, validation.lower_is_better)
+        return cls(history, best, finish(raw), raw, finish, resumed_from)
+
+    @property
+    def class_factors(self) -> list[float] | None:
+        return self.finish.class_factors
 
 
 def fit(
@@ -57,7 +77,7 @@ def fit(
     """Train `objective.model`, and leave it at its best epoch, in evaluation mode.
 
     Training stops once `patience` epochs (0: never) improve neither the metric nor the log loss.
-    It also stops if, at a multiple of 40 epochs, it is 3 points behind where its `rival` then was.
+    It also stops if, at a multiple of 40 epochs, it is far behind where its `rival` then was.
     With no validation nodes, the last epoch is kept. A `precision` of "bfloat16" autocasts the
     loss; predictions are always made in full precision. Under the `schedule` "one-cycle", `lr` is
     the peak of `one_cycle`; by default it is constant.
@@ -86,9 +106,7 @@ def fit(
         probabilities = _predict(objective, final=False)
         if not probabilities.sum().isfinite():
             raise diverged()
-        return validation.score(
-            prior_adjusted(probabilities, validation.class_factors(probabilities))
-        )
+        return validation.adjusted_score(probabilities)
 
     while not is_done():
         number, losses = number + 1, []
@@ -117,12 +135,8 @@ def fit(
     objective.model.eval()
     # A model that is far behind its rival is not worth the costly final prediction.
     can_win = rival is None or not progress.best.score.is_far_behind(rival.best.score)
-    probabilities = workers.from_first(lambda: _predict(objective, final=can_win).cpu())
-    factors = validation.class_factors(probabilities)
-    probabilities = prior_adjusted(probabilities, factors)
-    score, log_loss = validation.score(probabilities)
-    best = replace(progress.best, val_score=score, val_log_loss=log_loss)
-    return Fit(progress.history, best, probabilities, resumed_from, factors)
+    raw = workers.from_first(lambda: _predict(objective, final=can_win).cpu())
+    return Fit.of(raw, validation, progress.history, progress.best, resumed_from)
 
 
 def step(

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from dgl_gsl.evaluation import METRICS, is_error, log_loss
-from dgl_gsl.tasks import task_of
+from dgl_gsl.tasks import Categorical, task_of
+from dgl_gsl.training.finish import Finish, fit_bands, fit_temperature, prior_adjusted
 from dgl_gsl.training.selection import Score
 
 _EXPONENTS = (0.5, 0.75, 1.0)  # with less, the few rare validation labels often lose the class
@@ -17,7 +18,7 @@ class Validation:
     """The nodes that select the model, and their labels.
 
     Given each class's `shares` of the training labels, they also choose how far to move the
-    probabilities toward rare classes, by the factors share^−t.
+    threshold toward rare classes, by the factors share^−t.
     """
 
     nodes: Tensor
@@ -48,9 +49,22 @@ class Validation:
         has_log_loss = "log_loss" in task_of(self.labels, self.metric).diagnostics
         return score, log_loss(chosen, self.labels) if has_log_loss else None
 
+    def adjusted_score(self, raw: Tensor) -> tuple[float | None, float | None]:
+        """`score` under the best class factors. Epochs and trials are ranked by it."""
+        return self.score(prior_adjusted(raw, self.class_factors(raw)))
 
-def prior_adjusted(probabilities: Tensor, factors: list[float] | None) -> Tensor:
-    if factors is None:
-        return probabilities
-    weighted = probabilities * probabilities.new_tensor(factors)
-    return weighted.div_(weighted.sum(dim=1, keepdim=True))
+    def finish(self, raw: Tensor) -> Finish:
+        """The calibration, threshold or interval for a model's final predictions [N, C]."""
+        task, chosen = task_of(self.labels, self.metric), raw[self.nodes.long()].cpu()
+        if isinstance(task, Categorical):
+            temperature, factors = (
+                fit_temperature(task, chosen, self.labels),
+                self.class_factors(raw),
+            )
+            # With this power, they pick among calibrated probabilities as they did among raw ones.
+            factors = factors and [factor ** (1 / temperature) for factor in factors]
+            return Finish(task, temperature, factors)
+        if raw.shape[1] > 1:
+            return Finish(task)
+        cuts, half_widths = fit_bands(chosen.flatten(), self.labels.flatten())
+        return Finish(task, cuts=cuts, half_widths=half_widths)

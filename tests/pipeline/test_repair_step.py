@@ -81,7 +81,7 @@ def test_a_model_gets_the_transforms_weights_times_the_datas():
     state.objective.predict(final=True)
     np.testing.assert_array_equal(pairs_of(seen[0]), pairs_of(repaired))
     torch.testing.assert_close(
-        state.model(repaired, state.features, weights).softmax(1), state.probabilities
+        state.model(repaired, state.features, weights).softmax(1), state.fit.raw
     )
 
 
@@ -108,7 +108,7 @@ def test_a_run_resumes_reads_back_and_predicts_on_one_fit(
     again = start(model, data, "parts", **settings)
     assert again.prior.probabilities.equal(whole.prior.probabilities)
     assert again.scores == whole.scores
-    assert again.objective.predict(final=True).equal(whole.probabilities)
+    assert again.objective.predict(final=True).equal(whole.fit.raw)
     predict("parts", out="again.csv")
     assert Path("again.csv").read_bytes() == Path("whole/predictions.csv").read_bytes()
     assert len(fits) == 2
@@ -172,7 +172,7 @@ def test_a_users_module_gets_the_weights_wherever_it_names_them(layer, monkeypat
     state = start("own")
     graph, weights = state.objective.graph, state.objective.problem.repair
     logits = state.model(graph, state.features, edge_weight=weights.on(graph))
-    torch.testing.assert_close(logits.softmax(1), state.probabilities)
+    torch.testing.assert_close(logits.softmax(1), state.fit.raw)
 
 
 def test_a_module_that_takes_no_weights_gets_the_likely_pairs_and_says_so(monkeypatch):

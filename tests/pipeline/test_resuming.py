@@ -60,7 +60,7 @@ def test_a_finished_run_is_read_back_whole_without_training(model, settings, mon
     monkeypatch.delattr(trainer, "step")
     again = start("run", model, **settings)
     assert again.probabilities.equal(first.probabilities)
-    assert again.objective.predict(final=True).equal(first.probabilities)
+    assert again.objective.predict(final=True).equal(first.fit.raw)
     for field in ("scores", "chosen", "result"):
         assert getattr(again, field) == getattr(first, field)
     assert (again.fit.history, again.fit.best) == (first.fit.history, first.fit.best)

@@ -54,7 +54,7 @@ def test_the_weights_give_the_predictions_again(prior, network, tmp_path):
     )
     model.load_state_dict(weights)
     again = model.predict(state.features, generator=torch.Generator().manual_seed(0))
-    assert again.equal(state.probabilities)
+    assert again.equal(state.fit.raw)
 
 
 def test_class_names_stay_text(tmp_path):

@@ -30,7 +30,7 @@ ONE_NODE = Validation(torch.tensor([0]), torch.tensor([0]), "accuracy")
 def test_the_best_epoch_is_restored_and_log_loss_breaks_ties():
     result = fit(Scripted([0.2, 0.6, 0.9, 0.7, 0.1]), ONE_NODE, epochs=5, lr=0.1)
     assert (result.best.epoch, len(result.history)) == (3, 5)
-    assert result.probabilities[0, 0] == pytest.approx(0.9)
+    assert result.raw[0, 0] == pytest.approx(0.9)
 
 
 def test_patience_stops_training():

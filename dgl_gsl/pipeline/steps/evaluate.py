@@ -7,7 +7,9 @@ from torch import Tensor
 
 from dgl_gsl.data import Dataset
 from dgl_gsl.evaluation import METRICS, diagnostics, ogb_score, score_audit
+from dgl_gsl.evaluation.metrics import OF_DECISIONS
 from dgl_gsl.pipeline.state import State
+from dgl_gsl.training import Fit
 
 
 class Evaluate:
@@ -15,7 +17,9 @@ class Evaluate:
 
     def __call__(self, state: State) -> State:
         dataset, split = state.require("dataset"), state.require("split")
-        val, test = (_score(dataset, state.probabilities, mask) for mask in (split.val, split.test))
+        val, test = (
+            _score(dataset, state.require("fit"), mask) for mask in (split.val, split.test)
+        )
         scores = {
             "metric": dataset.metric,
             "evaluator": "ogb" if dataset.ogb_name else "dgl_gsl",
@@ -30,14 +34,13 @@ class Evaluate:
         return replace(state, scores=scores)
 
 
-def _score(dataset: Dataset, probabilities: Tensor, mask: Tensor) -> dict[str, Any]:
+def _score(dataset: Dataset, fit: Fit, mask: Tensor) -> dict[str, Any]:
     if not mask.any():
         return {}
-    compared = probabilities[mask], dataset.labels[mask]
-    names = dataset.task.reported_metrics
-    scores: dict[str, Any] = {
-        name: METRICS[name](*compared) for name in dict.fromkeys([*names, dataset.metric])
-    }
+    predictions, labels = fit.probabilities[mask], dataset.labels[mask]
+    votes, names = fit.finish.votes(predictions), (*dataset.task.reported_metrics, dataset.metric)
+    scored = {name: votes if name in OF_DECISIONS else predictions for name in names}
+    scores: dict[str, Any] = {name: METRICS[name](x, labels) for name, x in scored.items()}
     if dataset.ogb_name and scores[dataset.metric] is not None:
-        scores[dataset.metric] = ogb_score(dataset.ogb_name, *compared)
-    return scores | diagnostics(dataset.task, *compared, dataset.class_names)
+        scores[dataset.metric] = ogb_score(dataset.ogb_name, scored[dataset.metric], labels)
+    return scores | diagnostics(dataset.task, predictions, labels, dataset.class_names, votes)

@@ -10,9 +10,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -59,6 +59,13 @@ class Task(ABC):
 
     def fitted_to(self, labels: Tensor) -> "Task":
         """This task, with what it needs to know of the training labels."""
+        return self
+
+    def as_record(self) -> dict[str, Any]:
+        """What `fitted_to` learned, as plain numbers for `restored`."""
+        return {}
+
+    def restored(self, record: Mapping[str, Any]) -> "Task":
         return self
 
     def log_likelihood(
@@ -172,10 +179,8 @@ class Categorical(Task):
         """That of each known label of labelled nodes."""
 
     @abstractmethod
-    def one_against_rest(
-        self, scores: Tensor, labels: Tensor
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each column of `scores`: its entries with a known label, and which are positive."""
+    def one_against_rest(self, labels: Tensor, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """Which labelled nodes have class `index`, and which are known not to."""
 
 
 @dataclass(frozen=True)
@@ -248,11 +253,9 @@ class Classification(Categorical):
     def probability_of(self, probabilities: Tensor, labels: Tensor) -> Tensor:
         return probabilities.gather(1, labels[:, None])
 
-    def one_against_rest(
-        self, scores: Tensor, labels: Tensor
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for index, column in enumerate(scores.T):
-            yield column.numpy(), (labels == index).numpy()
+    def one_against_rest(self, labels: Tensor, index: int) -> tuple[np.ndarray, np.ndarray]:
+        has_it = labels.numpy() == index
+        return has_it, ~has_it
 
     def columns(
         self, predictions: Tensor, names: np.ndarray, votes: Tensor | None = None
@@ -303,12 +306,9 @@ class MultiLabel(Categorical):
     def probability_of(self, probabilities: Tensor, labels: Tensor) -> Tensor:
         return torch.where(labels > 0, probabilities, 1 - probabilities)[~labels.isnan()]
 
-    def one_against_rest(
-        self, scores: Tensor, labels: Tensor
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for column, truth in zip(scores.T, labels.T, strict=True):
-            known = ~truth.isnan()
-            yield column[known].numpy(), (truth[known] > 0).numpy()
+    def one_against_rest(self, labels: Tensor, index: int) -> tuple[np.ndarray, np.ndarray]:
+        column = labels[:, index].numpy()
+        return column > 0, column == 0
 
     def columns(
         self, predictions: Tensor, names: np.ndarray, votes: Tensor | None = None
@@ -329,9 +329,15 @@ class Regression(Task):
     deviation: Tensor = torch.ones(())  # noqa: RUF009
 
     def fitted_to(self, labels: Tensor) -> "Regression":
-        mean = labels.nanmean(dim=0).nan_to_num()
-        deviation = (labels - mean).square().nanmean(dim=0).sqrt()
-        return Regression(mean, torch.where(deviation > 0, deviation, 1))
+        mean = labels.double().nanmean(dim=0).nan_to_num()  # squares can leave float32's range
+        deviation = (labels - mean).square().nanmean(dim=0).sqrt().to(labels.dtype)
+        return Regression(mean.to(labels.dtype), torch.where(deviation > 0, deviation, 1))
+
+    def as_record(self) -> dict[str, Any]:
+        return {name: x.tolist() for name, x in vars(self).items()}
+
+    def restored(self, record: Mapping[str, Any]) -> "Regression":
+        return replace(self, **{name: torch.tensor(x) for name, x in record.items()})
 
     def link(self, logits: Tensor) -> Tensor:
         return self.mean.to(logits.device) + self.deviation.to(logits.device) * logits

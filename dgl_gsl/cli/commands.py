@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> None:
     from dgl_gsl.report import audit_summary, parameter_summary, score_table, write_report
     from dgl_gsl.report.data_summary import describe_data
     from dgl_gsl.report.pages import PAGE
-    from dgl_gsl.report.tables import class_table
+    from dgl_gsl.report.tables import class_table, interval_summary
 
     def folder_for(state: State) -> Path:
         if arguments.out is None:
@@ -52,7 +52,8 @@ def run(arguments: argparse.Namespace) -> None:
             ids = state.require("dataset").node_ids
             summary = audit_summary(state.audit, results[-1]["audit"], ids)
             audit = f"Edge audit, seed {state.seed}; all of it is in edges.csv.\n{summary}"
-    print(score_table(results), parameter_summary(results), sep="\n\n")
+    parts = score_table(results), interval_summary(results), parameter_summary(results)
+    print(*filter(None, parts), sep="\n\n")
     if results[0]["metric"] == "f1" and (by_class := class_table(results[0])):
         print(f"\nBy class, seed {seeds[0]}\n{by_class}")
     if audit:
@@ -69,6 +70,7 @@ def compare(arguments: argparse.Namespace) -> None:
     from dgl_gsl.report import parameter_summary, score_table, write_comparison
     from dgl_gsl.report.comparison_page import TABLE_FILES
     from dgl_gsl.report.pages import check_ours
+    from dgl_gsl.report.tables import interval_summary
 
     shared = ("corrupt", "repair", "split", "metric", "task", "root", "device", "out")
     options = {name: getattr(arguments, name) for name in shared}
@@ -76,7 +78,7 @@ def compare(arguments: argparse.Namespace) -> None:
         check_ours(arguments.out, *TABLE_FILES)
     results = pipeline.compare(_data(arguments), models, settings=settings, seeds=seeds, **options)
     print(score_table(results))
-    _tell(parameter_summary(results))
+    _tell("\n".join(filter(None, [interval_summary(results), parameter_summary(results)])))
     if arguments.out is not None and is_first_worker():
         _tell(f"The page is {write_comparison(results, arguments.out)}")
 

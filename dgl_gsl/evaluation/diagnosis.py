@@ -5,6 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
+from dgl_gsl.evaluation.intervals import share_interval
 from dgl_gsl.evaluation.metrics import calibration_error, log_loss, reliability
 from dgl_gsl.tasks import Task
 
@@ -34,6 +35,14 @@ def diagnostics(
     return {key: value for name in task.diagnostics for key, value in ways[name]().items()}
 
 
+def coverage(low: Tensor, high: Tensor, targets: Tensor) -> dict[str, Any]:
+    """The share of the targets [n] inside their intervals, and the mean width; or None."""
+    if low.isnan().any():
+        return {"coverage": None, "width": None}
+    inside = (low <= targets) & (targets <= high)
+    return {"coverage": float(inside.double().mean()), "width": float((high - low).double().mean())}
+
+
 def _confusion(probabilities: Tensor, labels: Tensor, names: Sequence[str]) -> dict[str, Any]:
     """The matrix has a row for each true class. A share of nothing is None."""
     width, decisions = len(names), probabilities.argmax(dim=1)
@@ -44,6 +53,8 @@ def _confusion(probabilities: Tensor, labels: Tensor, names: Sequence[str]) -> d
             "precision": hits / said if said else None,
             "recall": hits / count if count else None,
             "count": count,
+            "precision_interval": share_interval(hits, said),
+            "recall_interval": share_interval(hits, count),
         }
         for name, hits, said, count in zip(names, *columns, strict=True)
     }

@@ -7,7 +7,6 @@ These run after every epoch, so they avoid scikit-learn's import and its checks 
 
 from collections.abc import Callable, Iterator
 from importlib import import_module
-from itertools import islice
 from statistics import fmean
 
 import numpy as np
@@ -97,11 +96,22 @@ def ogb_score(name: str, probabilities: Tensor, labels: Tensor) -> float:
     return float(evaluator.eval({"y_true": labels, "y_pred": probabilities})[evaluator.eval_metric])
 
 
+def scored_columns(
+    probabilities: Tensor, labels: Tensor
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Each class that has both: its scores, and the masks of its positives and its negatives."""
+    task, width = categorical_task_of(labels), probabilities.shape[1]
+    mirrored = task.is_exclusive and width == 2  # the first class mirrors the second
+    for index in range(mirrored, width):
+        yes, no = task.one_against_rest(labels, index)
+        if yes.any() and no.any():
+            yield probabilities[:, index].numpy(), yes, no
+
+
 def _two_sided_tasks(columns: Tensor, labels: Tensor) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    task = categorical_task_of(labels)
-    mirrored = task.is_exclusive and columns.shape[1] == 2  # the first class mirrors the second
-    tasks = islice(task.one_against_rest(columns, labels), mirrored, None)
-    return ((column, truth) for column, truth in tasks if 0 < truth.sum() < len(truth))
+    for scores, yes, no in scored_columns(columns, labels):
+        known = yes | no
+        yield (scores, yes) if known.all() else (scores[known], yes[known])
 
 
 def _average_precision(scores: np.ndarray, is_positive: np.ndarray) -> float:

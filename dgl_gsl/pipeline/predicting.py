@@ -1,5 +1,6 @@
 """A saved run's model on the same data, or on a graph with new nodes and edges."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,7 @@ def predict(
         _check_replaceable(out, saved.folder)
     dataset, problem = data_to_predict(saved, data, root, _CPU, allow_drift)
     warn_of(unused_parts(dataset))
+    problem = replace(problem, fitted_task=problem.task.restored(record.get("task", {})))
     finish = Finish.of_result(record, problem.task)
     new_graph = None if saved.knows_the_graph(dataset) else dataset
     with saved.rebuilt(problem, _CPU, new_graph) as objective, torch.no_grad():

@@ -62,6 +62,7 @@ def result_record(state: State) -> dict[str, Any]:
         **named,
         "chosen": dict(state.chosen),
         "finish": fit.finish.as_record(),
+        "task": dataset.task.fitted_to(dataset.labels[split.train]).as_record(),
         "source": state.source,
         "reading": dataset.reading,
         **({"first_reading": True} if state.has_first_reading else {}),

@@ -22,7 +22,7 @@ from dgl_gsl.pipeline.steps.load import Load
 from dgl_gsl.pipeline.steps.repair import Repair
 from dgl_gsl.pipeline.steps.save import Save
 from dgl_gsl.pipeline.steps.train import Train
-from dgl_gsl.pipeline.trainable import require_trainable, warn_of
+from dgl_gsl.pipeline.trainable import warn_of
 from dgl_gsl.pipeline.tuned_split import with_unseen_test_nodes
 
 FolderRule = Callable[[State], Path]
@@ -154,7 +154,6 @@ def run_grid(
 def loaded(load: Load, seed: int, configs: Sequence[ModelConfig]) -> State:
     """Data that can be trained on, with test nodes that the tuning of `configs` never saw."""
     state = Pipeline(load)(State(seed))
-    require_trainable(load.dataset)
     return with_unseen_test_nodes(state, configs, split_is_named=load.split is not None)
 
 

@@ -5,12 +5,11 @@ from collections.abc import Iterable
 
 from dgl_gsl.data import Dataset
 from dgl_gsl.errors import DataError, DataWarning
-from dgl_gsl.tasks import Regression
 
 _MOST_NAMES = 12
 
 
-def require_labels(dataset: Dataset) -> None:
+def require_trainable(dataset: Dataset) -> None:
     if not dataset.has_labels:
         headers = [repr(x["header"]) for x in (dataset.reading or {}).get("encodings", ())]
         raise DataError(
@@ -19,19 +18,6 @@ def require_labels(dataset: Dataset) -> None:
             "Tables(..., label=HEADER). Arrays and graphs hold them under the key 'label'."
             + f" The columns to choose from are {some(headers)}."
             * bool(headers)
-        )
-
-
-def require_trainable(dataset: Dataset) -> None:
-    require_labels(dataset)
-    if isinstance(dataset.task, Regression) and dataset.molecules is None:
-        values = dataset.labels[~dataset.labels.isnan()].unique()
-        might_be_classes = bool((values == values.round()).all())
-        raise DataError(
-            f"The labels of {dataset.name} are numbers, with {len(values):,} different values from "
-            f"{values[0]:g} to {values[-1]:g}, and no model predicts a number for a node yet. "
-            + "If they stand for classes, add --task classes. " * might_be_classes
-            + "To use another column, add --columns label=HEADER."
         )
 
 

@@ -86,7 +86,7 @@ def tune(
         except DivergenceError:
             raise optuna.TrialPruned from None
         print(
-            f"Trial {trial.number}: validation {abs(value):.4f} {drawn or 'as given'}",
+            f"Trial {trial.number}: validation {abs(value):#.4g} {drawn or 'as given'}",
             file=sys.stderr,
         )
         return value
@@ -112,7 +112,7 @@ def tune(
                 raise SettingError("Every trial diverged. Fix a lower lr with --set.")
             best = fixed | study.best_params
             about = f"Best of {len(done)} trials on {load.dataset.name}"
-            about += f": validation {abs(study.best_value):.4f}"
+            about += f": validation {abs(study.best_value):#.4g}"
             recipe = _as_recipe(config.model, about, best, tuned)
             out.write_text(recipe, encoding="utf-8")
             study.set_user_attr("recipe", recipe)

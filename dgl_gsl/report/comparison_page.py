@@ -1,5 +1,6 @@
 """The page of a comparison, with its table as CSV and as Markdown."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from dgl_gsl.evaluation import is_error
 from dgl_gsl.pipeline.spreadsheet_text import as_text
 from dgl_gsl.report.charts import Series, chart
 from dgl_gsl.report.pages import METRIC_NAMES, PAGE, render, write_files
-from dgl_gsl.report.tables import score_grid
+from dgl_gsl.report.tables import interval_summary, score_grid
 
 TABLE_FILES = ("table.csv", "table.md")
 
@@ -38,8 +40,9 @@ def write_comparison(results: Sequence[Mapping[str, Any]], folder: str | Path) -
         "comparison.html",
         title=title,
         grid=grid,
+        intervals=interval_summary(results).splitlines(),
         notices=dict.fromkeys(x for result in results for x in result.get("notices", [])),
-        charts=_charts(table.dropna(subset="mean"), metric),
+        charts=_charts(table.dropna(subset="mean"), metric, not is_error(results[0]["metric"])),
     )
     safe = table.assign(model=as_text(pa.array(table["model"].tolist())).to_pylist())
     texts = (
@@ -51,21 +54,21 @@ def write_comparison(results: Sequence[Mapping[str, Any]], folder: str | Path) -
     )
 
 
-def _charts(table: pd.DataFrame, metric: str) -> list[dict[str, Any]]:
+def _charts(table: pd.DataFrame, metric: str, in_percent: bool) -> list[dict[str, Any]]:
     """One for each kind of corruption that has several amounts."""
     parts = table["corruption"].str.extract(r"^([^:]+):([^ ]+)$")
     table = table.assign(kind=parts[0], amount=parts[1].astype(float)).sort_values(
         "amount", kind="stable"
     )
-    charts = []
+    charts, factor = [], 100 if in_percent else 1
     for kind, rows in table.groupby("kind", sort=False):
         series = [
             Series(
                 model,
                 own["amount"].tolist(),
-                (100 * own["mean"]).tolist(),
+                (factor * own["mean"]).tolist(),
                 "dots",
-                (100 * own["std"].fillna(0)).tolist(),
+                (factor * own["std"].fillna(0)).tolist(),
             )
             for model, own in rows.groupby("model", sort=False)
         ]
@@ -74,9 +77,9 @@ def _charts(table: pd.DataFrame, metric: str) -> list[dict[str, Any]]:
                 chart(
                     f"{metric} against corruption",
                     f"Amount of {kind}",
-                    f"{metric}, %",
+                    f"{metric}, %" if in_percent else metric,
                     series,
-                    most=100,
+                    most=100 if in_percent else math.inf,
                 )
             )
     return charts

@@ -7,6 +7,7 @@ from typing import Any
 from dgl_gsl.data.sheets.encoding import EMPTY, describe
 from dgl_gsl.pipeline.state import State
 from dgl_gsl.pipeline.trainable import some
+from dgl_gsl.tasks import Regression
 
 
 def describe_data(state: State) -> str:
@@ -21,6 +22,9 @@ def describe_data(state: State) -> str:
         sized = zip(data.class_names, counts[1:], strict=True)
         by_class = [f"{name} ({size:,})" for name, size in sized]
         lines.append(f"Classes: {some(by_class)}; unlabelled {counts[0]:,}")
+    elif isinstance(data.task, Regression):
+        known = data.labels[~data.labels.isnan()]
+        lines.append(f"Target: {len(known):,} numbers, from {known.min():g} to {known.max():g}")
     sizes = ", ".join(f"{part} {int(mask.sum()):,}" for part, mask in vars(split).items())
     lines.append(f"Split, {'drawn' if state.config['split'] == 'drawn' else 'as given'}: {sizes}")
     notes = [f"Note: {notice}" for notice in state.notices]

@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dgl_gsl._runtime.files import replacing
 from dgl_gsl.errors import RunFolderError
+from dgl_gsl.report.tables import amount
 
 PAGE = "report.html"
 METRIC_NAMES = {
@@ -16,6 +17,8 @@ METRIC_NAMES = {
     "rocauc": "ROC-AUC",
     "ap": "Average precision",
     "rmse": "RMSE",
+    "coverage": "Inside their 90% interval",
+    "width": "Mean width of that interval",
     "log_loss": "Log loss",
     "calibration_error": "Calibration error",
 }
@@ -29,6 +32,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters["percent"] = lambda x: "–" if x is None else f"{x:.1%}"
+_templates.filters["amount"] = amount
 
 
 def render(template: str, **values: Any) -> str:

@@ -73,6 +73,8 @@ def _audit(
     lists = [edges[edges["observed"] == flag] for flag in (1, 0)]
     class_of = pd.Series(predictions.iloc[:, 1].to_numpy(), predictions.iloc[:, 0].to_numpy())
     classes = result["data"]["classes"]
+    if class_of.dtype.kind == "f":
+        class_of, classes = class_of.map("{:.4g}".format), []
     colour_of = dict(zip(classes, COLOURS, strict=False)) if len(classes) <= len(COLOURS) else {}
     bins, spreads = np.linspace(0, 1, 21), []
     for title, pairs in zip(("Links in the data", "Candidate links"), lists, strict=True):

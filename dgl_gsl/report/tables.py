@@ -55,6 +55,22 @@ def score_grid(results: Iterable[Mapping[str, Any]], part: str = "test") -> Grid
     return Grid(_caption(results, has_test, part), ["model", *levels], rows, cells)
 
 
+def interval_summary(results: Iterable[Mapping[str, Any]]) -> str:
+    """How far each test score could be off; over several seeds, the mean of each end."""
+    runs: dict[str, list[Mapping[str, Any]]] = defaultdict(list)
+    for result in results:
+        if result.get("test_interval"):
+            runs[" ".join([label_of(result["config"]), *result["config"]["corrupt"]])] += [result]
+    spans, inside = [], []
+    for name, own in runs.items():
+        ends = [fmean(x) for x in zip(*(run["test_interval"] for run in own), strict=True)]
+        spans.append(f"{name} {span(ends, not is_error(own[0]['metric']))}")
+        if "coverage" in own[0]["test"]:
+            inside.append(f"{name} {summary([run['test']['coverage'] for run in own])}")
+    lines = {"95% interval of a test score": spans, "Test targets from low to high, in %": inside}
+    return "\n".join(f"{title}: {'; '.join(parts)}" for title, parts in lines.items() if parts)
+
+
 def parameter_summary(results: Iterable[Mapping[str, Any]]) -> str:
     """Each model's number of trained parameters, or their range where its runs differ."""
     counts: dict[str, set[int]] = {}
@@ -71,9 +87,14 @@ def parameter_summary(results: Iterable[Mapping[str, Any]]) -> str:
 
 def class_table(result: Mapping[str, Any]) -> str:
     """Precision and recall for each class, on the test nodes or else the validation ones."""
+
+    def with_interval(row: Mapping[str, Any], key: str) -> str:
+        ends = row.get(f"{key}_interval")
+        return summary([row[key]]) + (f" ({span(ends)})" if ends else "")
+
     part = "test" if result["test"] else "val"
     rows = [
-        [name, str(row["count"]), summary([row["precision"]]), summary([row["recall"]])]
+        [name, str(row["count"]), with_interval(row, "precision"), with_interval(row, "recall")]
         for name, row in result[part].get("by_class", {}).items()
     ]
     return markdown_table(["class", f"{part} nodes", "precision", "recall"], rows) if rows else ""
@@ -81,14 +102,21 @@ def class_table(result: Mapping[str, Any]) -> str:
 
 def summary(scores: Sequence[float | None], in_percent: bool = True) -> str:
     """Scores as `mean ± deviation`."""
-    factor, digits = (100, 1) if in_percent else (1, 3)
-    shown = [factor * score for score in scores if score is not None]
+    shown = [score for score in scores if score is not None]
     if not shown:
         return "none"
-    text = f"{fmean(shown):.{digits}f}" + (
-        f" ± {stdev(shown):.{digits}f}" if len(shown) > 1 else ""
-    )
+    numbers = [fmean(shown), *([stdev(shown)] if len(shown) > 1 else [])]
+    text = " ± ".join(f"{100 * x:.1f}" if in_percent else amount(x) for x in numbers)
     return text if len(shown) == len(scores) else f"{text} ({len(shown)} of {len(scores)})"
+
+
+def span(ends: Sequence[float], in_percent: bool = True) -> str:
+    return " to ".join(summary([end], in_percent) for end in ends)
+
+
+def amount(number: float) -> str:
+    """In a target's own unit, which may be of any size."""
+    return f"{number:.3f}" if 0.01 <= abs(number) < 1e5 or number == 0 else f"{number:.3e}"
 
 
 def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

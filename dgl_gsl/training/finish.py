@@ -89,7 +89,8 @@ def prior_adjusted(probabilities: Tensor, factors: list[float] | None) -> Tensor
 def fit_temperature(task: Categorical, raw: Tensor, labels: Tensor) -> float:
     """The most probable T under log T ~ N(0, 0.5²), which holds it near 1 on a few nodes.
 
-    Each label's probability gets a small floor, so that one confident miss cannot decide.
+    Each label's probability gets a small floor, so that one confident miss cannot decide. As in
+    Platt's scaling, one more miss is spread over all labels, so that having seen none is no proof.
     """
     from scipy.optimize import minimize_scalar  # slow to import
 
@@ -103,7 +104,8 @@ def fit_temperature(task: Categorical, raw: Tensor, labels: Tensor) -> float:
     def cost(log_temperature: float) -> float:
         of_truth = task.probability_of(task.tempered(raw, math.exp(log_temperature)), labels)
         prior = (log_temperature / _SPREAD_OF_LOG_TEMPERATURE) ** 2 / 2
-        return prior - float((of_truth + floor).log().sum())
+        hits, misses = ((x + floor).log() for x in (of_truth, 1 - of_truth))
+        return prior - float(hits.sum() + misses.mean())
 
     best = minimize_scalar(cost, bounds=np.log(_TEMPERATURES), options={"xatol": 1e-3})
     return round(math.exp(best.x), 3)

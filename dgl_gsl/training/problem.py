@@ -54,10 +54,12 @@ class Problem:
     prior: FittedPrior | None = None
     repair: Strengths | None = None
     typed_edges: TypedEdges | None = None
+    fitted_task: Task | None = None  # a saved run's, since new data lacks its training labels
 
     @cached_property
     def task(self) -> Task:
-        return task_of(self.labels, self.validation.metric).fitted_to(self.labels[self.train_nodes])
+        task = task_of(self.labels, self.validation.metric)
+        return self.fitted_task or task.fitted_to(self.labels[self.train_nodes])
 
     def class_shares(self) -> Tensor:
         """Of the training labels."""

@@ -40,14 +40,7 @@ def rich_data():
     return replace(toy.dataset(), links=links, texts={"bio": pa.array(["a b"] * toy.NODES)})
 
 
-def test_numbers_and_no_labels_are_refused(start):
-    counts = torch.arange(toy.NODES, dtype=torch.float32)[:, None]
-    numbers = replace(toy.dataset(), labels=counts, metric="rmse", class_names=("views",))
-    with pytest.raises(DataError, match=r"90 different values from 0 to 89.*--task classes"):
-        start(numbers)
-    with pytest.raises(DataError, match="no model predicts a number") as caught:
-        start(replace(numbers, labels=counts / 7))
-    assert "--task" not in str(caught.value)
+def test_data_with_no_labels_is_refused(start):
     with pytest.raises(DataError, match=r"has no labels.*--columns label=HEADER"):
         start(replace(toy.dataset(), labels=torch.full((90,), -1), class_names=(), splits=()))
     assert not list(Path().iterdir())

@@ -6,7 +6,15 @@ from typing import Any
 from torch import Tensor
 
 from dgl_gsl.data import Dataset
-from dgl_gsl.evaluation import METRICS, diagnostics, ogb_score, score_audit
+from dgl_gsl.evaluation import (
+    METRICS,
+    diagnostics,
+    interval,
+    ogb_score,
+    score_audit,
+    share_interval,
+)
+from dgl_gsl.evaluation.diagnosis import coverage
 from dgl_gsl.evaluation.metrics import OF_DECISIONS
 from dgl_gsl.pipeline.state import State
 from dgl_gsl.training import Fit
@@ -25,6 +33,7 @@ class Evaluate:
             "evaluator": "ogb" if dataset.ogb_name else "dgl_gsl",
             "val_score": val.get(dataset.metric),
             "test_score": test.get(dataset.metric),
+            "test_interval": test.get("intervals", {}).get(dataset.metric),
             "val": val,
             "test": test,
         }
@@ -43,4 +52,14 @@ def _score(dataset: Dataset, fit: Fit, mask: Tensor) -> dict[str, Any]:
     scores: dict[str, Any] = {name: METRICS[name](x, labels) for name, x in scored.items()}
     if dataset.ogb_name and scores[dataset.metric] is not None:
         scores[dataset.metric] = ogb_score(dataset.ogb_name, scored[dataset.metric], labels)
+    intervals = {
+        name: interval(name, score, scored[name], labels)
+        for name, score in scores.items()
+        if score is not None
+    }
+    if (ends := fit.finish.interval(predictions)) is not None:
+        scores |= coverage(*ends, labels[:, 0])
+        if (share := scores["coverage"]) is not None:
+            intervals["coverage"] = share_interval(round(share * len(labels)), len(labels))
+    scores["intervals"] = intervals
     return scores | diagnostics(dataset.task, predictions, labels, dataset.class_names, votes)

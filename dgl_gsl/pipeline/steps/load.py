@@ -12,7 +12,7 @@ from dgl_gsl.data.sources import as_tables
 from dgl_gsl.errors import SettingError, require_known
 from dgl_gsl.evaluation import METRICS
 from dgl_gsl.pipeline.state import State
-from dgl_gsl.pipeline.trainable import require_labels
+from dgl_gsl.pipeline.trainable import require_trainable
 from dgl_gsl.tasks import task_of
 
 
@@ -63,7 +63,7 @@ class Load:
 
     def __call__(self, state: State | None = None) -> State:
         seed, dataset = (state or State()).seed, self.dataset
-        require_labels(dataset)
+        require_trainable(dataset)
         split = dataset.choose_split(seed, self.split)
         index = next((i for i, stored in enumerate(dataset.splits) if stored is split), "drawn")
         config = {"data": dataset.name, "split": index, "metric": dataset.metric}

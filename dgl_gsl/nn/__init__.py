@@ -12,6 +12,7 @@ from dgl_gsl.nn.diffusion import diffusion_step, energy
 from dgl_gsl.nn.graph_predictor import GraphPredictor
 from dgl_gsl.nn.vgcn import VGCN, Elbo
 from dgl_gsl.ops.kernels import AdvancedKernel, Kernel, SimpleKernel
+from dgl_gsl.ops.typed_edges import TypedEdges
 from dgl_gsl.repair import fit_prior
 from dgl_gsl.structure import EdgePrior
 from dgl_gsl.structure.stored_prior import stored_prior
@@ -30,6 +31,7 @@ __all__ = [
     "GraphSAGE",
     "Kernel",
     "SimpleKernel",
+    "TypedEdges",
     "attention_across_workers",
     "consistency_penalty",
     "diffusion_step",

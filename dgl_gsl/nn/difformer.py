@@ -21,6 +21,7 @@ from dgl_gsl.nn.modes import evaluating, reset
 from dgl_gsl.nn.profile_term import ProfileTerm
 from dgl_gsl.ops.dropout import drop_node, dropout
 from dgl_gsl.ops.kernels import Kernel
+from dgl_gsl.ops.typed_edges import TypedEdges
 
 Graph: TypeAlias = dgl.DGLGraph | Sequence[dgl.DGLGraph] | None
 EdgeWeight: TypeAlias = Tensor | Sequence[Tensor] | None
@@ -46,6 +47,9 @@ class DIFFormer(nn.Module):
 
     A model `with_labels` takes the training labels as `known_labels=` in each call, with −1 for
     every other node. Training hides a random part of them; a shown one is its node's prediction.
+
+    A model with `num_edge_types` takes `typed_edges=` in each call, beside the graph. Its layers
+    then hear the direction and the relation of each edge.
 
     A model `with_positions` takes `positions=node_positions(graph, feat)` in each call. They stand
     in for the queries and keys, which few labels cannot teach. A model that is built with
@@ -84,6 +88,7 @@ class DIFFormer(nn.Module):
         update: str = "none",
         attention_layers: int | None = None,
         with_labels: bool = False,
+        num_edge_types: int = 0,
     ) -> None:
         super().__init__()
         check_counts(
@@ -95,6 +100,7 @@ class DIFFormer(nn.Module):
         attending = num_layers if attention_layers is None else attention_layers
         check_counts(attention_layers=attending)
         self.in_feats, self.node_dropout = in_feats, node_dropout
+        self.num_edge_types = num_edge_types
         self.encoder = nn.Linear(in_feats, hidden_feats)
         self.encoder_norm = nn.LayerNorm(hidden_feats)
         self.layers: Any = nn.ModuleList(
@@ -109,6 +115,7 @@ class DIFFormer(nn.Module):
                 slope=slope,
                 update=update,
                 dropout=0.0 if update == "none" else dropout,
+                num_edge_types=num_edge_types,
             )
             for index in range(num_layers)
         )
@@ -137,6 +144,7 @@ class DIFFormer(nn.Module):
         positions: Tensor | None = None,
         profiles: Tensor | None = None,
         known_labels: Tensor | None = None,
+        typed_edges: TypedEdges | None = None,
         eweight: Tensor | None = None,
     ) -> Tensor:
         """With `graph=None`, attention works alone. `eweight` is GNNExplainer's `edge_weight`.
@@ -145,7 +153,8 @@ class DIFFormer(nn.Module):
         each input node, and the result one for each output node.
         """
         weight = edge_weight_of(edge_weight, eweight)
-        return self._logits(*self._states(graph, feat, weight, positions, known_labels), profiles)
+        given = graph, feat, weight, positions, known_labels, typed_edges
+        return self._logits(*self._states(*given), profiles)
 
     def embed(
         self,
@@ -155,11 +164,13 @@ class DIFFormer(nn.Module):
         *,
         positions: Tensor | None = None,
         known_labels: Tensor | None = None,
+        typed_edges: TypedEdges | None = None,
         depth: int | None = None,
         batch_size: int | None = None,
     ) -> Tensor:
         """The states Z [N, hidden_feats] after the first `depth` layers, by default all."""
-        return self._states(graph, feat, edge_weight, positions, known_labels, depth, batch_size)[0]
+        given = graph, feat, edge_weight, positions, known_labels, typed_edges
+        return self._states(*given, depth, batch_size)[0]
 
     def _states(
         self,
@@ -168,12 +179,13 @@ class DIFFormer(nn.Module):
         edge_weight: EdgeWeight,
         positions: Tensor | None,
         known_labels: Tensor | None,
+        typed_edges: TypedEdges | None,
         depth: int | None = None,
         batch_size: int | None = None,
     ) -> tuple[Tensor, Tensor | None]:
         """With the labels that this pass was shown."""
         self._check_positions(positions)
-        inputs = per_layer(self, graph, feat, edge_weight, positions, batch_size)
+        inputs = per_layer(self, graph, feat, edge_weight, positions, typed_edges, batch_size)
         known = labels_for(self.label_encoder, known_labels, len(feat))
         z = after_dropout(self.encoder, feat, self.input_dropout, self.training)
         check_finite_by(z, feat)
@@ -212,6 +224,7 @@ class DIFFormer(nn.Module):
         positions: Tensor | None = None,
         profiles: Tensor | None = None,
         known_labels: Tensor | None = None,
+        typed_edges: TypedEdges | None = None,
         batch_size: int = 20_000,
     ) -> Tensor:
         """The logits of `forward` in evaluation mode, on the CPU and in little memory.
@@ -220,7 +233,7 @@ class DIFFormer(nn.Module):
         """
         check_streaming(feat, batch_size)
         with evaluating(self):
-            given = graph, feat, edge_weight, positions, known_labels
+            given = graph, feat, edge_weight, positions, known_labels, typed_edges
             return self._logits(*self._states(*given, batch_size=batch_size), profiles)
 
     def attention(
@@ -232,12 +245,14 @@ class DIFFormer(nn.Module):
         *,
         positions: Tensor | None = None,
         known_labels: Tensor | None = None,
+        typed_edges: TypedEdges | None = None,
         layer: int = -1,
     ) -> Tensor:
         """How much each of `nodes` attends to every node in one layer: [len(nodes), N]."""
         count = len(self.layers)
         require_setting(-count <= layer < count, "layer", layer, f"from 0 to {count - 1}")
-        z, _ = self._states(graph, feat, edge_weight, positions, known_labels, layer % count)
+        given = graph, feat, edge_weight, positions, known_labels, typed_edges
+        z, _ = self._states(*given, layer % count)
         return self.layers[layer].attention(graph, z, nodes, positions=positions)
 
     def _check_positions(self, positions: Tensor | None) -> None:

@@ -17,6 +17,7 @@ from dgl_gsl.nn.accelerated import after_dropout, diffuse_linearly, is_stock, no
 from dgl_gsl.nn.arguments import check_counts, dropout_rates, edge_weight_of
 from dgl_gsl.nn.layer_input import Context, Features, context_of, split_features
 from dgl_gsl.nn.modes import reset
+from dgl_gsl.nn.typed_messages import typed_messages
 from dgl_gsl.ops.attention import (
     GraphSizes,
     Positions,
@@ -26,6 +27,7 @@ from dgl_gsl.ops.attention import (
 )
 from dgl_gsl.ops.dropout import dropout
 from dgl_gsl.ops.kernels import Kernel, make_kernel
+from dgl_gsl.ops.typed_edges import TypedEdges
 
 # The global mean grows with each layer and drowns the graph term unless it starts small.
 _GATE_AT_START = 0.12
@@ -67,6 +69,7 @@ class DIFFormerConv(nn.Module):
         slope: the simple kernel's slope, in (0, 1]. At 0.47 it is close to the advanced kernel.
         update: "none" for the published layer, or "residual".
         dropout: the rate within the residual update.
+        num_edge_types: if not 0, each call takes `typed_edges`, and M gains their `TypedMessages`.
 
     >>> graph = dgl.graph(([0, 1, 2], [1, 2, 0]))
     >>> DIFFormerConv(5, 8)(graph, torch.randn(3, 5)).shape
@@ -86,6 +89,7 @@ class DIFFormerConv(nn.Module):
         slope: float = 1.0,
         update: str = "none",
         dropout: float = 0.0,
+        num_edge_types: int = 0,
     ) -> None:
         super().__init__()
         widths = in_feats if isinstance(in_feats, tuple) else (in_feats,)
@@ -111,6 +115,7 @@ class DIFFormerConv(nn.Module):
         self.gate_logit = nn.Parameter(torch.empty(())) if graph_term == "gated" else None
         self.norm = nn.LayerNorm(out_feats)
         self.own_map = nn.Linear(out_feats, out_feats) if update == "residual" else None
+        self.num_edge_types, self.typed = num_edge_types, typed_messages(out_feats, num_edge_types)
         self._start(*(part for part in self.children() if part is not self.kernel))
 
     def reset_parameters(self) -> None:
@@ -133,6 +138,7 @@ class DIFFormerConv(nn.Module):
         edge_weight: Tensor | None = None,
         *,
         positions: Tensor | None = None,
+        typed_edges: TypedEdges | None = None,
         eweight: Tensor | None = None,
         batch_num_nodes: GraphSizes = None,
     ) -> Tensor:
@@ -146,7 +152,8 @@ class DIFFormerConv(nn.Module):
         """
         source, target = split_features(graph, feat, self.in_feats)
         weight = edge_weight_of(edge_weight, eweight)
-        context = context_of(graph, source, weight, positions, batch_num_nodes=batch_num_nodes)
+        typed = typed_edges, self.num_edge_types
+        context = context_of(graph, source, weight, positions, None, batch_num_nodes, *typed)
         return self.step(source, target, context)
 
     def step(self, source: Tensor, target: Tensor | None, context: Context) -> Tensor:
@@ -157,13 +164,19 @@ class DIFFormerConv(nn.Module):
         else:
             own = context.targets_of(z) if target is None else self.resize(target)
         if self.own_map is None:
-            return normalise(self.norm, self.diffuse(z, own, context).to(z.dtype))
+            return normalise(self.norm, self._with_types(z, own, context).to(z.dtype))
         u = normalise(self.norm, z)
         is_among_sources = target is None and self.resize_target is None
         own_u = context.targets_of(u) if is_among_sources else normalise(self.norm, own)
-        update = self.diffuse(u, after_dropout(self.own_map, own_u, 0.0, False), context)
+        update = self._with_types(u, after_dropout(self.own_map, own_u, 0.0, False), context)
         update = dropout(update, self.dropout, self.training, relu=True)
         return own.add(update.to(own.dtype), alpha=2)  # at τ = ½, each term has its full size
+
+    def _with_types(self, z: Tensor, own: Tensor, context: Context) -> Tensor:
+        diffused = self.diffuse(z, own, context)
+        if self.typed is None:
+            return diffused
+        return diffused.add(self.typed(context.typed, z[:, None])[:, 0], alpha=self.tau)
 
     def diffuse(self, z: Tensor, own: Tensor, context: Context) -> Tensor:
         """(1 − τ) Z + τ M, from the sources' states `z` and the destinations' `own`."""

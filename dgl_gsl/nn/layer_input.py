@@ -20,9 +20,11 @@ from dgl_gsl._runtime.checks import (
 )
 from dgl_gsl._runtime.eager import eager
 from dgl_gsl.errors import DataError
+from dgl_gsl.nn.typed_messages import typed_adjacency
 from dgl_gsl.ops.attention import GraphSizes, Positions
 from dgl_gsl.ops.blocks import block_adjacency
 from dgl_gsl.ops.propagation import Adjacency, adjacency_of
+from dgl_gsl.ops.typed_edges import TypedAdjacency, TypedEdges
 
 Features: TypeAlias = Tensor | tuple[Tensor, Tensor]
 
@@ -33,6 +35,7 @@ class Context(NamedTuple):
     adjacency: Adjacency | None
     graph_sizes: GraphSizes
     positions: Positions | None
+    typed: TypedAdjacency | None = None
 
     def targets_of(self, sources: Tensor) -> Tensor:
         count = len(sources) if self.adjacency is None else self.adjacency.shape[0]
@@ -44,7 +47,7 @@ class LayerInput(NamedTuple):
 
     context: Context
     graph: dgl.DGLGraph | None
-    keywords: dict[str, Tensor]
+    keywords: dict[str, Any]
 
 
 @eager
@@ -55,6 +58,8 @@ def context_of(
     positions: Tensor | None,
     batch_size: int | None = None,
     batch_num_nodes: GraphSizes = None,
+    typed_edges: TypedEdges | None = None,
+    num_edge_types: int = 0,
 ) -> Context:
     """For a `graph` and the sources' features that are already checked."""
     check_edge_weight(edge_weight, graph)
@@ -66,11 +71,15 @@ def context_of(
     sizes = _sizes_of(graph, len(source), batch_num_nodes)
     if sizes is not None and placed is not None:
         raise DataError("positions are for one graph or subgraph, not for a batch.")
-    if graph is None:
-        return Context(None, sizes, placed)
-    if graph.is_homogeneous:
-        return Context(adjacency_of(graph, edge_weight, source, batch_size), sizes, placed)
-    return Context(block_adjacency(graph, edge_weight, source), sizes, placed)
+    if graph is not None and not graph.is_homogeneous:
+        if num_edge_types or typed_edges is not None:
+            raise DataError(
+                "typed_edges are for a whole graph or a subgraph, not for blocks. Sample "
+                "subgraphs, and give each typed_edges.among(its nodes)."
+            )
+        return Context(block_adjacency(graph, edge_weight, source), sizes, placed)
+    adjacency = None if graph is None else adjacency_of(graph, edge_weight, source, batch_size)
+    return Context(adjacency, sizes, placed, typed_adjacency(typed_edges, num_edge_types, source))
 
 
 def _sizes_of(graph: dgl.DGLGraph | None, sources: int, given: GraphSizes) -> GraphSizes:
@@ -119,14 +128,16 @@ def per_layer(
     feat: Tensor,
     edge_weight: Any,
     positions: Tensor | None,
+    typed_edges: TypedEdges | None,
     batch_size: int | None,
 ) -> list[LayerInput]:
     """Checks a model's input, but for `feat`'s values. On a whole graph, layers share one Ã."""
 
     def layer_input(graph: dgl.DGLGraph | None, weight: Tensor | None) -> LayerInput:
-        named = {"edge_weight": weight, "positions": positions}
+        named = {"edge_weight": weight, "positions": positions, "typed_edges": typed_edges}
         keywords = {name: x for name, x in named.items() if x is not None}
-        return LayerInput(context_of(graph, feat, weight, positions, batch_size), graph, keywords)
+        given = graph, feat, weight, positions, batch_size, None, typed_edges, model.num_edge_types
+        return LayerInput(context_of(*given), graph, keywords)
 
     count = len(model.layers)
     if isinstance(graph, list | tuple):

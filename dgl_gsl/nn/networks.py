@@ -3,6 +3,9 @@
 Each is called as `network(graph, feat, edge_weight)`. Shapes: `feat` is (N, F). With weights (E,)
 the logits are (N, C), and with weights (E, S) they are (N, S, C). The samples share the first
 product X W, which is the costliest, and so the input's dropout mask.
+
+One that is built with `num_edge_types` also takes `typed_edges=`, weighted for the same samples.
+Each layer then adds their `TypedMessages`: of H W, or in `Residual` of U.
 """
 
 from collections.abc import Callable
@@ -16,11 +19,14 @@ from dgl_gsl.nn.accelerated import after_dropout, normalise
 from dgl_gsl.nn.arguments import edge_weight_of
 from dgl_gsl.nn.label_encoder import LabelEncoder, labels_for
 from dgl_gsl.nn.modes import reset
+from dgl_gsl.nn.typed_messages import TypedMessages, typed_adjacency
 from dgl_gsl.ops.dropout import drop_node, dropout, dropout_linear
 from dgl_gsl.ops.propagation import Adjacency, Edges, adjacency_of
+from dgl_gsl.ops.typed_edges import TypedAdjacency, TypedEdges
 
 # Brings in the graph, and adds the bias, if any, in the same pass.
 Aggregate = Callable[[Tensor, Tensor | None], Tensor]
+Typed = TypedAdjacency | None
 
 
 class Network(nn.Module):
@@ -36,6 +42,7 @@ class Network(nn.Module):
         input_dropout: float,
         steps: int,
         teleport: float,
+        num_edge_types: int = 0,
     ) -> None:
         super().__init__()
         self.dropout, self.input_dropout, self.teleport = dropout, input_dropout, teleport
@@ -45,6 +52,7 @@ class Network(nn.Module):
             torch.empty(self.maps_per_layer * after, before) for before, after in pairwise(widths)
         )
         self.biases = nn.ParameterList(torch.empty(width) for width in widths[1:] if bias)
+        self.num_edge_types, self.typed = num_edge_types, _typed(widths[1:], num_edge_types)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -52,6 +60,7 @@ class Network(nn.Module):
             nn.init.xavier_uniform_(weight)
         for bias in self.biases:
             nn.init.zeros_(bias)
+        reset(self.typed)
 
     def forward(
         self,
@@ -59,14 +68,16 @@ class Network(nn.Module):
         feat: Tensor,
         edge_weight: Tensor | None = None,
         *,
+        typed_edges: TypedEdges | None = None,
         eweight: Tensor | None = None,
     ) -> Tensor:
-        return _on_each_sample(self.logits, graph, feat, edge_weight_of(edge_weight, eweight))
+        logits = partial(self.logits, typed_adjacency(typed_edges, self.num_edge_types, feat))
+        return _on_each_sample(logits, graph, feat, edge_weight_of(edge_weight, eweight))
 
-    def logits(self, adjacency: Adjacency, feat: Tensor, samples: int) -> Tensor:
+    def logits(self, typed: Typed, adjacency: Adjacency, feat: Tensor, samples: int) -> Tensor:
         raise NotImplementedError
 
-    def layers(self, feat: Tensor, samples: int, aggregate: Aggregate) -> Tensor:
+    def layers(self, typed: Typed, feat: Tensor, samples: int, aggregate: Aggregate) -> Tensor:
         """H ← aggregate(H W) + b for each layer."""
         h = feat
         for index, weight in enumerate(self.weights):
@@ -75,22 +86,26 @@ class Network(nn.Module):
             else:
                 h = h.expand(-1, samples if self.training else -1, -1)
                 h = dropout_linear(h, weight, self.dropout, self.training, relu=True)
-            h = aggregate(h, self.biases[index].expand(len(h), 1, -1) if self.biases else None)
+            plus = self.biases[index].expand(len(h), 1, -1) if self.biases else None
+            if self.typed is not None:
+                heard = self.typed[index](typed, h.chunk(self.maps_per_layer, dim=-1)[-1])
+                plus = heard if plus is None else heard + plus
+            h = aggregate(h, plus)
         return h.expand(-1, samples, -1)
 
 
 class Mlp(Network):
     """H ← H W + b, with no graph at all."""
 
-    def logits(self, adjacency: Adjacency, feat: Tensor, samples: int) -> Tensor:
-        return self.layers(feat, samples, lambda h, bias: h if bias is None else h + bias)
+    def logits(self, typed: Typed, adjacency: Adjacency, feat: Tensor, samples: int) -> Tensor:
+        return self.layers(typed, feat, samples, lambda h, bias: h if bias is None else h + bias)
 
 
 class Gcn(Network):
     """H ← Â H W + b. With two layers and no bias, it is the method's own network."""
 
-    def logits(self, adjacency: Adjacency, feat: Tensor, samples: int) -> Tensor:
-        return self.layers(feat, samples, adjacency.propagate)
+    def logits(self, typed: Typed, adjacency: Adjacency, feat: Tensor, samples: int) -> Tensor:
+        return self.layers(typed, feat, samples, adjacency.propagate)
 
 
 class Separate(Network):
@@ -98,13 +113,13 @@ class Separate(Network):
 
     maps_per_layer = 2
 
-    def logits(self, adjacency: Adjacency, feat: Tensor, samples: int) -> Tensor:
+    def logits(self, typed: Typed, adjacency: Adjacency, feat: Tensor, samples: int) -> Tensor:
         def aggregate(h: Tensor, bias: Tensor | None) -> Tensor:
             own, for_neighbours = h.chunk(2, dim=-1)
             mixed = adjacency.neighbour_mean(for_neighbours, own)
             return mixed if bias is None else mixed.add_(bias)
 
-        return self.layers(feat, samples, aggregate)
+        return self.layers(typed, feat, samples, aggregate)
 
 
 class Appnp(Mlp):
@@ -113,8 +128,10 @@ class Appnp(Mlp):
     Z ← (1 − α) Â Z + α H, for `steps` steps from Z = H, with α the `teleport`.
     """
 
-    def logits(self, adjacency: Adjacency, feat: Tensor, samples: int) -> Tensor:
-        logits = drop_node(super().logits(adjacency, feat, samples), self.dropout, self.training)
+    def logits(self, typed: Typed, adjacency: Adjacency, feat: Tensor, samples: int) -> Tensor:
+        logits = drop_node(
+            super().logits(typed, adjacency, feat, samples), self.dropout, self.training
+        )
         return adjacency.pagerank(logits, int(self.steps), self.teleport)
 
 
@@ -134,6 +151,7 @@ class Residual(nn.Module):
         bias: bool,
         rates: tuple[float, float],
         with_labels: bool,
+        num_edge_types: int = 0,
     ) -> None:
         super().__init__()
         self.dropout, self.input_dropout = rates
@@ -143,6 +161,8 @@ class Residual(nn.Module):
         self.own_maps = nn.ModuleList(nn.Linear(width, width, bias) for _ in self.norms)
         self.value_maps = nn.ModuleList(nn.Linear(width, width, False) for _ in self.norms)
         self.output_norm, self.output = nn.LayerNorm(width), nn.Linear(width, out_feats, bias)
+        self.num_edge_types = num_edge_types
+        self.typed = _typed([width] * num_layers, num_edge_types)
 
     def reset_parameters(self) -> None:
         reset(*self.children())
@@ -154,13 +174,20 @@ class Residual(nn.Module):
         edge_weight: Tensor | None = None,
         *,
         known_labels: Tensor | None = None,
+        typed_edges: TypedEdges | None = None,
         eweight: Tensor | None = None,
     ) -> Tensor:
-        logits = partial(self._logits, known_labels)
+        typed = typed_adjacency(typed_edges, self.num_edge_types, feat)
+        logits = partial(self._logits, known_labels, typed)
         return _on_each_sample(logits, graph, feat, edge_weight_of(edge_weight, eweight))
 
     def _logits(
-        self, known_labels: Tensor | None, adjacency: Adjacency, feat: Tensor, samples: int
+        self,
+        known_labels: Tensor | None,
+        typed: Typed,
+        adjacency: Adjacency,
+        feat: Tensor,
+        samples: int,
     ) -> Tensor:
         z = after_dropout(self.encoder, feat, self.input_dropout, self.training)
         z = dropout(normalise(self.encoder_norm, z), self.dropout, self.training, relu=True)
@@ -169,9 +196,12 @@ class Residual(nn.Module):
             known = encoder.shown(known)
             z = z + encoder(known)
         z = z[:, None].expand(-1, samples, -1)
-        for norm, *maps in zip(self.norms, self.value_maps, self.own_maps, strict=True):
+        layers = zip(self.norms, self.value_maps, self.own_maps, strict=True)
+        for index, (norm, *maps) in enumerate(layers):
             u = normalise(norm, z.flatten(0, 1))
             update = adjacency.propagate(*(linear(u).view(z.shape) for linear in maps))
+            if self.typed is not None:
+                update = update + self.typed[index](typed, u.view(z.shape))
             del u  # on a huge graph, each of these is most of a gigabyte
             z = z + dropout(update, self.dropout, self.training, relu=True)
             del update
@@ -179,6 +209,12 @@ class Residual(nn.Module):
         if encoder is not None and known is not None:
             return logits + encoder.certainty(known)[:, None]
         return logits
+
+
+def _typed(widths: list[int], num_edge_types: int) -> nn.ModuleList | None:
+    if not num_edge_types:
+        return None
+    return nn.ModuleList(TypedMessages(width, num_edge_types) for width in widths)
 
 
 def _on_each_sample(

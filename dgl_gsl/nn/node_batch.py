@@ -12,6 +12,7 @@ from dgl_gsl._runtime.checks import check_node_ids
 from dgl_gsl._runtime.eager import eager
 from dgl_gsl.errors import DataError
 from dgl_gsl.ops.pair_graph import PairGraph
+from dgl_gsl.ops.typed_edges import TypedEdges
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,10 @@ NodeBatch: TypeAlias = Tensor | WithContext | dgl.DGLGraph | Sequence[Any]
 
 @dataclass(frozen=True, eq=False)
 class GraphPart:
-    """What one step sees: the whole graph, or some `nodes`, of which the first are `targets`."""
+    """What one step sees: the whole graph, or some `nodes`, of which the first are `targets`.
+
+    `typed` has the typed edges, and the index of each one's pair.
+    """
 
     pairs: PairGraph
     logits: Tensor
@@ -37,6 +41,7 @@ class GraphPart:
     known_labels: Tensor | None
     nodes: Tensor | None
     targets: int
+    typed: tuple[TypedEdges, Tensor] | None
 
     @eager
     def among_targets(self, nodes: Tensor, labels: Tensor, num_nodes: int) -> tuple[Tensor, Tensor]:

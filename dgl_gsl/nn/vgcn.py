@@ -31,10 +31,12 @@ from dgl_gsl.nn.label_encoder import labels_for, require_classes
 from dgl_gsl.nn.modes import evaluating, reset
 from dgl_gsl.nn.networks import NETWORKS, Residual
 from dgl_gsl.nn.node_batch import GraphPart, NodeBatch, nodes_of
+from dgl_gsl.nn.typed_messages import check_typed_edges
 from dgl_gsl.ops import devices
 from dgl_gsl.ops.pair_graph import PairGraph
 from dgl_gsl.ops.propagation import steps_to_spread
 from dgl_gsl.ops.strengths import Strengths
+from dgl_gsl.ops.typed_edges import TypedEdges
 from dgl_gsl.structure import EdgeDistribution
 from dgl_gsl.structure.sampling import (
     log_probability,
@@ -98,6 +100,9 @@ class VGCN(nn.Module):
             `num_layers`, `bias` and the dropouts are for the named networks.
         known_labels: the training labels [N], with −1 for all other nodes, or rows with NaN. The
             "residual" network then takes them as input, and hides a random share in training.
+        typed_edges: `TypedEdges`, through which the network hears direction and relation. Each
+            comes up with its pair, and a candidate has no type. Your own module gets them as
+            `typed_edges=`, with the sample's weights.
         propagation_steps, teleport: APPNP's depth and α. By default up to 8, fewer on dense
             graphs, and 0.15.
         consistency: weight of the penalty that pulls each sample's predictions toward their
@@ -155,6 +160,7 @@ class VGCN(nn.Module):
         task: Task | None = None,
         edge_weight: Tensor | None = None,
         known_labels: Tensor | None = None,
+        typed_edges: TypedEdges | None = None,
         **distribution: Any,
     ) -> None:
         super().__init__()
@@ -170,6 +176,9 @@ class VGCN(nn.Module):
         if known_labels is not None:
             require_setting(network == "residual", "network", network, "residual for known_labels")
             require_classes(task)
+        if typed_edges is not None:
+            check_typed_edges(typed_edges, len(feat))
+            require_setting(network != "mlp", "network", network, "another, for typed_edges")
         for name in distribution:
             require_known("argument", name, _ARGUMENTS)
         if consistency is None:
@@ -203,10 +212,12 @@ class VGCN(nn.Module):
                 "importance_weighted weighs relaxed samples by their densities. "
                 "Set kl=relaxed and gradient=reparameterised, or leave it out."
             )
+        types = 0 if typed_edges is None else typed_edges.num_types
+        self._typed = None if typed_edges is None else typed_edges.along(edges.support.fixed_keys)
         if network == "residual":
             check_counts(hidden_feats=hidden_feats, out_feats=out_feats, num_layers=num_layers)
             shape = self.in_feats, hidden_feats, out_feats, num_layers
-            network = Residual(*shape, bias is not False, rates, known_labels is not None)
+            network = Residual(*shape, bias is not False, rates, known_labels is not None, types)
         elif isinstance(network, str):
             pairs = float(edges.support.fixed_logits.sigmoid().sum())
             network = NETWORKS[network](
@@ -215,6 +226,7 @@ class VGCN(nn.Module):
                 *rates,
                 propagation_steps or steps_to_spread(len(feat), pairs, _MOST_PROPAGATION_STEPS),
                 teleport or _TELEPORT,
+                types,
             )
         self.network, self.edges, self._known_labels = network, edges, None
         if isinstance(network, Residual) and known_labels is not None:
@@ -246,9 +258,14 @@ class VGCN(nn.Module):
     def _logits(self, part: GraphPart, weights: Tensor) -> Tensor:
         """The network on each sample of the pairs' `weights`."""
         network, pairs, feat = self.network, part.pairs, part.feat
-        given = {} if part.known_labels is None else {"known_labels": part.known_labels}
+        given: dict[str, Any] = {}
+        if part.known_labels is not None:
+            given["known_labels"] = part.known_labels
         if part.strengths is not None:
             weights = weights * part.strengths.to(weights)[:, None]
+        if part.typed is not None:
+            typed, of_pairs = part.typed
+            given["typed_edges"] = typed.times(weights.index_select(0, of_pairs.to(weights.device)))
         if any(is_stock(network, kind) for kind in NETWORKS.values()):
             edges, edge_weight = pairs.weighted(weights)
             logits = network(edges, feat, edge_weight, **given)
@@ -258,7 +275,7 @@ class VGCN(nn.Module):
 
     @eager
     def _logits_on_the_support(
-        self, pairs: PairGraph, feat: Tensor, weights: Tensor, given: dict[str, Tensor]
+        self, pairs: PairGraph, feat: Tensor, weights: Tensor, given: dict[str, Any]
     ) -> Tensor:
         """For any network but a stock one, which may hold DGL's layers."""
         network = self.network
@@ -269,10 +286,11 @@ class VGCN(nn.Module):
         if type(network) in NETWORKS.values():  # with a hook, the samples still share one pass
             return network(graph.local_var(), feat, edge_weight, **given)
         samples = edge_weight.clamp(min=negligible_weight(weights.dtype)).T.contiguous()
-        by_sample = [
-            with_edge_weight(partial(network, graph.local_var(), feat, **given), network, w)()
-            for w in samples
-        ]
+        by_sample, typed = [], given.get("typed_edges")
+        for index, weight in enumerate(samples):
+            own = given if typed is None else given | {"typed_edges": typed.of_sample(index)}
+            call = partial(network, graph.local_var(), feat, **own)
+            by_sample.append(with_edge_weight(call, network, weight)())
         _check_logits(by_sample[0], [len(feat), self.out_feats])
         return torch.stack(by_sample, dim=1)
 
@@ -459,8 +477,9 @@ class VGCN(nn.Module):
         )
         if batch is None:
             check_feature_shape(feat, count, self.in_feats)
+            logits = self.edges.logits()
             return GraphPart(
-                support.pairs, self.edges.logits(), strengths, feat, known, None, count
+                support.pairs, logits, strengths, feat, known, None, count, self._typed
             )
         if len(feat) != count:
             raise DataError(f"feat has {len(feat)} rows. Give those of all {count} nodes.")
@@ -471,7 +490,8 @@ class VGCN(nn.Module):
         check_feature_shape(feat, None, self.in_feats)
         strengths = None if strengths is None else strengths[chosen]
         known = None if known is None else known[nodes.to(known.device)]
-        return GraphPart(pairs, logits, strengths, feat, known, nodes, targets)
+        typed = None if self._typed is None else self._typed[0].among(nodes).along(pairs.keys)
+        return GraphPart(pairs, logits, strengths, feat, known, nodes, targets, typed)
 
 
 _ARGUMENTS = sorted(

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from dgl_gsl._runtime.stand_ins import mean_over_nodes, standing_in
-from dgl_gsl.nn import VGCN
+from dgl_gsl.nn import VGCN, TypedEdges
 from dgl_gsl.nn.arguments import edge_weight_argument
 from dgl_gsl.nn.consistency import consistency_penalty, consistency_strength
 from dgl_gsl.structure.distribution import EdgeDistribution
@@ -45,15 +45,15 @@ class Objective(Protocol):
 class SupervisedObjective:
     """The task's mean loss, for any module that maps `(graph, features)` to logits.
 
-    The module also gets `node_inputs` by name, each with a row for each node. `consistency` weighs
-    the penalty that pulls all nodes toward the module's own prediction without dropout, and
-    `balance` moves that prediction toward the training labels' class shares.
+    The module also gets `node_inputs` by name, each with a row for each node, or `TypedEdges`.
+    `consistency` weighs the penalty that pulls all nodes toward the module's own prediction without
+    dropout, and `balance` moves that prediction toward the training labels' class shares.
     """
 
     model: nn.Module
     graph: dgl.DGLGraph | None
     problem: Problem
-    node_inputs: Mapping[str, Tensor] = field(default_factory=dict)
+    node_inputs: Mapping[str, Tensor | TypedEdges] = field(default_factory=dict)
     consistency: float = 0.0
     balance: bool = False
     # Validation follows each step on the whole graph, and its logits can teach the next one.

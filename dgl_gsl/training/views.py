@@ -14,6 +14,7 @@ from dgl_gsl.data.molecules import Molecules
 from dgl_gsl.nn.arguments import with_edge_weight
 from dgl_gsl.ops.propagation import lacks_self_loop, with_self_loops
 from dgl_gsl.ops.subgraphs import halo_of, node_subgraph
+from dgl_gsl.ops.typed_edges import TypedEdges
 from dgl_gsl.training.batches import Batch
 from dgl_gsl.training.devices import beside, device_of
 from dgl_gsl.training.problem import Problem, graph_on
@@ -44,7 +45,7 @@ class NodeViews:
     model: nn.Module
     graph: dgl.DGLGraph | None
     problem: Problem
-    node_inputs: Mapping[str, Tensor]
+    node_inputs: Mapping[str, Tensor | TypedEdges]
 
     def of(self, batch: Batch | None) -> View:
         problem = self.problem
@@ -56,7 +57,10 @@ class NodeViews:
         part, stand_ins = batch.with_context(halo, len(features))
         device = device_of(self.model)
         features, labels = (x[part.nodes].to(device) for x in (features, problem.labels))
-        inputs = {name: x[part.nodes].to(device) for name, x in self.node_inputs.items()}
+        inputs = {
+            name: x.among(part.nodes) if isinstance(x, TypedEdges) else x[part.nodes].to(device)
+            for name, x in self.node_inputs.items()
+        }
         graph = self._subgraph(part.nodes, device)
         weights = problem.weights_on(graph, part.nodes)
         forward = self._call(
@@ -84,7 +88,7 @@ class NodeViews:
         graph: dgl.DGLGraph | None,
         features: Tensor,
         weights: Tensor | None,
-        inputs: Mapping[str, Tensor],
+        inputs: Mapping[str, Tensor | TypedEdges],
     ) -> partial[Tensor]:
         """Without weights the module gets none, so that it need not take any."""
         call = partial(self.model, graph, features, **inputs)

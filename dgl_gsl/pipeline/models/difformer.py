@@ -40,6 +40,7 @@ class DifformerSettings(ModelSettings):
         "update",
         "attention_layers",
         "known_labels",
+        "typed_edges",
     }
     few_label_decay = 0.15
     word_dropout = 0.7
@@ -57,6 +58,7 @@ class DifformerSettings(ModelSettings):
     update: Literal["residual", "none"] | None = None
     attention_layers: PositiveInt | None = None
     known_labels: bool | None = None
+    typed_edges: bool | None = None
     heads: PositiveInt = 1
     kernel: Literal["simple", "advanced", "none"] = "simple"
     slope: Annotated[float, Field(gt=0, le=1)] = 1.0
@@ -92,6 +94,8 @@ class DifformerSettings(ModelSettings):
             "attention_layers": 1,
             "balance": self._graph(problem) is None,
         }
+        if problem.typed_edges is not None and self._graph(problem) is not None:
+            values["typed_edges"] = True
         return self._left_open(values | ({} if self.use_graph else {"known_labels": False}))
 
     def _published_trials(self, problem: Problem) -> dict[str, dict[str, Any]]:
@@ -162,6 +166,7 @@ class DifformerSettings(ModelSettings):
     def build(self, problem: Problem) -> Objective:
         from dgl_gsl.nn import DIFFormer, node_positions, node_profiles
         from dgl_gsl.nn.label_encoder import require_classes
+        from dgl_gsl.ops.pairs import pairs_of
         from dgl_gsl.training import SupervisedObjective
 
         if self.consistency and not problem.task.is_exclusive:
@@ -172,7 +177,7 @@ class DifformerSettings(ModelSettings):
                 "known_labels, positions, profiles and consistency are for one graph, and this "
                 "data has many."
             )
-        graph, inputs = self._graph(problem), {}
+        graph, inputs = self._graph(problem), dict[str, Any]()
         unweighted = self._graph(problem.with_likely_pairs())
         if self.positions and self.kernel != "none":
             inputs["positions"] = node_positions(unweighted, problem.features, self.positions)
@@ -181,6 +186,9 @@ class DifformerSettings(ModelSettings):
         if self.known_labels:
             require_classes(problem.task)
             inputs["known_labels"] = problem.labels
+        if self.typed_edges and self.use_graph and problem.typed_edges is not None:
+            typed, _ = problem.typed_edges.along(pairs_of(problem.graph))  # a repair cuts some
+            inputs["typed_edges"] = typed.times(problem.weights_on(typed.as_graph()))
         model = DIFFormer(
             **self.network_arguments(problem),
             **self.model_dump(include={"kernel", "slope", "graph_term", "tau", "attention_layers"}),
@@ -188,6 +196,7 @@ class DifformerSettings(ModelSettings):
             node_dropout=self.node_dropout or 0.0,
             update=self.update or "none",
             with_labels="known_labels" in inputs,
+            num_edge_types=inputs["typed_edges"].num_types if "typed_edges" in inputs else 0,
             with_positions="positions" in inputs,
             profiles=inputs.get("profiles"),
         )

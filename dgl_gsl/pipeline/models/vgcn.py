@@ -71,7 +71,9 @@ class VgcnSettings(ModelSettings):
 
     few_label_decay = 1e-3
     recorded_only_if_set = (
-        ModelSettings.recorded_only_if_set | _OF_APPNP | {"importance_weighted", "known_labels"}
+        ModelSettings.recorded_only_if_set
+        | _OF_APPNP
+        | {"importance_weighted", "known_labels", "typed_edges"}
     )
 
     epochs: OpenCount = None  # type: ignore[assignment]
@@ -80,6 +82,7 @@ class VgcnSettings(ModelSettings):
     layers: OpenCount = None  # type: ignore[assignment]
     network: Literal["auto", "shallow", "pagerank", "separate", "gcn", "mlp", "residual"] = "auto"
     known_labels: bool | None = None
+    typed_edges: bool | None = None
     propagation_steps: PositiveInt | None = None
     teleport: Share | None = None
     consistency: NonNegativeFloat | None = None
@@ -128,6 +131,8 @@ class VgcnSettings(ModelSettings):
             networks = ["residual"]
         elif self.network == "shallow" or labels <= FEW_LABELS:
             networks = ["pagerank", "separate", "gcn", "mlp"]
+            has_types = problem.typed_edges is not None and self.typed_edges is not False
+            networks += ["residual"] * (has_types and self.network == "auto")
         else:
             networks = ["residual", "pagerank", *(["gcn", "mlp"] * (labels <= PLENTY_OF_LABELS))]
         return networks if len(problem.validation.nodes) else networks[:1]
@@ -177,8 +182,9 @@ class VgcnSettings(ModelSettings):
         reset = {name: plain[name].default for name in _ONLY_WITH}
         settings = self.model_copy(update={**reset, "posterior": "shared", "candidates": 0})
         objective = settings.build(problem, carried_prior(fresh, *known()))
-        network = {name: x for name, x in weights.items() if name.startswith("network.")}
-        objective.model.load_state_dict(network, strict=False)
+        prefix = "network."
+        network = {k.removeprefix(prefix): x for k, x in weights.items() if k.startswith(prefix)}
+        objective.model.get_submodule("network").load_state_dict(network)
         return objective
 
     @staticmethod
@@ -213,6 +219,8 @@ class VgcnSettings(ModelSettings):
                 "samples": 2 if has_baseline else 1
             }
             values["posterior"] = "free" if problem.folds else "amortised"
+        if problem.typed_edges is not None and network in ("residual", "separate"):
+            values["typed_edges"] = True
         if edges >= _SHARED_FROM_EDGES:
             values["posterior"] = "shared"
         if (self.posterior or values["posterior"]) == "amortised":
@@ -279,6 +287,7 @@ class VgcnSettings(ModelSettings):
             task=problem.task,
             edge_weight=problem.weights_on(problem.graph),
             known_labels=problem.labels if self.known_labels else None,
+            typed_edges=problem.typed_edges if self.typed_edges and self.network != "mlp" else None,
         )
         model.edges.requires_grad_(self.learn_posterior)
         return ElboObjective(model, problem, self.prediction_samples or 16)

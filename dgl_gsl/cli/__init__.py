@@ -113,8 +113,8 @@ def _add_data_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     roles = (
         "a header, or a column's number from 1, for id, label, split, kind, name, source, target, "
-        "weight, relation, sign or time; lists with commas for ignore, categorical and text, and "
-        "of values for missing and real"
+        "weight, relation, sign or time; lists with commas for ignore, categorical, numeric and "
+        "text, and of values for missing and real"
     )
     nodes = "a table or sheet of nodes; repeat it for several (default: found in DATA)"
     edges = "likewise for edges, or none; KEY is RELATION or KIND:RELATION:KIND"

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import DTypeLike, NDArray
 from torch import Tensor
 
-from dgl_gsl._runtime.checks import check_finite, check_node_ids, first_index
+from dgl_gsl._runtime.checks import check_node_ids, first_index
 from dgl_gsl.data.memory import require_memory
 from dgl_gsl.errors import DataError
 from dgl_gsl.ops.pairs import Keys, graph_of
@@ -19,6 +19,7 @@ from dgl_gsl.ops.pairs import Keys, graph_of
 Array = Any
 
 _INT32_PAIRS = range(5_000_000, 900_000_000)
+_HALVES = (torch.float16, torch.bfloat16)
 
 
 def as_numpy(values: Array, place: str) -> np.ndarray:
@@ -32,6 +33,17 @@ def as_numpy(values: Array, place: str) -> np.ndarray:
         return np.asarray(values)
     except ValueError as error:
         raise DataError(f"{place}: the rows differ in length. Give a regular array.") from error
+
+
+def without_torch_layout(values: Array) -> Array:
+    """A sparse tensor [N, D] as a scipy matrix. Anything else stays."""
+    if not isinstance(values, Tensor) or values.layout == torch.strided or values.ndim != 2:
+        return values
+    entries = values.detach().cpu().to_sparse_coo().coalesce()
+    if entries.dense_dim():
+        return values
+    data = entries.values().float() if entries.dtype in _HALVES else entries.values()
+    return sp.coo_array((data.numpy(), tuple(entries.indices().numpy())), tuple(values.shape))
 
 
 def as_numbers(values: Array, place: str) -> np.ndarray:
@@ -73,6 +85,29 @@ def as_text(values: np.ndarray) -> Any:
     return pa.array(text.tolist(), pa.string() if text.ndim == 1 else None)
 
 
+def as_cells(values: Array, num_nodes: int, place: str) -> Any:
+    """An Arrow array with a text for each node: "" for None or NaN, and a|b for a list."""
+    import pyarrow as pa  # slow to import
+
+    listing = getattr(values, "to_pylist", None) or getattr(values, "tolist", None)
+    cells = listing() if listing else values
+    if not isinstance(cells, list | tuple) or len(cells) != num_nodes:
+        given = f"there are {len(cells)} values" if isinstance(cells, list | tuple) else "no list"
+        raise DataError(f"{place}: {given} for {num_nodes} nodes. Give a text for each node.")
+    return pa.array(map(_as_cell, cells), pa.string(), size=num_nodes)
+
+
+def _as_cell(value: Any) -> str:
+    if isinstance(value, str | bytes):
+        data = value.encode(errors="replace") if isinstance(value, str) else value
+        return data.decode(errors="replace").strip()
+    if isinstance(value, list | tuple | set | frozenset) or getattr(value, "ndim", 0):
+        items = list(filter(None, map(_as_cell, value)))
+        return "|".join(sorted(items) if isinstance(value, set | frozenset) else items)
+    text = str(value.item() if hasattr(value, "item") else value)
+    return "" if text in ("None", "nan", "<NA>") else text
+
+
 def as_categories(values: np.ndarray, dtype: DTypeLike) -> tuple[np.ndarray, tuple[str, ...]]:
     """Each value's position among the sorted names of all."""
     distinct, codes = np.unique(values.ravel(), return_inverse=True)
@@ -83,24 +118,6 @@ def as_categories(values: np.ndarray, dtype: DTypeLike) -> tuple[np.ndarray, tup
 
 def as_graph(pairs: Keys, num_nodes: int) -> dgl.DGLGraph:
     return graph_of(pairs, num_nodes, torch.int32 if len(pairs) in _INT32_PAIRS else torch.int64)
-
-
-def as_features(features: Array | None, num_nodes: int, place: str) -> Tensor | None:
-    if features is None:
-        return None
-    array = as_numbers(features, place)
-    if array.ndim != 2 or len(array) != num_nodes:
-        raise DataError(
-            f"{place}: the shape is {list(array.shape)}, but there are {num_nodes} nodes. "
-            "Give features of shape [nodes, features] and one label for each node, -1 if unknown."
-        )
-    with np.errstate(over="ignore"):
-        single = np.require(array, np.float32, ["C", "W"])
-    if array.itemsize > single.itemsize:
-        overflowed = np.isinf(single) & np.isfinite(array)
-        refuse(overflowed, array, place, "is too large for float32. Scale the features down.")
-    check_finite(torch.from_numpy(single), place)
-    return torch.from_numpy(single) if single.size else None
 
 
 def as_csr(parts: Iterable[Array], place: str) -> sp.csr_matrix:

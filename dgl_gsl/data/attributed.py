@@ -1,7 +1,9 @@
 """Graphs whose nodes have named attributes, as tables: NetworkX's, and files of such graphs."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +51,7 @@ def _named_headers(tables: Tables) -> set[str]:
 def _tables_of(graph: Any, tables: Tables, origin: str) -> tuple[Tables, list[str]]:
     if len(graph) == 0:
         raise DataError(f"{origin} has no nodes.")
-    nodes = pd.DataFrame([_cells(data) for _, data in graph.nodes(data=True)], range(len(graph)))
+    nodes = _frame([data for _, data in graph.nodes(data=True)])
     ids, notices = [str(node) for node in graph], []
     own = next((key for key in nodes if plain_name(key) == plain_name(tables.id)), None)
     if plain_name(tables.id) != "id":
@@ -64,7 +66,7 @@ def _tables_of(graph: Any, tables: Tables, origin: str) -> tuple[Tables, list[st
 
     keyed = {"keys": True} if graph.is_multigraph() else {}
     rows = list(graph.edges(data=True, **keyed))
-    edges = pd.DataFrame([_cells(row[-1]) for row in rows], range(len(rows)))
+    edges = _frame([row[-1] for row in rows])
     edges = edges.loc[:, (edges.notna() & (edges.astype(object) != "")).any()]
     if keyed and "relation" not in edges and rows and all(isinstance(row[2], str) for row in rows):
         relations = [row[2] for row in rows]
@@ -80,13 +82,31 @@ def _tables_of(graph: Any, tables: Tables, origin: str) -> tuple[Tables, list[st
     return replace(tables, nodes=nodes, edges=edges, directed=directed), notices
 
 
-def _cells(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    """A vector becomes a column for each entry."""
+def _frame(rows: list[Mapping[str, Any]]) -> pd.DataFrame:
+    lists = defaultdict(list)
+    for attributes in rows:
+        for name, value in attributes.items():
+            if isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1:
+                lists[name].append(value)
+    whole = {name for name, cells in lists.items() if _are_tokens(cells)}
+    return pd.DataFrame([_cells(row, whole) for row in rows], range(len(rows)))
+
+
+def _are_tokens(lists: list[Any]) -> bool:
+    """Words, or whole numbers in lists that differ in length."""
+    if any(isinstance(item, str) for items in lists for item in items[:1]):
+        return True
+    is_ragged = len(set(map(len, lists)) - {0}) > 1
+    return is_ragged and all(isinstance(item, Integral) for items in lists for item in items)
+
+
+def _cells(attributes: Mapping[str, Any], whole: Collection[str]) -> dict[str, Any]:
+    """A vector becomes a column for each entry. The lists in `whole` stay in one cell."""
     flat: dict[str, Any] = {}
     for name, value in attributes.items():
         if getattr(value, "ndim", 0) > 0:
             value = list(np.ravel(value))
-        if isinstance(value, list | tuple) and plain_name(name) != "label":
+        if isinstance(value, list | tuple) and plain_name(name) != "label" and name not in whole:
             flat |= {f"{name} {i}": x for i, x in enumerate(value)}
         else:
             flat[name] = value.item() if getattr(value, "ndim", None) == 0 else value

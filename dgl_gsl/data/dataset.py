@@ -10,10 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgl_gsl.data.arrays import Array, as_categories, as_features, as_graph, as_numpy, as_text
+from dgl_gsl.data.arrays import Array, as_categories, as_cells, as_graph, as_numpy, as_text
 from dgl_gsl.data.edge_lists import as_edges, count_nodes
 from dgl_gsl.data.labels import as_labels, suited_metric
 from dgl_gsl.data.links import Links
+from dgl_gsl.data.matrices import as_dense, as_features
 from dgl_gsl.data.memory import require_memory_for_graph
 from dgl_gsl.data.molecules import Molecules
 from dgl_gsl.data.splits import PARTS, Split, as_splits, draw_split
@@ -46,11 +47,11 @@ class Dataset:
     links: the edges as they were given, unless they are bare pairs with no direction. Replacing
         the graph alone drops them, since they would give the old one away.
     kinds: int64 [N] positions in `kind_names`, −1 if unknown, where nodes are of several kinds.
-    texts: the columns of free text by name, each an Arrow array with a row for each node.
+    texts: the columns of names, sentences or tokens, each an Arrow array with a text for each node.
     display_names: an Arrow array of text, with a name to show for each node.
     notices: a sentence on each thing that loading left out or added.
-    sparse_features: a scipy CSR array of float32 [N, D], for a sparse matrix that is too large to
-        hold densely. `features` is then None.
+    sparse_features: a scipy CSR array of float32 [N, D], for features that are wide, mostly zero
+        and too large to hold densely. `features` is then None.
     """
 
     name: str
@@ -108,6 +109,7 @@ class Dataset:
         `edges` is [E, 2] or [2, E], with optional `edge_weights` [E]; or a sparse matrix [N, N].
         By default they are `directed`, unless each is listed both ways, or lower node first.
         `edge_data` has a row for each edge, under "relation", "sign", "time" or any other name.
+        `texts` has a text, None or a list of tokens for each node, under each name.
         `train`, `val` and `test` are masks, [N] or [splits, N].
         `places` says, for error messages, where an argument (or "splits") was read from.
         """
@@ -152,10 +154,12 @@ class Dataset:
             codes, kind_names = as_categories(by_node(kinds, where["kinds"]), np.int64)
         if display_names is not None:
             display_names = as_text(by_node(display_names, where["display_names"]))
+        dense, sparse = as_features(features, num_nodes, where["features"])
+        cells = {key: as_cells(x, num_nodes, f"{name}, {key}") for key, x in (texts or {}).items()}
         return cls(
             name,
             as_graph(pairs, num_nodes),
-            as_features(features, num_nodes, where["features"]),
+            dense,
             labels,
             class_names,
             splits,
@@ -164,14 +168,21 @@ class Dataset:
             links=links,
             kinds=torch.from_numpy(codes) if len(kind_names) > 1 else None,
             kind_names=kind_names if len(kind_names) > 1 else (),
-            texts={key: as_text(by_node(x, f"{name}, {key}")) for key, x in (texts or {}).items()},
+            texts=dict(sorted(cells.items())),
             display_names=display_names,
             notices=tuple(notices),
+            sparse_features=sparse,
         )
 
     @property
     def num_nodes(self) -> int:
         return len(self.labels) if self.molecules is None else self.graph.num_nodes()
+
+    @property
+    def num_features(self) -> int:
+        """The width of `features` or of `sparse_features`."""
+        matrix = self.features if self.sparse_features is None else self.sparse_features
+        return 0 if matrix is None else int(matrix.shape[1])
 
     @property
     def num_classes(self) -> int:
@@ -190,6 +201,13 @@ class Dataset:
     def multilabel(self) -> bool:
         return not self.task.is_exclusive
 
+    def with_dense_features(self) -> "Dataset":
+        """With any `sparse_features` in `features`, however large that is."""
+        if self.sparse_features is None:
+            return self
+        dense = torch.from_numpy(as_dense(self.sparse_features, self.name))
+        return replace(self, features=dense, sparse_features=None)
+
     def fingerprint(self) -> str:
         """A hash of the graph, features, labels and splits. Names play no part."""
         masks = [getattr(split, part) for split in self.splits for part in PARTS]
@@ -200,6 +218,10 @@ class Dataset:
             if tensor is not None:
                 digest.update(f"{tensor.dtype}{list(tensor.shape)}".encode())
                 digest.update(tensor.detach().cpu().numpy().ravel().data)
+        if (matrix := self.sparse_features) is not None:
+            digest.update(f"sparse{list(map(int, matrix.shape))}".encode())
+            for part in (matrix.indptr.astype("i8"), matrix.indices.astype("i8"), matrix.data):
+                digest.update(np.ascontiguousarray(part).data)
         return digest.hexdigest()[:16]
 
     def choose_split(self, seed: int, index: int | None = None) -> Split:
@@ -213,8 +235,7 @@ class Dataset:
         return self.splits[index]
 
     def __repr__(self) -> str:
-        width = 0 if self.features is None else self.features.shape[1]
         return (
             f"Dataset({self.name!r}, nodes={self.num_nodes}, pairs={self.graph.num_edges() // 2}, "
-            f"features={width}, classes={self.num_classes}, splits={len(self.splits)})"
+            f"features={self.num_features}, classes={self.num_classes}, splits={len(self.splits)})"
         )

@@ -19,6 +19,7 @@ from dgl_gsl.data.arrays import (
     as_numpy,
     as_text,
     refuse,
+    without_torch_layout,
 )
 from dgl_gsl.data.links import Links
 from dgl_gsl.errors import DataError
@@ -68,10 +69,11 @@ def as_edges(
 
 def count_nodes(features: Array | None, edges: Array | None, places: Mapping[str, str]) -> int:
     """By the rows of the features or of a matrix of edges, or else by the highest id."""
+    features = without_torch_layout(features)
     if features is not None and not sp.issparse(features):
         return len(np.atleast_1d(as_numpy(features, places["features"])))
     if matrices := [values for values in (features, edges) if sp.issparse(values)]:
-        return sp.coo_array(matrices[0]).shape[0]
+        return int(matrices[0].shape[0])
     ids = as_integers(as_rows(edges, places["edges"]), places["edges"])
     if ids.size == 0:
         raise DataError(f"{places['edges']}: there are no edges, and no labels or features.")

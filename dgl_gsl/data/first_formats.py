@@ -1,7 +1,7 @@
 """Data as runs of formats 1 and 2 read it.
 
 Every label was a class, and every column numbers or categories. Of arrays, only a few keys were
-read, and of their weights only PyG's.
+read, and of their weights only PyG's. Features were dense at any size.
 """
 
 from collections.abc import Mapping
@@ -32,6 +32,8 @@ def as_first_read(
 
         unfitted = {"encodings": None, "decimal_mark": None}
         return load_tables(tables, {**(reading or unfitted), "classes": classes})
+    if isinstance(source, Dataset):
+        return None if source.sparse_features is None else source.with_dense_features()
     if (held := _keys_of(source)) is None:
         return None
     is_weighted = comes_from(source, "torch_geometric") and "edge_weight" in held
@@ -40,6 +42,7 @@ def as_first_read(
     stored = {key.lower().replace("indptr", "*") for key in held}
     edges = next((key for key in keys.EDGES.keys if key in stored & read), "source")
     dataset = load(Tables(source, source=edges, ignore=ignored, real=classes))
+    dataset = replace(dataset.with_dense_features(), texts={})
     return dataset if is_weighted else replace(dataset, strengths=None, links=None)
 
 

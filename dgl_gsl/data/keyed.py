@@ -20,8 +20,8 @@ from dgl_gsl.data.keyed_nodes import (
     label_key,
     refuse_missed,
     take_nodes,
-    take_texts,
 )
+from dgl_gsl.data.keyed_texts import take_texts
 from dgl_gsl.data.keys import Keyed, Unread
 from dgl_gsl.data.memory import require_memory_for_graph
 from dgl_gsl.data.sheets.tables import Tables
@@ -65,7 +65,7 @@ def from_keyed(name: str, store: Keyed, options: Tables, *, from_one: bool = Fal
 
 def finish_nodes(store: Keyed, found: Found, options: Tables, num_nodes: int) -> None:
     """Account for each key that is still left."""
-    found.arguments["texts"] = take_texts(store, num_nodes)
+    found.arguments["texts"] = take_texts(store, found, options, num_nodes)
     refuse_missed(store, found, options, num_nodes)
     found.places["splits"] = store.origin
     found.notices += store.leftovers()
@@ -74,7 +74,7 @@ def finish_nodes(store: Keyed, found: Found, options: Tables, num_nodes: int) ->
 def built(
     name: str, found: Found, edges: EdgeList | None, options: Tables, num_nodes: int
 ) -> Dataset:
-    for role in ("id", "categorical", "text"):
+    for role in ("id", "categorical", "numeric"):
         if options.columns()[role] != Tables(None).columns()[role]:
             raise SettingError(f"--columns {role} is for tables, and {name} holds arrays.")
     if edges is not None:

@@ -1,16 +1,16 @@
-"""The labels, features, split, kinds, names and text among arrays by name."""
+"""The labels, features, split, kinds and names among arrays by name."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-import torch
 
 from dgl_gsl.data import keys
-from dgl_gsl.data.arrays import Array, as_features, as_numpy, as_text
+from dgl_gsl.data.arrays import Array, as_numpy, as_text
 from dgl_gsl.data.keys import Keyed
 from dgl_gsl.data.markers import Markers, is_marker
+from dgl_gsl.data.matrices import as_matrix, side_by_side
 from dgl_gsl.data.sheets.tables import NONE, Tables
 from dgl_gsl.data.splits import mask_of
 from dgl_gsl.errors import DataError
@@ -26,15 +26,16 @@ class Found:
     arguments: dict[str, Any] = field(default_factory=dict)
     places: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
+    name_key: str | None = None
 
 
 def take_nodes(store: Keyed, options: Tables, num_nodes: int, first_id: int = 0) -> Found:
     """`first_id` is what the first node is called in a list of ids."""
-    found = Found()
+    found = Found(name_key=store.find(keys.NAMES, options.name, num_nodes))
     for argument, key in (
         ("labels", label_key(store, options)),
         ("kinds", store.find(keys.KINDS, options.kind, num_nodes)),
-        ("display_names", store.find(keys.NAMES, options.name, num_nodes)),
+        ("display_names", found.name_key),
     ):
         if key is not None:
             found.arguments[argument], found.places[argument] = store.take(key), store.place(key)
@@ -75,21 +76,11 @@ def without_labels(options: Tables) -> Tables:
     return replace(options, label=NONE, split=NONE, ignore=ignored)
 
 
-def take_texts(store: Keyed, num_nodes: int) -> dict[str, np.ndarray]:
-    """Arrays of text whose cells are mostly several words."""
-    return {
-        key: store.take(key)
-        for key, x in dict(store.left).items()
-        if isinstance(x, np.ndarray) and x.shape == (num_nodes,) and x.dtype.kind == "U"
-        if (np.char.find(x, " ") > 0).mean() > 0.5
-    }
-
-
 def refuse_missed(store: Keyed, found: Found, options: Tables, num_nodes: int) -> None:
     """Most roles are optional, so an array under another name would go unnoticed."""
     by_node = {key: x for key, x in store.left.items() if store.has_rows(key, num_nodes)}
     if "labels" not in found.arguments and options.label not in ("", NONE):
-        shaped = [key for key, x in by_node.items() if _could_be_classes(x)]
+        shaped = [key for key, x in by_node.items() if could_be_classes(x)]
         store.refuse_near(keys.LABELS, "the labels", "label", shaped)
     if "features" not in found.arguments and not options.features:
         numbers = {key: x for key, x in store.numeric().items() if key in by_node}
@@ -109,17 +100,17 @@ def _take_features(store: Keyed, options: Tables, found: Found, num_nodes: int) 
         values = store.take(key)
         is_turned = values.ndim == 2 and values.shape[0] != num_nodes == values.shape[1]
         values = values[:, None] if values.ndim == 1 else values.T if is_turned else values
-        if (block := as_features(values, num_nodes, place)) is not None:
-            blocks.append(block)
+        if (block := as_matrix(values, num_nodes, place)).shape[1]:
+            blocks.append((0, block))
     if blocks:
-        found.arguments["features"] = torch.cat(blocks, dim=1) if blocks[1:] else blocks[0]
+        found.arguments["features"] = side_by_side(blocks, num_nodes, store.origin)
 
 
 def _is_code(values: Array) -> bool:
     return values.shape[1:] in ((), (1,)) and not sp.issparse(values) and (values % 1 == 0).all()
 
 
-def _could_be_classes(values: Array) -> bool:
+def could_be_classes(values: Array) -> bool:
     if not isinstance(values, np.ndarray) or values.size != len(values):
         return False
     return 2 <= len(np.unique(values)) <= min(_MOST_CLASSES, len(values) / 2)

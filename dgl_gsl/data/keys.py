@@ -56,7 +56,11 @@ FIRST_KEYS = frozenset(
 
 LABELS = Role((*_LABELS, *_words("gnd group class")), r"(node_?)?(label|target|class(?!_names))")
 FEATURES = Role(
-    ("attr_*", "attr_matrix.*", *_FEATURES, *_words("node_feats node_attr attributes attrb fea")),
+    (
+        *("attr_*", "attr_matrix.*", *_FEATURES),
+        *_words("node_feats node_attr attributes attrb fea"),
+        *(key + ending for key in _FEATURES for ending in ("_*", ".*")),
+    ),
     r"(node_?)?(feat|attr|emb)(?!.*names$)|h$",
 )
 EDGES = Role(

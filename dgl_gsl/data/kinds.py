@@ -12,8 +12,9 @@ from dgl_gsl.data.dataset import Dataset
 from dgl_gsl.data.keyed import built
 from dgl_gsl.data.keyed_edges import EdgeList, joined, take_values
 from dgl_gsl.data.keyed_nodes import Found, refuse_missed, take_nodes
+from dgl_gsl.data.keyed_texts import take_texts
 from dgl_gsl.data.keys import Keyed
-from dgl_gsl.data.memory import require_memory
+from dgl_gsl.data.matrices import side_by_side
 from dgl_gsl.data.sheets.tables import NONE, Tables
 from dgl_gsl.data.splits import PARTS
 from dgl_gsl.errors import DataError
@@ -38,26 +39,31 @@ def from_kinds(
     spans = {kind: slice(end - counts[kind], end) for kind, end in zip(counts, ends, strict=True)}
     stores = {kind: _store(name, kind, nodes[kind][1], options) for kind in counts}
     labelled, label = _labelled_kind(name, stores, options)
-    chosen = _chosen_features(name, stores, options)
-    found, features = Found(places={"splits": name}), {}
+    chosen = {role: _chosen_keys(name, stores, options, role) for role in ("features", "text")}
+    found, features = Found(places={"splits": name}), []
+    texts: dict[str, dict[str, Any]] = {}
     for kind, store in stores.items():
         is_labelled, span = kind == labelled, spans[kind]
         roles = replace(options, label=label) if labelled in (kind, None) else _UNLABELLED
-        roles = replace(roles, features=chosen[kind])
+        roles = replace(roles, features=chosen["features"][kind], text=chosen["text"][kind])
         own = take_nodes(store, roles, counts[kind])
+        for key, cells in take_texts(store, own, roles, counts[kind]).items():
+            texts.setdefault(key, {})[kind] = cells
         refuse_missed(store, own, roles, counts[kind])
         if (values := own.arguments.pop("features", None)) is not None:
-            features[kind] = values
+            features.append((span.start, values))
+        is_named = kind in texts.get(own.name_key or "", ())
         for argument, values in own.arguments.items():
             if is_labelled and argument in ("labels", *PARTS):
                 padded = _padded(values, span, ends[-1], argument, own.places[argument])
                 found.arguments[argument], found.places[argument] = padded, own.places[argument]
             elif is_labelled and argument in ("class_names", "task"):
                 found.arguments[argument] = values
-            elif argument in own.places:
+            elif argument in own.places and (argument != "display_names" or not is_named):
                 found.notices.append(f"{own.places[argument]} is left out.")
-        found.notices += store.leftovers()
-    found.arguments["features"] = _side_by_side(features, spans, ends[-1], name)
+        found.notices += own.notices + store.leftovers()
+    found.arguments["features"] = side_by_side(features, ends[-1], name)
+    found.arguments["texts"] = {key: _of_every_node(x, counts) for key, x in texts.items()}
     found.arguments["kinds"] = np.repeat(list(counts), list(counts.values()))
     dataset = built(name, found, _all_edges(name, edges, spans, options), options, ends[-1])
     ids = [f"{kind}:{i}" for kind, count in counts.items() for i in range(count)]
@@ -89,12 +95,12 @@ def _labelled_kind(
     return owners[0] if owners else (None, options.label)
 
 
-def _chosen_features(
-    name: str, stores: Mapping[str, Keyed], options: Tables
+def _chosen_keys(
+    name: str, stores: Mapping[str, Keyed], options: Tables, role: str
 ) -> dict[str, list[str]]:
     """For each kind, the keys that it has of those chosen, which may be written kind:key."""
     chosen: dict[str, list[str]] = {kind: [] for kind in stores}
-    for written in options.columns()["features"]:
+    for written in options.columns()[role]:
         owner, _, key = written.rpartition(":")
         owners = [k for k, x in stores.items() if owner in ("", k) and key in (NONE, *x.left)]
         if not owners:
@@ -119,16 +125,10 @@ def _padded(values: Any, span: slice, num_nodes: int, argument: str, place: str)
     return padded.T if argument in PARTS else padded
 
 
-def _side_by_side(
-    features: Mapping[str, Any], spans: Mapping[str, slice], num_nodes: int, name: str
-) -> np.ndarray:
-    width = sum(block.shape[1] for block in features.values())
-    require_memory(4 * num_nodes * width, name)
-    whole, start = np.zeros((num_nodes, width), np.float32), 0
-    for kind, block in features.items():
-        whole[spans[kind], start : start + block.shape[1]] = block
-        start += block.shape[1]
-    return whole
+def _of_every_node(cells: Mapping[str, Any], counts: Mapping[str, int]) -> list[str]:
+    """Kinds share a text, as they share a table's column. It is empty for those that lack it."""
+    parts = (cells[kind].to_pylist() if kind in cells else [""] * n for kind, n in counts.items())
+    return [cell for part in parts for cell in part]
 
 
 def _all_edges(

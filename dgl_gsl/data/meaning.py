@@ -25,7 +25,7 @@ _FLAGS = {
     **dict.fromkeys(("1", "1.", "1.0", "true"), 1.0),
     **dict.fromkeys(("-1", "nan", "none"), np.nan),
 }
-_MEASURES = re.compile(
+MEASURES = re.compile(
     r"\b(views?|pageviews|traffic|counts?|num|n|price|cost|amount|income|salary|revenue|sales|age"
     r"|followers|citations|population|altitude|height|duration|total|score|length|value)\b"
 )
@@ -130,7 +130,7 @@ class LabelReader:
     def _task_of_numbers(self, cells: LabelCells) -> str:
         leaning = _leaning(cells)
         if len(cells.values) > _FEW // 4:
-            leaning += bool(_MEASURES.search(self.header)) - bool(_CODES.search(self.header))
+            leaning += bool(MEASURES.search(self.header)) - bool(_CODES.search(self.header))
         written = list(map(str, cells.values[:MOST_CLASSES]))
         if "," in "".join(written) and split_tags(written)[1]:
             raise DataError(

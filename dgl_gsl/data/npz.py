@@ -1,4 +1,4 @@
-"""Reads .npz files, with dense arrays or with sparse matrices, and writes the dense layout."""
+"""Reads .npz files, with dense arrays or with sparse matrices, and writes them."""
 
 import zlib
 from collections.abc import Iterator
@@ -128,6 +128,8 @@ def write_npz(dataset: Dataset, path: Path) -> None:
     }
     if dataset.features is not None:
         arrays["node_features"] = dataset.features
+    if (matrix := dataset.sparse_features) is not None:
+        arrays |= {f"attr_{part}": getattr(matrix, part) for part in _CSR_PARTS}
     for part in PARTS if dataset.splits else ():
         arrays[f"{part}_masks"] = torch.stack([getattr(split, part) for split in dataset.splits])
     np.savez(path, **arrays)

@@ -7,13 +7,15 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from dgl_gsl.data.arrays import as_numpy
+from dgl_gsl.data.arrays import as_numpy, without_torch_layout
 from dgl_gsl.data.dataset import Dataset
 from dgl_gsl.data.keyed import from_keyed, without_even_weights
 from dgl_gsl.data.keys import Keyed, Unread
 from dgl_gsl.data.kinds import from_kinds
 from dgl_gsl.data.sheets.tables import Tables
 from dgl_gsl.errors import DataError
+
+_SHORT = 100
 
 
 def comes_from(source: object, library: str) -> bool:
@@ -52,13 +54,19 @@ def _arrays(attributes: Mapping[str, Any], without: str = "") -> dict[str, Any]:
 
 def _array(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
-        if value.layout == torch.strided or value.ndim != 2:
-            return as_numpy(value, "graph")
-        entries = value.detach().cpu().to_sparse_coo().coalesce()
-        return sp.coo_array(
-            (entries.values().numpy(), tuple(entries.indices().numpy())), value.shape
-        )
+        matrix = without_torch_layout(value)
+        return matrix if sp.issparse(matrix) else as_numpy(value, "graph")
+    if isinstance(value, list | tuple) and _holds_long_text(value):
+        return np.fromiter(value, object, len(value))
     is_flat = isinstance(value, list | tuple) and all(map(np.isscalar, value))
     if is_flat or np.isscalar(value) or isinstance(value, np.ndarray):
         return np.asarray(value)
     return Unread(f"it is a {type(value).__name__}. Give a tensor.")
+
+
+def _holds_long_text(cells: list[Any] | tuple[Any, ...]) -> bool:
+    """Or lists of words, or gaps. An array of str would pad each cell to the longest."""
+    items = [x for cell in cells for x in (cell if isinstance(cell, list | tuple) else [cell])]
+    words = [item for item in items if item is not None]
+    is_plain = all(isinstance(cell, str) and len(cell) <= _SHORT for cell in cells)
+    return bool(words) and not is_plain and all(isinstance(word, str) for word in words)

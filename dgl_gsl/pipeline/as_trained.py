@@ -31,8 +31,12 @@ def as_trained(record: Mapping[str, Any], load: Load, split: Split | None = None
     state = Pipeline(*map(Corrupt, config["corrupt"]))(
         replace(load(State(record["seed"])), split=split)
     )
-    fingerprint = Fingerprints(state.require("dataset"), state.split).of_data
-    return state if fingerprint == record["data_fingerprint"] else None
+    fingerprints = Fingerprints(state.require("dataset"), state.split)
+    if fingerprints.of_data != record["data_fingerprint"]:
+        return None
+    # Formats 1 and 2 used nothing that only the details cover.
+    is_same = record["format_version"] < 3 or record["data"]["details"] == fingerprints.of_details
+    return state if is_same else None
 
 
 def load_for(out: str | Path | None, load: Load) -> Load:

@@ -15,6 +15,7 @@ from dgl_gsl.data.sources import as_tables, holds_arrays
 from dgl_gsl.errors import DataError, SettingError
 from dgl_gsl.pipeline.as_trained import as_trained
 from dgl_gsl.pipeline.drift import check_drift
+from dgl_gsl.pipeline.drift.inputs import with_the_runs_inputs
 from dgl_gsl.pipeline.migrations import has_first_reading
 from dgl_gsl.pipeline.saved_run import SavedRun
 from dgl_gsl.pipeline.sizing import choose_batch_size, size_of
@@ -102,12 +103,7 @@ def _load_new_data(
         ]
         if encodings[0] != encodings[1]:
             raise DataError("Give the new data in the form of the run's: both tables, or neither.")
-    width = 0 if dataset.features is None else dataset.features.shape[1]
-    wanted = result["data"]["features"]
-    if width != wanted:
-        raise DataError(
-            f"{dataset.name} has {width} features, but the run was trained on {wanted}."
-        )
+    dataset = with_the_runs_inputs(dataset, result["data"])
     unit = result["data"]["weight_unit"]
     if dataset.strengths and not unit:
         warn_of(["The edge weights are not used, since the run was trained without any."])
@@ -133,7 +129,8 @@ def _with_the_runs_keys(result: Mapping[str, Any], data: Any) -> Any:
     if not holds_arrays(options.nodes):
         return data
     task = {"task": source["task"]} if source.get("task") else {}
-    return options.with_columns(source.get("columns", {}) | task | options.chosen())
+    texts = {"text": names} if (names := result["data"].get("texts")) else {}
+    return options.with_columns(texts | source.get("columns", {}) | task | options.chosen())
 
 
 def _tables_like_the_runs(result: Mapping[str, Any], data: Any) -> Tables | None:

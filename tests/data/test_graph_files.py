@@ -122,8 +122,8 @@ def test_yeds_captions_are_names_and_do_not_replace_the_labels():
         EDGE,
         "</graph></graphml>",
     )
-    with pytest.warns(DataWarning, match="no feature was made of the column 'caption name'"):
-        data = load(written("yed.graphml", text))
+    data = load(written("yed.graphml", text))
+    assert list(data.texts) == ["caption name"]
     assert_whole(data)
     assert data.display_names.to_pylist() == [f"Box {i}" for i in range(4)]
 

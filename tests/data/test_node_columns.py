@@ -241,8 +241,7 @@ def test_gephis_label_holds_names():
     data = read(columns, label="modularity_class")
     assert (data.class_names, data.features) == (("0", "1", "2"), None)
     assert data.display_names.to_pylist() == [*names[:2], "2", *names[3:]]
-    assert len(data.notices) == 1
-    assert "timeset" not in data.notices[0]
+    assert (data.texts["Label"].to_pylist(), data.notices) == (names, ())
     assert not read(columns, label="none").has_labels
     assert read(columns, task="classes").num_classes == 5
 
@@ -378,7 +377,6 @@ def test_text_and_names_are_kept_and_what_is_left_out_is_said():
     assert data.display_names.to_pylist() == columns["page_name"]
     assert data.texts["bio"].to_pylist() == ["likes graphs", "", "sells hats", "is a bot"]
     assert [notice.partition("made of ")[2] for notice in data.notices] == [
-        "the columns 'bio', 'page_name', as its text seldom repeats.",
         "the column 'site', as it never varies.",
     ]
     data = read(columns, name="url", text="colour")

@@ -158,12 +158,14 @@ def test_a_table_of_edges_under_another_name_is_not_overlooked():
     assert essence(load("data")) == essence(load(folder(name="usual")))
 
 
-def test_unique_text_is_left_out_and_rare_categories_share_no_column():
+def test_ids_are_left_out_and_many_categories_are_text_too():
     rows = np.arange(5000)
     table = pd.DataFrame(
         {"label": rows % 2, "bio": [f"b{i}" for i in rows], "town": [f"t{i % 100}" for i in rows]}
     )
-    data = load(table)
+    with pytest.warns(DataWarning, match="'bio', as it looks like ids"):
+        data = load(table)
+    assert data.texts["town"].to_pylist() == table.town.tolist()
     assert data.features.shape == (5000, 32)
     assert [encoding["kind"] for encoding in data.reading["encodings"]] == ["unused", "category"]
 

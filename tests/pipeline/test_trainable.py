@@ -59,7 +59,7 @@ def test_a_stated_direction_is_said_to_be_unused_and_a_column_of_text_only_once(
     with pytest.warns(DataWarning) as heard:
         WAYS["run"](graph)
     said = " ".join(str(warning.message) for warning in heard)
-    assert (said.count("the edges' direction."), said.count("'bio'")) == (1, 1)
+    assert (said.count("the edges' direction"), said.count("'bio'")) == (1, 1)
 
 
 def test_bare_edges_give_no_warning():

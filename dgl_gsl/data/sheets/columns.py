@@ -9,19 +9,20 @@ import torch
 
 from dgl_gsl.data.labels import suited_metric
 from dgl_gsl.data.meaning import MOST_CLASSES, Labels
-from dgl_gsl.data.sheets.encoding import Encoder, Encoding, notices_on_codes
+from dgl_gsl.data.sheets.encoding import IDS, Encoder, Encoding, notices_on_codes
 from dgl_gsl.data.sheets.labels import find_label, read_labels, repeats_id
 from dgl_gsl.data.sheets.sheet import Sheet, plain_name
 from dgl_gsl.data.sheets.splits import find_split, read_splits
 from dgl_gsl.data.sheets.tables import NONE, Tables
 from dgl_gsl.data.sheets.texts import (
-    AS_TEXT,
+    cells_of,
     display_names,
     find_names,
     holds_text,
     notices_on_unused,
     the_columns,
 )
+from dgl_gsl.errors import DataError
 
 
 class _Roles(NamedTuple):
@@ -65,7 +66,7 @@ def read_columns(
         "class_names": tuple(map(str, labels.names)),
         "splits": splits,
         "metric": suited_metric(targets, splits, MOST_CLASSES),
-        "texts": {header: encoder.text(header).combine_chunks() for header in roles.texts},
+        "texts": {header: cells_of(header, encoder) for header in roles.texts},
         "display_names": display_names(names, sheet.text(tables.id)) if names else None,
         "notices": tuple(notices),
         "reading": {**roles._asdict(), "decimal_mark": encoder.numbers.mark, "known": known},
@@ -74,29 +75,33 @@ def read_columns(
 
 def _find_roles(sheet: Sheet, tables: Tables, num_given: int) -> tuple[Encoder, _Roles, list[str]]:
     ignored, codes, as_text = (tables.columns()[role] for role in ("ignore", "categorical", "text"))
+    amounts = tables.columns()["numeric"]
     named = [] if tables.name in (None, "", NONE) else [str(tables.name)]
-    for header in filter(None, (*ignored, *codes, *as_text, *named)):
+    for header in filter(None, (*ignored, *codes, *amounts, *as_text, *named)):
         sheet.column(header)
     label = find_label(sheet, tables)
     taken = [tables.id, label, *ignored]
-    split = find_split(sheet, tables.split, _headers_but(sheet, *taken, *codes, *as_text))
+    split = find_split(sheet, tables.split, _headers_but(sheet, *taken, *codes, *amounts, *as_text))
     taken += split.used + split.spare
-    if (
+    is_caption = (
         sheet.has("label")
         and plain_name(tables.label) != "label"
         and repeats_id(sheet, tables, "label")
-    ):
-        as_text.append("label")
+    )
+    as_text += ["label"] * is_caption
     fitted = _headers_but(sheet, *taken, *as_text)
     encoder = Encoder(sheet, tables, fitted, num_given, None)
     encodings = [{"header": header, **encoder.fit(header)} for header in fitted]
     for header in _headers_but(sheet, *taken, *fitted):
-        encodings.append({"header": header, "kind": "unused", "why": AS_TEXT})
+        is_id = is_caption and plain_name(header) == "label"
+        encoding = {"kind": "unused", "why": IDS} if is_id else encoder.fit_text(header)
+        encodings.append({"header": header, **encoding})
     # So that the order of the columns makes no difference.
     encodings.sort(key=lambda encoding: plain_name(encoding["header"]))
     texts = [encoding["header"] for encoding in encodings if holds_text(encoding, encoder)]
-    names = find_names(texts, encoder) if tables.name is None else named
-    notices = encoder.notices + notices_on_unused(sheet.name, encodings, texts)
+    ids = [encoding["header"] for encoding in encodings if encoding.get("why") == IDS]
+    names = find_names(texts + ids, encoder) if tables.name is None else named
+    notices = encoder.notices + notices_on_unused(sheet.name, encodings)
     if split.spare:
         notices.append(f"{sheet.name}: another split, in {the_columns(split.spare)}, is left out.")
     return encoder, _Roles(label, split.used, encodings, texts, names), notices
@@ -114,7 +119,12 @@ def _roles_as_in(
     else:
         plain = [e["header"] for e in encodings if e["kind"] == "number" and "date_format" not in e]
         encoder = Encoder(sheet, tables, plain, num_given, earlier["decimal_mark"])
-    texts, names = (list(filter(sheet.has, earlier.get(role, ()))) for role in ("texts", "names"))
+    texts, names = list(earlier.get("texts", ())), list(filter(sheet.has, earlier.get("names", ())))
+    if missing := [header for header in texts if not sheet.has(header)]:
+        raise DataError(
+            f"{sheet.name} lacks {the_columns(missing)}, whose text the run was trained on. "
+            f"It has {the_columns(list(sheet.headers.values()))}."
+        )
     roles = _Roles(None, [], encodings, texts, names)
     if "classes" in earlier:
         roles = roles._replace(label=tables.label, split=[split] if split else [])

@@ -1,5 +1,6 @@
 """From the columns of a table to features. An encoding is plain data, which a run stores."""
 
+import re
 from collections.abc import Iterable
 from functools import cache, partial
 from typing import Any
@@ -16,24 +17,28 @@ from dgl_gsl.data.sheets.cells import (
     markers_for,
     markers_in,
     option,
+    sample_of,
     text_of,
     without_markers,
 )
 from dgl_gsl.data.sheets.dates import date_formats, read_dates
+from dgl_gsl.data.sheets.identifiers import cells_are_ids, numbers_are_ids, says_id
 from dgl_gsl.data.sheets.numbers import Numbers
 from dgl_gsl.data.sheets.sheet import Sheet, plain_name
 from dgl_gsl.data.sheets.tables import Tables
+from dgl_gsl.data.sheets.tokens import holds_several_codes
 from dgl_gsl.data.sheets.vectors import holds_vectors, read_vectors
 from dgl_gsl.errors import DataError
 
-# For one column: its "header", its "kind" (number, vector, category or unused), and what that kind
-# needs. These keys are there only where they apply:
+# For one column: its "header", its "kind" (number, vector, category, text or unused), and what
+# that kind needs. These keys are there only where they apply:
 #   date_format     the numbers are dates, in days since 1970
 #   codes           numbers that stand for an empty cell
 #   joins_markers   a marker that is none of the categories counts as an empty cell
 Encoding = dict[str, Any]
 
-EMPTY, RARE, CONSTANT = "as it is empty", "as its text seldom repeats", "as it never varies"
+EMPTY, CONSTANT, IDS = "as it is empty", "as it never varies", "as it looks like ids"
+_RARE = "as its text seldom repeats"
 _MOST_CATEGORIES = 32
 _LEAST_COVERED = 0.2
 _LONG_TAIL = 20
@@ -57,6 +62,7 @@ class Encoder:
         self._sheet, self._num_given = sheet, num_given
         self._rows = len(next(iter(sheet.columns.values())))
         self._categorical = set(map(plain_name, tables.columns()["categorical"]))
+        self._numeric = set(map(plain_name, tables.columns()["numeric"]))
         self._fitted_vectors: dict[str, np.ndarray] = {}
         self._texts: dict[str, pa.ChunkedArray] = {}
         self._dates = cache(partial(read_dates, sheet))
@@ -66,17 +72,31 @@ class Encoder:
     def fit(self, header: str) -> Encoding:
         sheet, is_free = self._sheet, plain_name(header) not in self._categorical
         kind = sheet.column(header).type
+        if plain_name(header) in self._numeric:
+            return self._fit_amount(header)
         if is_free and not self.numbers.is_plain(header) and holds_vectors(sheet, header):
             return self._fit_vector(header)
         if is_free and not _is_compound(kind):
-            if self.numbers.looks_numeric(header):
-                return self._fit_amount(header)
+            if self._holds_amounts(header):
+                encoding = self._fit_amount(header)
+                are_ids = numbers_are_ids(header, self._amounts({"header": header, **encoding}))
+                return {"kind": "unused", "why": IDS} if are_ids else encoding
             if forms := date_formats(sheet, header):
                 return self._fit_date(header, forms)
         try:
-            return _fit_category(_folded(self.given_text(header)))
+            cells = self.given_text(header)
         except DataError:
             return {"kind": "unused", "why": f"as it holds {kind}"}
+        encoding = _fit_category(_folded(cells))
+        if encoding.get("why") in (EMPTY, CONSTANT):
+            return encoding
+        if cells_are_ids(header, cells):
+            return {"kind": "unused", "why": IDS}
+        is_category = any(encoding.get("values", ()))  # and more than empty cells among text
+        return encoding if is_category else self.fit_text(header)
+
+    def fit_text(self, header: str) -> Encoding:
+        return {"kind": "text", "known": self._share_filled(header)}
 
     def fit_at_face_value(self, header: str) -> Encoding:
         """As runs of formats 1 and 2 did, which knew no dates, vectors or codes for empty cells."""
@@ -103,7 +123,20 @@ class Encoder:
             if width:
                 is_known = self._write(encoding, features[:, end - width : end])
                 known[encoding["header"]] = float(is_known[: self._num_given].mean())
+            elif encoding["kind"] == "text":
+                known[encoding["header"]] = self._share_filled(encoding["header"])
         return features if sum(widths) else None, known
+
+    def _share_filled(self, header: str) -> float:
+        return float(np.mean(pc.not_equal(self.given_text(header), "")))
+
+    def _holds_amounts(self, header: str) -> bool:
+        """Whole numbers under a header such as city_id are codes, and so are those in 3|17."""
+        if not self.numbers.looks_numeric(header):
+            return False
+        if says_id(header):
+            return any(re.search(r"[.,]\d*[1-9]", x) for x in sample_of(self._sheet.text(header)))
+        return self.numbers.is_plain(header) or not holds_several_codes(self._sheet.text(header))
 
     def _write(self, encoding: Encoding, part: np.ndarray) -> np.ndarray:
         """Fills the column's `part` of the features, and tells which cells were known."""
@@ -189,6 +222,8 @@ def describe(encoding: Encoding) -> str:
         what = "dates" if "date_format" in encoding else encoding["kind"] + "s"
         scale = " on a log scale" if encoding.get("unit") else ""
         return what + scale + ", with empty cells filled and marked" * encoding["marks_empty"]
+    if encoding["kind"] == "text":
+        return "text"
     return "categories" if encoding["kind"] == "category" else f"unused, {encoding['why']}"
 
 
@@ -236,7 +271,7 @@ def _fit_category(cells: pa.ChunkedArray) -> Encoding:
         return {"kind": "unused", "why": CONSTANT if any(counts["values"].to_pylist()) else EMPTY}
     known = sum(top["counts"].to_pylist()) / len(cells)
     if known < _LEAST_COVERED:
-        return {"kind": "unused", "why": RARE}
+        return {"kind": "unused", "why": _RARE}
     values = sorted(top["values"].to_pylist())
     encoding = {"kind": "category", "values": values, "known": known}
     return encoding | {"joins_markers": True} if "" in values else encoding

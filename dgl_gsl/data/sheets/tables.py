@@ -10,14 +10,14 @@ from dgl_gsl.data.meaning import TASKS
 from dgl_gsl.errors import require_known
 
 NONE = "none"  # in place of a table of edges, or of a column that would be used by default
-NODE_ROLES = ("id", "label", "split", "ignore", "categorical", "kind", "text", "name")
+NODE_ROLES = ("id", "label", "split", "ignore", "categorical", "numeric", "kind", "text", "name")
 _TEXT_FILE = re.compile(
     r"(\.(csv|tsv|tab|txt|dat|data|edges|edgelist|el|ncol|nodes|cites|content)|^out\.[\w-]+)"
     r"(\.gz|\.bz2)?$"
 )
 _PROSE = re.compile("read ?me|licen[cs]e$|citation$|requirements$|changelog$", re.I)
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-LIST_ROLES = ("ignore", "categorical", "text", "missing", "real", "features")
+LIST_ROLES = ("ignore", "categorical", "numeric", "text", "missing", "real", "features")
 _NOT_ROLES = ("nodes", "edges", "named", "directed", "title", "notices")
 
 
@@ -34,6 +34,7 @@ class Tables:
 
     task: what the labels are: classes, tags or a number. By default their cells decide.
     text, name: the columns of free text, and that of the names to show.
+    numeric: the columns of numbers that are amounts, though they look like ids.
     missing, real: the values that mean an empty cell, and those that only look so, as NA may.
     features: where `nodes` is a file or a graph with arrays by name, the keys of its features.
     directed: False if the edges have no direction. By default they have, unless a column says no.
@@ -63,6 +64,7 @@ class Tables:
     missing: Sequence[str] = ()
     real: Sequence[str] = ()
     features: Sequence[str] = ()
+    numeric: Sequence[str] = ()
     directed: bool | None = None
     title: str | None = None
     notices: tuple[str, ...] = field(default=(), repr=False)

@@ -1,4 +1,4 @@
-"""The free text and the names in a table of nodes, which a dataset keeps beside its features."""
+"""Which columns of a table of nodes are text, and which of those name the nodes."""
 
 import re
 from collections import defaultdict
@@ -6,11 +6,11 @@ from collections import defaultdict
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dgl_gsl.data.sheets.cells import sample_of
-from dgl_gsl.data.sheets.encoding import EMPTY, RARE, Encoder, Encoding
+from dgl_gsl.data.sheets.cells import option, sample_of
+from dgl_gsl.data.sheets.encoding import EMPTY, IDS, Encoder, Encoding
 from dgl_gsl.data.sheets.sheet import plain_name
+from dgl_gsl.data.sheets.tokens import holds_tokens
 
-AS_TEXT = "as it holds text"
 # Best first. Gephi calls a node's name its label.
 _NAMES = (r"(display|full) ?name", "name", "title", "label", r".*name", r".* title", "handle")
 _FEW_LEFT_OUT = 0.05
@@ -18,16 +18,23 @@ _MOST_LISTED = 8
 
 
 def holds_text(encoding: Encoding, encoder: Encoder) -> bool:
-    """Whether the column has text that its features, if any, mostly or partly leave out."""
+    """Categories are text too, if they have parts, or more levels than became features."""
     if encoding["kind"] != "category":
-        return encoding.get("why") in (RARE, AS_TEXT)
+        return bool(encoding["kind"] == "text")
     cells = encoder.given_text(encoding["header"])
     filled = pc.sum(pc.not_equal(cells, "")).as_py()
-    return (1 - encoding["known"]) * len(cells) > max(_FEW_LEFT_OUT * filled, 2.5)
+    left_out = (1 - encoding["known"]) * len(cells)
+    return left_out > max(_FEW_LEFT_OUT * filled, 2.5) or holds_tokens(cells)
+
+
+def cells_of(header: str, encoder: Encoder) -> pa.Array:
+    """As a dataset holds them. An empty list is an empty cell."""
+    text = encoder.text(header)
+    return pc.if_else(pc.equal(text, "[]"), "", text).combine_chunks()
 
 
 def find_names(texts: list[str], encoder: Encoder) -> list[str]:
-    """The columns of text whose header says name, and whose cells mostly differ."""
+    """Of these columns, those whose header says name, and whose cells mostly differ."""
     found = [
         header for form in _NAMES for header in texts if re.fullmatch(form, plain_name(header))
     ]
@@ -41,19 +48,21 @@ def display_names(columns: list[pa.ChunkedArray], ids: pa.ChunkedArray) -> pa.Ar
     return pc.coalesce(*filled, ids).combine_chunks()
 
 
-def notices_on_unused(place: str, encodings: list[Encoding], texts: list[str]) -> list[str]:
-    by_fate = defaultdict(list)
+def notices_on_unused(place: str, encodings: list[Encoding]) -> list[str]:
+    by_cause = defaultdict(list)
     for encoding in encodings:
         if encoding["kind"] == "unused" and encoding["why"] != EMPTY:
-            by_fate[f"no feature was made of {{}}, {encoding['why']}"].append(encoding["header"])
-        elif encoding["kind"] == "category" and encoding["header"] in texts:
-            by_fate["the rarer values of {} were left out of the features"].append(
-                encoding["header"]
-            )
+            by_cause[encoding["why"]].append(encoding["header"])
     return [
-        f"{place}: {fate.replace('{}', the_columns(headers), 1)}."
-        for fate, headers in by_fate.items()
+        f"{place}: no feature was made of {the_columns(headers)}, {why}."
+        + (_how_to_keep(headers[0]) if why == IDS else "")
+        for why, headers in by_cause.items()
     ]
+
+
+def _how_to_keep(header: str) -> str:
+    options = (option(role, header) for role in ("numeric", "text"))
+    return f" To use such a column, add --columns {' or '.join(options)}"
 
 
 def the_columns(headers: list[str]) -> str:

@@ -6,9 +6,10 @@ Nodes and pairs that the run knows are compared with themselves, and the rest wi
 import numpy as np
 
 from dgl_gsl.data import Dataset
-from dgl_gsl.data.sheets.drift import columns_of, unfamiliar_columns
+from dgl_gsl.data.sheets.drift import unfamiliar_columns
 from dgl_gsl.errors import DataError
-from dgl_gsl.pipeline.drift import features, links
+from dgl_gsl.pipeline.data_sample import compared_values
+from dgl_gsl.pipeline.drift import features, links, vocabulary
 from dgl_gsl.pipeline.drift.findings import Finding
 from dgl_gsl.pipeline.saved_run import SavedRun
 
@@ -30,9 +31,7 @@ def check_drift(run: SavedRun, dataset: Dataset, allow: bool) -> list[str]:
 
 
 def _findings(run: SavedRun, dataset: Dataset) -> list[Finding]:
-    assert dataset.features is not None
-    values, about = dataset.features.detach().numpy(), run.record["data"]
-    columns, sample = columns_of(dataset.reading, values.shape[1]), run.sample
+    (values, columns), about, sample = compared_values(dataset), run.record["data"], run.sample
     unfamiliar = unfamiliar_columns(dataset.reading, len(values))
     found = [Finding(f"{name}: {text}") for name, text in unfamiliar.items()]
     named = tuple(unfamiliar)
@@ -40,9 +39,12 @@ def _findings(run: SavedRun, dataset: Dataset) -> list[Finding]:
     rows = run.rows_in(dataset)
     if sample is None:
         is_same = run.knows_the_graph(dataset)
+        if width := about["features"]:
+            found += features.against_scaling(
+                values[:, :width], columns[:width], run.scaling, is_same
+            )
         return [
             *found,
-            *features.against_scaling(values, columns, run.scaling, is_same),
             *links.against_counts(dataset, run.record, None, rows),
             *links.against_unit(dataset, about, is_same),
         ]
@@ -52,6 +54,7 @@ def _findings(run: SavedRun, dataset: Dataset) -> list[Finding]:
     return [
         *found,
         *(swapped or features.against_sample(values, columns, sample, rows)),
+        *vocabulary.against_common_columns(dataset, sample),
         *links.against_counts(dataset, run.record, sample, rows),
         *links.against_pairs(dataset, sample, rows),
         *links.against_weights(dataset, about, sample, rows),

@@ -27,7 +27,7 @@ _COLLAPSE = 20
 def are_same_nodes(values: np.ndarray, sample: DataSample, rows: np.ndarray) -> bool:
     """Another graph may reuse the ids, such as 0 to N − 1. Then most columns disagree."""
     old, new = _then_and_now(values, sample, rows)
-    if len(old) < FEWEST_KNOWN:
+    if len(old) < FEWEST_KNOWN or old.size == 0:
         return np.array_equal(old, new)
     agreement = np.abs(rank_correlations(old, new))
     return bool((agreement > _NEARLY_ALL).sum() >= np.isfinite(agreement).sum() / 2)

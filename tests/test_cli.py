@@ -60,7 +60,7 @@ def test_list_names_everything(capsys):
     ("command", "message"),
     [
         ("rum toy.npz", "Did you mean 'run'"),
-        ("run toy.npz", "Name a model"),
+        ("run toy.npz --set members=vgcn,tree", "trees"),
         ("run digit --model gcn", "Did you mean 'digits'"),
         ("run absent.npz --model gcn", "does not exist"),
         ("run toy.npz --model vgnc", "Did you mean 'vgcn'"),
@@ -123,7 +123,7 @@ def test_one_seed_gives_one_result_across_processes():
         )  # fmt: skip
         files.append([path.read_bytes() for path in sorted(Path(process).rglob("predictions.csv"))])
     assert files[0] == files[1]
-    assert len(set(files[0])) == 16
+    assert len(set(files[0])) == 2 * (len(MODELS) + 2)
 
 
 def test_a_vgcn_run_prints_its_audit(capsys):

@@ -52,7 +52,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 
     run = parsers.add_parser("run", help="train one model and write its run folder")
     run.set_defaults(command=commands.run)
-    run.add_argument("--model", metavar="NAME", help="such as vgcn, difformer or gcn; see: list")
+    run.add_argument("--model", metavar="NAME", help="default: auto; for the others, see: list")
     run.add_argument("--recipe", metavar="NAME|FILE", help="named settings, or a TOML file")
     _add_shared(run, seeds=1, corrupt="such as add:0.5; several apply in turn")
     run.add_argument("--out", type=Path, metavar="DIR", help="run folder (default: under ./runs)")

@@ -13,7 +13,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from dgl_gsl.errors import SettingError, describe_unknown, require_known
-from dgl_gsl.pipeline.models import MODELS, ModelSettings
+from dgl_gsl.pipeline.models import MODELS, Settings
 
 RECIPES = {
     path.stem: path for path in sorted((Path(__file__).parents[1] / "recipes").glob("*.toml"))
@@ -51,7 +51,7 @@ class ModelConfig:
     model: str
     recipe: str | None
     choose: dict[str, list[Any]]
-    variants: tuple[ModelSettings, ...]
+    variants: tuple[Settings, ...]
     tuned_on: TunedOn | None = None
 
     @property
@@ -73,17 +73,12 @@ class ModelConfig:
 def configure(
     model: str | None, recipe: str | Path | None = None, settings: Mapping[str, Any] | None = None
 ) -> ModelConfig:
-    """`model` may also name a recipe, and may be None if there is one."""
+    """`model` may also name a recipe, and with neither it is auto."""
     if recipe is None and model is not None and model not in MODELS:
         if not str(model).endswith(".toml"):
             require_known("model", model, [*MODELS, *RECIPES])
         model, recipe = None, model
-    if recipe is not None:
-        base = read_recipe(recipe)
-    elif model is not None:
-        base = Recipe(model=model)
-    else:
-        raise SettingError(f"Name a model ({', '.join(MODELS)}) or a recipe.")
+    base = Recipe(model=model or "auto") if recipe is None else read_recipe(recipe)
     require_known("model", model or base.model, MODELS)
     if model not in (None, base.model):
         raise SettingError(f"The recipe {recipe} is for {base.model}, but the model is {model}.")

@@ -18,7 +18,8 @@ _LEAST_UNCHANGED = 0.9
 
 def labels_to_keep(state: State) -> dict[str, Tensor] | None:
     """None unless the model takes them."""
-    if not any(isinstance(part, LabelEncoder) for part in state.require("model").modules()):
+    parts = state.require("model").modules()
+    if not any(isinstance(x, LabelEncoder) or getattr(x, "takes_labels", False) for x in parts):
         return None
     nodes = state.require("split").train.nonzero().flatten()
     labels, marks = state.require("dataset").labels, _marks(state.require("features"))

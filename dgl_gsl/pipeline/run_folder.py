@@ -23,6 +23,7 @@ FORMAT_VERSION = 3
 RESULT = "result.json"
 CHECKPOINT = "checkpoint"
 KNOWN_LABELS = "known_labels.safetensors"
+MEMBERS = "members.safetensors"
 SAMPLE = "sample.safetensors"
 SPLIT = "split.safetensors"
 _OWNER = "run.json"
@@ -37,6 +38,7 @@ _FILES = (
     "scaling.safetensors",
     "prior.safetensors",
     KNOWN_LABELS,
+    MEMBERS,
     SAMPLE,
     SPLIT,
     "report.html",

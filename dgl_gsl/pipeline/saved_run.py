@@ -3,7 +3,7 @@
 What an older format stored differently is brought up to date by the method that reads it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -27,15 +27,25 @@ from dgl_gsl.pipeline import known_labels
 from dgl_gsl.pipeline.config import configure
 from dgl_gsl.pipeline.data_sample import DataSample
 from dgl_gsl.pipeline.fingerprints import Fingerprints
-from dgl_gsl.pipeline.models.base import ModelSettings
+from dgl_gsl.pipeline.models.auto import AutoSettings
+from dgl_gsl.pipeline.models.base import Settings
 from dgl_gsl.pipeline.problems import problem_of
-from dgl_gsl.pipeline.run_folder import KNOWN_LABELS, SAMPLE, SPLIT, damage_explained, read_result
+from dgl_gsl.pipeline.run_folder import (
+    KNOWN_LABELS,
+    MEMBERS,
+    SAMPLE,
+    SPLIT,
+    damage_explained,
+    read_result,
+)
 from dgl_gsl.pipeline.state import State
 from dgl_gsl.pipeline.table_readers import read_table
 from dgl_gsl.repair import EdgeAudit, FittedPrior
 from dgl_gsl.repair.carrying import carried_pairs
-from dgl_gsl.training import Epoch, Finish, Fit, Objective, Problem
+from dgl_gsl.training import Epoch, Finish, Fit, Problem
 from dgl_gsl.training.devices import seeded
+from dgl_gsl.training.direct import Predictor
+from dgl_gsl.training.mixture import Mixture
 from dgl_gsl.transforms.repair import repaired_pairs
 
 
@@ -56,7 +66,7 @@ class SavedRun:
         return record
 
     @cached_property
-    def settings(self) -> ModelSettings:
+    def settings(self) -> Settings:
         """Those that were asked for, filled in with those that the run chose."""
         config = self.record["config"]
         asked = configure(config["model"], None, config["settings"]).variants[0]
@@ -128,6 +138,13 @@ class SavedRun:
             )
         return pa.array(table.iloc[:, 0]), torch.from_numpy(probabilities)
 
+    def members(self) -> dict[str, Tensor]:
+        """The calibrated predictions [N, C] of the members of `auto`, if the folder has them."""
+        if not (self.folder / MEMBERS).exists():
+            return {}
+        with damage_explained(self.folder):
+            return load_file(self.folder / MEMBERS)
+
     def pairs(self, ids: pa.Array) -> pd.DataFrame:
         """The columns of `edges.csv`, with the ends as indices into the `predictions`' `ids`."""
         whole, names = self.folder / "edges.parquet", ids.cast(pa.string())
@@ -160,19 +177,44 @@ class SavedRun:
     @contextmanager
     def rebuilt(
         self, problem: Problem, device: torch.device, new_graph: Dataset | None = None
-    ) -> Iterator[Objective]:
+    ) -> Iterator[Predictor]:
         """The trained model, under the run's seed. Give `new_graph` unless it is the run's own."""
         settings, weights, chosen = self.settings, self.weights, self.record["chosen"]
         with seeded(self.record["seed"], device):
-            problem = self._repaired(problem, new_graph)
-            if new_graph is None:
-                objective = settings.restore(problem, weights)
+            if isinstance(settings, AutoSettings):
+                objective: Predictor = self._mixture(settings, problem, device, new_graph)
             else:
-                objective = settings.carry_over(
-                    problem, weights, chosen, lambda: self._known_pairs(new_graph)
-                )
+                objective = self._model(settings, weights, chosen, problem, new_graph)
             objective.model.to(device).eval()
             yield objective
+
+    def _model(
+        self,
+        settings: Settings,
+        weights: Mapping[str, Tensor],
+        chosen: Mapping[str, Any],
+        problem: Problem,
+        new_graph: Dataset | None,
+    ) -> Predictor:
+        problem = self._repaired(settings, problem, new_graph)
+        if new_graph is None:
+            return settings.restore(problem, weights)
+        return settings.carry_over(problem, weights, chosen, lambda: self._known_pairs(new_graph))
+
+    def _mixture(
+        self, auto: AutoSettings, problem: Problem, device: torch.device, new_graph: Dataset | None
+    ) -> Mixture:
+        rows, members = self.record["chosen"]["mixture"], {}
+        for name, settings in self._stored_members(auto).items():
+            own = {k.partition(".")[2]: x for k, x in self.weights.items() if k.startswith(name)}
+            with seeded(self.record["seed"], device):
+                members[name] = self._model(settings, own, rows[name]["chosen"], problem, new_graph)
+        finishes = {name: Finish(problem.task, rows[name]["temperature"]) for name in members}
+        return Mixture(members, {name: rows[name]["weight"] for name in members}, finishes)
+
+    def _stored_members(self, auto: AutoSettings) -> dict[str, Settings]:
+        rows, stored = self.record["chosen"]["mixture"], {x.partition(".")[0] for x in self.weights}
+        return {x: auto.member(x).with_chosen(rows[x]["chosen"]) for x in rows if x in stored}
 
     def trained(self, state: State, device: torch.device) -> State:
         """`state`, which has the run's own data, as training left it."""
@@ -195,11 +237,12 @@ class SavedRun:
                 fit=Fit(history, best, probabilities, finish.undo(probabilities), finish),
                 chosen=chosen,
                 audit=audit,
+                members=self.members(),
             )
 
-    def _repaired(self, problem: Problem, new_graph: Dataset | None) -> Problem:
+    def _repaired(self, settings: Settings, problem: Problem, new_graph: Dataset | None) -> Problem:
         """Known pairs keep their weight, and new ones are judged as the run judged its own."""
-        prior, pairs = self.prior, self.settings.repaired_pairs(self.prior)
+        prior, pairs = self.prior, settings.repaired_pairs(self.prior)
         if prior is None or pairs is None:
             return problem
         if new_graph is not None:
@@ -209,7 +252,9 @@ class SavedRun:
 
     def labels_on(self, dataset: Dataset, features: Tensor) -> Tensor | None:
         """The training labels by the rows of new data, if the model takes them as input."""
-        if not getattr(self.settings, "known_labels", False):
+        own = self.settings
+        models = self._stored_members(own).values() if isinstance(own, AutoSettings) else [own]
+        if not any(settings.takes_labels for settings in models):
             return None
         with damage_explained(self.folder):
             kept = load_file(self.folder / KNOWN_LABELS)

@@ -8,7 +8,7 @@ from dgl_gsl._runtime import workers
 from dgl_gsl._runtime.memory import memory_limit
 from dgl_gsl.data import Dataset
 from dgl_gsl.features.inputs import STRUCTURAL_WIDTH
-from dgl_gsl.pipeline.models.base import ModelSettings, Size
+from dgl_gsl.pipeline.models.base import Settings, Size
 
 _SHARE_FOR_A_STEP = 0.35  # the rest is for the data, the evaluation and other programs
 _BYTES_A_BATCH = 1.5e9
@@ -28,7 +28,7 @@ def size_of(dataset: Dataset | None, device: torch.device) -> Size:
     return Size(dataset.num_nodes, pairs, width, dataset.num_classes, memory, has_graphs)
 
 
-def choose_batch_size(settings: ModelSettings, size: Size) -> int | None:
+def choose_batch_size(settings: Settings, size: Size) -> int | None:
     """None is the whole graph. It depends on the limit of memory, not on how much is free."""
     if size.many_graphs:
         return settings.batch_size or _GRAPHS_A_BATCH

@@ -15,7 +15,8 @@ from dgl_gsl.errors import SettingError, require_setting
 from dgl_gsl.features.scaling import Scaling
 from dgl_gsl.pipeline.fingerprints import Fingerprints
 from dgl_gsl.repair import EdgeAudit, FittedPrior
-from dgl_gsl.training import Fit, Objective
+from dgl_gsl.training import Fit
+from dgl_gsl.training.direct import Predictor, Stored
 from dgl_gsl.transforms import EdgeChanges
 
 _MAKERS = {
@@ -41,6 +42,7 @@ class State:
     features: the model's input, derived from the graph or made by `scaling`.
     fit: the history, the selected epoch, and the probabilities [N, C].
     chosen: the settings that the run filled in, from the data or on validation.
+    members: the calibrated predictions [N, C] of each member of `auto` that was not dropped.
     audit: suspect and missing edges, if a prior was fitted.
     scores: `val_score`, `test_score`, and every metric under `val` and `test`.
     checkpoints: a folder where training keeps its progress, and finds it again.
@@ -60,7 +62,7 @@ class State:
     features: Tensor | None = field(default=None, repr=False)
     scaling: Scaling | None = field(default=None, repr=False)
     model: nn.Module | None = field(default=None, repr=False)
-    objective: Objective | None = field(default=None, repr=False)
+    objective: Predictor | None = field(default=None, repr=False)
     fit: Fit | None = field(default=None, repr=False)
     chosen: Mapping[str, Any] = field(default_factory=dict)
     audit: EdgeAudit | None = field(default=None, repr=False)
@@ -75,6 +77,7 @@ class State:
     prior_inputs: tuple[Any, Split] | None = field(default=None, repr=False)
     unused: tuple[str, ...] = ()
     has_first_reading: bool = False
+    members: Mapping[str, Tensor] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         is_seed = isinstance(self.seed, Integral) and 0 <= self.seed < 2**31
@@ -96,8 +99,10 @@ class State:
 
     @property
     def num_parameters(self) -> int:
-        """The numbers that training learns, as OGB's leaderboard counts them."""
-        return sum(x.numel() for x in self.require("model").parameters() if x.requires_grad)
+        """The numbers that training learns, as OGB's leaderboard counts them; of trees, leaves."""
+        model = self.require("model")
+        stored = sum(part.count for part in model.modules() if isinstance(part, Stored))
+        return stored + sum(x.numel() for x in model.parameters() if x.requires_grad)
 
     def with_prior(self, prior: FittedPrior) -> "State":
         inputs = self.require("dataset").graph, self.require("split")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,7 @@ from dgl_gsl.repair.audit import EdgeAudit, top_places
 from dgl_gsl.structure.distribution import EdgeDistribution
 from dgl_gsl.tasks import Categorical
 from dgl_gsl.training import ElboObjective, Finish
+from dgl_gsl.training.mixture import Mixture
 from dgl_gsl.transforms import EdgeChanges
 
 Namer = Callable[[np.ndarray], Any]
@@ -41,11 +42,13 @@ def table_writers(state: State) -> dict[str, Writer]:
     }
     whole: dict[str, Writer] = {}
     edges, objective = None, state.objective
+    if isinstance(objective, Mixture):
+        objective = objective.members.get("vgcn")
     if (posterior := getattr(objective, "edge_posterior", None)) is not None:
         pairs = posterior.support.keys, posterior.support.observed
         edges = _Edges(*pairs, partial(_probabilities, posterior), state.audit, dataset)
         tables["uncertainty.csv"] = partial(
-            _uncertainty, state.require("objective"), _namer(dataset)
+            _uncertainty, cast(ElboObjective, objective), _namer(dataset)
         )
     elif (prior := state.prior) is not None:
         pairs = prior.audit.keys, prior.audit.observed.numpy()

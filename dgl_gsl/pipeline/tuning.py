@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from dgl_gsl.errors import DivergenceError, RunFolderError, SettingError, require_setting
 from dgl_gsl.pipeline.config import TunedOn, configure
 from dgl_gsl.pipeline.migrations import as_format_2
+from dgl_gsl.pipeline.models import MODELS
 from dgl_gsl.pipeline.result import identity, short_hash
 from dgl_gsl.pipeline.runs import loaded
 from dgl_gsl.pipeline.state import Pipeline, State
@@ -55,6 +56,11 @@ def tune(
             f"{model} chooses {', '.join(config.choose)} itself. Fix that with --set."
         )
     base = config.variants[0]
+    if not base.search_space:
+        raise SettingError(
+            f"{config.model} makes its own choices on validation, and has nothing to tune. "
+            f"Tune one of {', '.join(name for name, x in MODELS.items() if x.search_space)}."
+        )
     fixed = base.model_dump(exclude_unset=True)
     space = {name: span for name, span in base.search_space.items() if name not in (settings or {})}
     require_setting(len(seeds) >= 1, "seeds", seeds, "one or more")

@@ -24,6 +24,20 @@ class Epoch:
         return Score.of(self.val_score, self.val_log_loss, self.lower_is_better)
 
 
+def history_as_tensor(history: list[Epoch]) -> Tensor:
+    rows = [[e.loss, e.val_score, e.val_log_loss] for e in history]
+    numbers = [[math.nan if x is None else x for x in row] for row in rows]
+    return torch.tensor(numbers, dtype=torch.float64)
+
+
+def history_of(stored: Tensor, lower_is_better: bool) -> list[Epoch]:
+    history = []
+    for number, row in enumerate(stored.tolist(), start=1):
+        loss, (score, log_loss) = row[0], (None if math.isnan(x) else x for x in row[1:])
+        history.append(Epoch(number, loss, score, log_loss, lower_is_better))
+    return history
+
+
 class Progress:
     """The history, the best weights so far, and the state of the model and of its optimiser.
 
@@ -51,12 +65,7 @@ class Progress:
         self.model.load_state_dict(self._best_state, strict=False)
 
     def as_tensors(self) -> Tensors:
-        rows = [[e.loss, e.val_score, e.val_log_loss] for e in self.history]
-        numbers = [[math.nan if x is None else x for x in row] for row in rows]
-        tensors = {
-            "history": torch.tensor(numbers, dtype=torch.float64),
-            "random": torch.get_rng_state(),
-        }
+        tensors = {"history": history_as_tensor(self.history), "random": torch.get_rng_state()}
         if (device := device_of(self.model)).type == "cuda":
             tensors["random_on_gpu"] = torch.cuda.get_rng_state(device)
         moments = self.optimizer.state_dict()["state"]
@@ -75,9 +84,8 @@ class Progress:
         for key, x in tensors.items():
             part, _, name = key.partition("/")
             parts.setdefault(part, {})[name] = x
-        for number, row in enumerate(tensors["history"].tolist(), start=1):
-            loss, (score, log_loss) = row[0], (None if math.isnan(x) else x for x in row[1:])
-            self.record(Epoch(number, loss, score, log_loss, lower_is_better))
+        for epoch in history_of(tensors["history"], lower_is_better):
+            self.record(epoch)
         self.model.load_state_dict(parts["model"], strict=False)
         for name, buffer in self._unsaved_buffers().items():
             buffer.copy_(parts["counters"][name])

@@ -24,6 +24,8 @@ _HAS_FUSED_ADAM = torch.__version__ >= "2.4"  # torch compares these as versions
 _TRIAL_EPOCHS = 40
 _WARM_UP = 0.1
 
+GiveUp = Callable[[list[Epoch]], bool]
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -72,12 +74,14 @@ def fit(
     batches: Batches | None = None,
     checkpoints: Checkpoints = Checkpoints(),  # noqa: B008  (it is frozen)
     rival: Fit | None = None,
+    give_up: GiveUp | None = None,
     on_epoch: Callable[[Epoch], None] | None = None,
 ) -> Fit:
     """Train `objective.model`, and leave it at its best epoch, in evaluation mode.
 
     Training stops once `patience` epochs (0: never) improve neither the metric nor the log loss.
-    It also stops if, at a multiple of 40 epochs, it is far behind where its `rival` then was.
+    It also stops if, at a multiple of 40 epochs, it is far behind where its `rival` then was,
+    or if `give_up` says so of the history.
     With no validation nodes, the last epoch is kept. A `precision` of "bfloat16" autocasts the
     loss; predictions are always made in full precision. Under the `schedule` "one-cycle", `lr` is
     the peak of `one_cycle`; by default it is constant.
@@ -93,6 +97,8 @@ def fit(
     written_at = time.monotonic()
 
     def is_done() -> bool:
+        if give_up is not None and number and give_up(progress.history):
+            return True
         has_stalled = 0 < patience <= number - progress.last_gain
         return number >= epochs or has_stalled or _is_outpaced(progress.best, rival, number)
 

@@ -1,4 +1,4 @@
-"""The settings that every model has."""
+"""The settings that every model has, and those of every network."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from dgl_gsl.ops.strengths import Strengths
     from dgl_gsl.repair import EdgeAudit, FittedPrior
     from dgl_gsl.training import Objective, Problem
+    from dgl_gsl.training.direct import Direct, Predictor
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
 LearningRate = Annotated[float, Field(gt=0, le=1000)]
@@ -46,8 +47,8 @@ BYTES_A_PARAMETER = 20
 class Trial:
     """A model that is ready to train, with its full settings and what was chosen to fill them."""
 
-    settings: ModelSettings
-    objective: Objective
+    settings: Settings
+    objective: Objective | Direct
     chosen: dict[str, Any]
     name: str = ""
     audit: EdgeAudit | None = None
@@ -68,12 +69,79 @@ def _takes_weights(objective: Objective) -> bool:
     return getattr(objective, "takes_edge_weights", False)
 
 
-class ModelSettings(BaseModel):
-    """A subclass names its own settings and defaults, and says how to build its objective."""
+class Settings(BaseModel):
+    """What the pipeline asks of any model, a network or not."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     # A run is known by its settings, so one that is newer than a stored run must not show unset.
+    recorded_only_if_set: ClassVar[frozenset[str]] = frozenset()
+    search_space: ClassVar[dict[str, Any]] = {}
+    uses_the_device: ClassVar[bool] = True
+
+    scaling: Literal["auto", "standard", "typical", "unit", "sum", "none"] = "auto"
+    batch_size: PositiveInt | None = None
+    checkpoint_every: PositiveInt | None = None
+
+    @property
+    def takes_labels(self) -> bool:
+        """Whether it predicts from the training labels, which its run must then keep."""
+        return bool(getattr(self, "known_labels", False))
+
+    def trials(self, problem: Problem, seed: int) -> Iterator[Trial]:
+        """The models among which validation chooses, the likeliest winner first."""
+        raise NotImplementedError
+
+    def restore(self, problem: Problem, weights: Mapping[str, Tensor]) -> Predictor:
+        """A run's trained model, on its own graph."""
+        raise NotImplementedError
+
+    def check_build(self, problem: Problem) -> None:
+        """Bring on the modules' own checks, on a tiny `problem`."""
+
+    def check_size(self, size: Size) -> None:
+        """Refuse work that cannot fit, whatever the batches."""
+
+    def training_bytes(self, size: Size) -> float:
+        """Roughly, the memory of a step on the whole graph, as far as batches can lower it."""
+        return 0.0
+
+    def check_repair(self) -> None:
+        """Refuse the step Repair if these settings contradict it."""
+
+    def repaired_pairs(self, prior: FittedPrior | None) -> Strengths | None:
+        """What the model trains on after Repair; None if its graph stays as given."""
+        from dgl_gsl.transforms.repair import repaired_pairs
+
+        return None if prior is None else repaired_pairs(prior.audit.keys, prior.probabilities)
+
+    def with_chosen(self, chosen: Mapping[str, Any]) -> Self:
+        """These settings, filled in by a run's `chosen`, which also holds other things."""
+        fields = type(self).model_fields
+        return self.model_copy(update={name: x for name, x in chosen.items() if name in fields})
+
+    def carry_over(
+        self,
+        problem: Problem,
+        weights: Mapping[str, Tensor],
+        chosen: Mapping[str, Any],
+        known: KnownPairs,
+    ) -> Predictor:
+        """A run's trained model, on another graph."""
+        return self.restore(problem, weights)
+
+    def sized(self, size: Size) -> Self:
+        """These settings, with the largest shape that a run may choose for what was left to it."""
+        return self
+
+    def _left_open(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of `values` whose setting nobody gave."""
+        return {name: value for name, value in values.items() if getattr(self, name) is None}
+
+
+class ModelSettings(Settings):
+    """A subclass names its own settings and defaults, and says how to build its objective."""
+
     recorded_only_if_set: ClassVar[frozenset[str]] = frozenset({"schedule"})
     few_label_decay: ClassVar[float] = 5e-4
     word_dropout: ClassVar[float] = 0.5
@@ -101,10 +169,7 @@ class ModelSettings(BaseModel):
     layers: PositiveInt = 2
     dropout: Rate | None = None
     input_dropout: Rate | None = None
-    scaling: Literal["auto", "standard", "typical", "unit", "sum", "none"] = "auto"
     precision: Literal["float32", "bfloat16"] = "float32"
-    batch_size: PositiveInt | None = None
-    checkpoint_every: PositiveInt | None = None
 
     @abstractmethod
     def build(self, problem: Problem) -> Objective:
@@ -133,19 +198,8 @@ class ModelSettings(BaseModel):
                 )
         return Trial(settings, objective, chosen, name)
 
-    def check_repair(self) -> None:
-        """Refuse the step Repair if these settings contradict it."""
-
-    def repaired_pairs(self, prior: FittedPrior | None) -> Strengths | None:
-        """What the model trains on after Repair; None if its graph stays as given."""
-        from dgl_gsl.transforms.repair import repaired_pairs
-
-        return None if prior is None else repaired_pairs(prior.audit.keys, prior.probabilities)
-
-    def with_chosen(self, chosen: Mapping[str, Any]) -> Self:
-        """These settings, filled in by a run's `chosen`, which also holds other things."""
-        fields = type(self).model_fields
-        return self.model_copy(update={name: x for name, x in chosen.items() if name in fields})
+    def check_build(self, problem: Problem) -> None:
+        self.model_copy(update=self.automatic(problem)).build(problem)
 
     def restore(self, problem: Problem, weights: Mapping[str, Tensor]) -> Objective:
         """A run's trained model, on its own graph."""
@@ -156,20 +210,6 @@ class ModelSettings(BaseModel):
     def rebuild(self, problem: Problem, weights: Mapping[str, Tensor]) -> Objective:
         """A model that can load a run's `weights`. These settings include what that run chose."""
         return self._objective(problem)
-
-    def carry_over(
-        self,
-        problem: Problem,
-        weights: Mapping[str, Tensor],
-        chosen: Mapping[str, Any],
-        known: KnownPairs,
-    ) -> Objective:
-        """A run's trained model, on another graph."""
-        return self.restore(problem, weights)
-
-    def sized(self, size: Size) -> Self:
-        """These settings, with the largest shape that a run may choose for what was left to it."""
-        return self
 
     def count_parameters(self, size: Size) -> int:
         """Roughly."""
@@ -233,10 +273,6 @@ class ModelSettings(BaseModel):
         if problem.molecules is not None:  # each label speaks about dozens of atoms
             values = dict(self.for_many_graphs)
         return self._left_open(values)
-
-    def _left_open(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Those of `values` whose setting nobody gave."""
-        return {name: value for name, value in values.items() if getattr(self, name) is None}
 
     def network_arguments(self, problem: Problem) -> dict[str, Any]:
         return {

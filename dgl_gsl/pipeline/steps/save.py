@@ -52,6 +52,9 @@ class Save:
             writers["scaling.safetensors"] = partial(save_file, state.scaling.as_tensors())
         if state.prior is not None:
             writers["prior.safetensors"] = partial(save_file, state.prior.as_tensors())
+        if state.members:
+            members = {name: x.contiguous() for name, x in state.members.items()}
+            writers[run_folder.MEMBERS] = partial(save_file, members)
         if (kept := known_labels.labels_to_keep(state)) is not None:
             writers[run_folder.KNOWN_LABELS] = partial(save_file, kept)
         if (sample := sample_to_keep(state)) is not None:

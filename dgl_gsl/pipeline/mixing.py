@@ -72,7 +72,7 @@ def _row(member: Trained, weight: float) -> dict[str, Any]:
 def _score_of_columns(
     trees: Settings, problem: Problem, trials: Trials, checkpoints: Checkpoints
 ) -> float | None:
-    """On validation, of a model that never sees the graph. With few labels, an MLP can beat trees."""
+    """On validation, of trees that never see the graph; or with few labels an MLP, if better."""
     validation, count = problem.validation, len(problem.train_nodes)
     if problem.derived or len(validation.nodes) == 0 or problem.graph.num_edges() == 0:
         return None

@@ -102,7 +102,7 @@ class Trials:
                 was_cut = was_cut or give_up(result.history)
                 del trial, result  # a loser is freed before the next is built
         if must_repeat:  # the trials that were cut short have left other random numbers behind
-            del best, trial, result
+            del best
             again = self.best(settings, problem, checkpoints.within("whole"))
             return replace(again, resumed=again.resumed + resumed)
         assert best is not None

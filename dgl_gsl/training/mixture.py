@@ -66,7 +66,7 @@ def is_hopeless(history: Sequence[Epoch], leader: Fit, validation_nodes: int) ->
 
 @dataclass(frozen=True)
 class Mixture:
-    """`finishes` calibrate the `members`. One of weight 0 is there for its audit, and is not run."""
+    """`finishes` calibrate the `members`. One of weight 0 is kept only for its audit."""
 
     members: Mapping[str, Predictor]
     weights: Mapping[str, float]

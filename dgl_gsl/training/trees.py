@@ -78,7 +78,8 @@ class Trees(Direct):
         if any(data.construct().feature_num_bin(x) > 1 for x in range(held_out.shape[1])):
             booster = self._booster = lightgbm.Booster(options, data)
             if len(held_out):
-                booster.add_valid(data.create_valid(held_out, np.zeros(len(held_out))), "val")
+                part = data.create_valid(held_out, np.zeros(len(held_out)), params=options)
+                booster.add_valid(part, "val")
         fitted = self._link(sums["train"], start, scale)
         for number in count(1):
             if booster is not None:

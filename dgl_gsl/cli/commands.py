@@ -24,6 +24,7 @@ def run(arguments: argparse.Namespace) -> None:
     from dgl_gsl.pipeline.runs import default_folder, run_grid
     from dgl_gsl.report import audit_summary, parameter_summary, score_table, write_report
     from dgl_gsl.report.data_summary import describe_data
+    from dgl_gsl.report.members import member_summary
     from dgl_gsl.report.pages import PAGE
     from dgl_gsl.report.tables import class_table, interval_summary
 
@@ -54,6 +55,8 @@ def run(arguments: argparse.Namespace) -> None:
             audit = f"Edge audit, seed {state.seed}; all of it is in edges.csv.\n{summary}"
     parts = score_table(results), interval_summary(results), parameter_summary(results)
     print(*filter(None, parts), sep="\n\n")
+    if members := member_summary(results):
+        print(f"\n{members.as_markdown()}")
     if results[0]["metric"] == "f1" and (by_class := class_table(results[0])):
         print(f"\nBy class, seed {seeds[0]}\n{by_class}")
     if audit:

@@ -12,6 +12,7 @@ from dgl_gsl.pipeline.run_folder import damage_explained
 from dgl_gsl.pipeline.saved_run import SavedRun
 from dgl_gsl.report.charts import COLOURS, Series, chart
 from dgl_gsl.report.data_summary import describe_columns
+from dgl_gsl.report.members import member_summary
 from dgl_gsl.report.neighbourhoods import most_changed
 from dgl_gsl.report.pages import METRIC_NAMES, PAGE, render, write_files
 
@@ -38,6 +39,7 @@ def write_report(run: str | Path) -> Path:
         charts=[*_curves(history, METRIC_NAMES[result["metric"]]), *_calibration(scores)],
         columns=describe_columns(result.get("reading"), "notices" in result),
         audit=audit,
+        members=member_summary([result]),
     )
     return write_files(saved.folder, {PAGE: page})
 

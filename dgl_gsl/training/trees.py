@@ -27,6 +27,7 @@ from dgl_gsl.training.problem import Problem
 from dgl_gsl.training.progress import Epoch
 
 _ROWS_AT_A_TIME = 1 << 16
+_CELLS_A_THREAD = 500_000
 _FIXED = {
     "objective": "none",
     "metric": "None",
@@ -43,7 +44,8 @@ class Trees(Direct):
 
     def __init__(self, problem: Problem, options: Mapping[str, Any]) -> None:
         super().__init__(problem)
-        self._options, self._booster = options, None
+        self._options, self._lengths = options, list[int]()
+        self._booster: Any = None
         self._is_categorical = isinstance(problem.task, Categorical)
         # Of two classes, the first has the logit 0.
         self._mirrored = int(problem.task.is_exclusive and problem.num_classes == 2)
@@ -56,9 +58,9 @@ class Trees(Direct):
         targets = problem.task.as_rows(labels, problem.num_classes).double()
         known = ~labels.isnan().reshape(len(labels), -1)
         start, scale = self._origin = self._start_and_scale(targets, known)
-        options = {**_FIXED, **self._options, "num_threads": torch.get_num_threads()}
-        options["num_class"] = width = problem.num_classes - self._mirrored
         all_rows, train_rows = problem.table()
+        options = {**_FIXED, **self._options, "num_threads": _threads_for(train_rows)}
+        options["num_class"] = width = problem.num_classes - self._mirrored
         data = lightgbm.Dataset(_as_array(train_rows), np.zeros(len(labels)), params=options)
         held_out = _as_array(all_rows[validation.nodes.long()])
         del all_rows, train_rows
@@ -86,11 +88,12 @@ class Trees(Direct):
                 booster.update(fobj=slopes)
                 booster.eval_train(keep_sums)
                 booster.eval_valid(keep_sums)
+                self._lengths.append(booster.current_iteration())  # a round may find no split
             fitted = self._link(sums["train"], start, scale)
             loss = (log_loss if self._is_categorical else rmse)(fitted, labels) or 0.0
             scores = validation.adjusted_score(self._link(sums["val"], start, scale).float())
             yield Epoch(number, loss, *scores, validation.lower_is_better)
-            if booster is None or booster.current_iteration() < number:  # no split gains
+            if booster is None:
                 return
 
     def merit(self, epoch: Epoch) -> float:
@@ -99,7 +102,11 @@ class Trees(Direct):
 
     def at_round(self, number: int) -> Tensors:
         booster, self._booster = self._booster, None
-        text = "" if booster is None else booster.model_to_string(num_iteration=number)
+        text = (
+            ""
+            if booster is None
+            else booster.model_to_string(num_iteration=self._lengths[number - 1])
+        )
         text = text.partition("\nparameters:")[0]  # those name the machine's threads
         lines = (line.partition("=") for line in text.splitlines())
         return {
@@ -117,7 +124,7 @@ class Trees(Direct):
             raise RunFolderError("The stored trees are damaged. Delete the run to train again.")
         start, scale = self.model["start"], self.model["scale"]
         booster = lightgbm.Booster(model_str=text.decode()) if text else None
-        out, threads = torch.empty(len(rows), len(start)), torch.get_num_threads()
+        out, threads = torch.empty(len(rows), len(start)), _threads_for(rows)
         for part in chunks(len(rows), _ROWS_AT_A_TIME):
             some = _as_array(rows[part])
             sums = np.zeros((len(some), len(start) - self._mirrored))
@@ -142,6 +149,11 @@ class Trees(Direct):
     def _link(self, sums: np.ndarray, start: Tensor, scale: Tensor) -> Tensor:
         outputs = start + scale * F.pad(torch.from_numpy(sums), (self._mirrored, 0))
         return self.problem.task.link(outputs) if self._is_categorical else outputs
+
+
+def _threads_for(rows: Tensor) -> int:
+    """On a small table, threads mostly wait for each other."""
+    return min(torch.get_num_threads(), rows.numel() // _CELLS_A_THREAD + 1)
 
 
 def _as_array(rows: Tensor) -> np.ndarray:

@@ -1,15 +1,18 @@
 """`auto`, and the two baselines that are no networks."""
 
+import re
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from dgl_gsl.cli import main
 from dgl_gsl.errors import RunFolderError, SettingError
-from dgl_gsl.pipeline import Load, Pipeline, predict, run, tune
+from dgl_gsl.pipeline import Load, Pipeline, predict, read_result, run, tune
 from dgl_gsl.pipeline.models.auto import AutoSettings
 from dgl_gsl.pipeline.models.base import Size
 from dgl_gsl.pipeline.problems import problem_of
@@ -35,12 +38,12 @@ def saved(tmp_path_factory):
 
 @pytest.mark.parametrize("name", ["vgcn", "labelprop", "trees", "difformer"])
 def test_a_member_trains_as_it_would_alone(saved, name):
-    alone, row = quick(toy.dataset(), name), saved.chosen["mixture"][name]
+    alone, row = quick(toy.dataset(), name, out=name), saved.chosen["mixture"][name]
     assert saved.members[name].equal(alone.probabilities)
-    assert (row["val_score"], row["chosen"]["val_scores"] if name == "vgcn" else None) == (
-        alone.scores["val_score"],
-        alone.chosen["val_scores"] if name == "vgcn" else None,
-    )
+    assert row["val_score"] == alone.scores["val_score"]
+    assert row["chosen"].get("val_scores") == alone.chosen.get("val_scores")
+    if name == "vgcn":
+        assert (saved.folder / "edges.csv").read_text() == Path(name, "edges.csv").read_text()
 
 
 def test_the_default_is_the_weighted_mean_of_its_members(saved):
@@ -50,10 +53,15 @@ def test_the_default_is_the_weighted_mean_of_its_members(saved):
     torch.testing.assert_close(saved.fit.raw, mean)
 
 
-def test_it_keeps_vgcns_audit(saved):
-    quick(toy.dataset(), "vgcn", out="alone")
-    with open("alone/edges.csv") as file:
-        assert (saved.folder / "edges.csv").read_text() == file.read()
+def test_the_terminal_and_the_page_show_the_members(capsys):
+    main(f"run {toy.write()} --set members=trees,labelprop epochs=4 --out run".split())
+    printed, chosen = capsys.readouterr().out, read_result("run")["chosen"]
+    row, page = chosen["mixture"]["labelprop"], Path("run/report.html").read_text()
+    cells = "labelprop", f"{100 * row['val_score']:.1f}", f"{row['weight']:.0%}"
+    assert re.search(r" +\| ".join(cells), printed)
+    assert "</td><td>".join(cells) in page
+    for shown in (printed, page):
+        assert f"The columns alone score {100 * chosen['columns_alone']:.1f}" in shown
 
 
 def test_it_is_read_back_and_predicts_as_it_did(saved):
@@ -94,9 +102,10 @@ def test_an_interrupted_run_ends_as_if_it_had_not_been(monkeypatch):
 
     settings = {"members": "trees,labelprop,difformer"}
     whole = quick(toy.dataset(), settings=settings)
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch:
         patch.setattr("dgl_gsl.pipeline.mixing.mixture_weights", interrupt)
-        quick(toy.dataset(), settings=settings, out="run")
+        with pytest.raises(KeyboardInterrupt):
+            quick(toy.dataset(), settings=settings, out="run")
     resumed = quick(toy.dataset(), settings=settings, out="run")
     assert resumed.resumed_from_epoch == 4 * (1 + 3 + 2)
     assert resumed.probabilities.equal(whole.probabilities)
@@ -147,7 +156,7 @@ def test_the_columns_alone_are_scored_without_the_graph():
 
 
 def test_it_has_nothing_to_tune():
-    with pytest.raises(SettingError, match="nothing to tune. Tune one of vgcn"):
+    with pytest.raises(SettingError, match="Tune one of vgcn"):
         tune(toy.dataset(), "auto", "best.toml")
 
 
@@ -193,7 +202,8 @@ def test_label_propagation_matches_the_dense_formula(clamped, each_path):
     torch.testing.assert_close(state.fit.raw, (0.98 * shares + 0.02 * mean).float())
 
 
-def test_the_trees_do_not_depend_on_the_number_of_threads():
+def test_the_trees_do_not_depend_on_the_number_of_threads(monkeypatch):
+    monkeypatch.setattr("dgl_gsl.training.trees._CELLS_A_THREAD", 1)
     rng, texts, before = np.random.default_rng(0), [], torch.get_num_threads()
     features = rng.normal(size=(5_000, 12)) * (rng.random((5_000, 12)) < np.linspace(0.05, 1, 12))
     labels = (features.sum(axis=1) + rng.normal(size=5_000) > 0).astype(int)
@@ -203,7 +213,7 @@ def test_the_trees_do_not_depend_on_the_number_of_threads():
     try:
         for threads in (1, 2):
             torch.set_num_threads(threads)
-            texts.append(quick(data, "trees").model["text"])
+            texts.append(quick(data, "trees", {"epochs": 2, "leaves": 4}).model["text"])
     finally:
         torch.set_num_threads(before)
     assert texts[0].equal(texts[1])

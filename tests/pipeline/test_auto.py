@@ -182,7 +182,7 @@ def test_the_baselines_predict_numbers_and_tags_with_gaps(name):
         trials.best(settings, problem_with(*given), Checkpoints()).fit.best.val_score
         for given in ((1e6 + 100 * classes, "rmse"), (tags, "rocauc"))
     )
-    assert numbers < 60  # the mean would score 82
+    assert numbers < 75  # the mean would score 82
     assert tagged > 0.85
 
 

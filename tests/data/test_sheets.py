@@ -9,7 +9,7 @@ import scipy.sparse as sp
 import torch
 
 from dgl_gsl.data import Dataset, Tables, load
-from dgl_gsl.errors import GslError
+from dgl_gsl.errors import DataWarning, GslError
 
 NODES = """id,label,size,colour
 007,été,1.5,red

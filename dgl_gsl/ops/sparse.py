@@ -13,20 +13,15 @@ a device that the installed DGL cannot use.
 import dgl
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
 from dgl_gsl._cpu import sparse as accelerated
 from dgl_gsl._cpu import takes
-from dgl_gsl._cpu.formats import coo_of, csr_of
+from dgl_gsl._cpu.formats import coo_of
 from dgl_gsl._runtime.eager import eager
-from dgl_gsl._runtime.memo import once_per_graph
 from dgl_gsl._runtime.precision import at_least_float32
-from dgl_gsl.ops import devices
+from dgl_gsl.ops import devices, torch_sparse
 from dgl_gsl.ops.pairs import Keys, decode
-
-_GATHERED_AT_ONCE = 1 << 25
 
 
 @eager
@@ -48,7 +43,7 @@ def spmm(graph: dgl.DGLGraph, x: Tensor, weight: Tensor | None = None) -> Tensor
         elif devices.dgl_runs_on(x.device):
             out = _dgl_spmm(devices.structure_on(graph, x.device), wide, weight)
         else:
-            out = _torch_spmm(graph, wide, weight)
+            out = torch_sparse.spmm(graph, wide, weight)
     return (out if has_samples else out[:, 0]).to(x.dtype)
 
 
@@ -71,7 +66,7 @@ def sddmm(graph: dgl.DGLGraph, x: Tensor, y: Tensor) -> Tensor:
             both = (side.expand(-1, samples, -1) for side in (left, right))
             out = dgl.ops.u_dot_v(on_device, *both)[..., 0]
         else:
-            out = _torch_sddmm(graph, left, right)
+            out = torch_sparse.sddmm(graph, left, right)
     return (out if 3 in (x.ndim, y.ndim) else out[:, 0]).to(x.dtype)
 
 
@@ -97,39 +92,3 @@ def _dgl_spmm(graph: dgl.DGLGraph, x: Tensor, weight: Tensor | None) -> Tensor:
     if weight.shape[1] == 1:
         return dgl.ops.u_mul_e_sum(graph, x.flatten(1), weight).unflatten(1, x.shape[1:])
     return dgl.ops.u_mul_e_sum(graph, x.expand(-1, weight.shape[1], -1), weight[..., None])
-
-
-def _torch_spmm(graph: dgl.DGLGraph, x: Tensor, weight: Tensor | None) -> Tensor:
-    offsets, sources, edges = _bags(graph, x.device)
-    if weight is not None and weight.requires_grad and not x.requires_grad:
-        x = x.detach().requires_grad_()  # torch 2.3 fails if only the weights need a gradient
-    samples = max(x.shape[1], 1 if weight is None else weight.shape[1])
-    by_sample = [None] * samples if weight is None else weight[edges].expand(-1, samples).unbind(1)
-    sums = [
-        F.embedding_bag(sources, rows.contiguous(), offsets, mode="sum", per_sample_weights=w)
-        for rows, w in zip(x.expand(-1, samples, -1).unbind(1), by_sample, strict=True)
-    ]
-    return torch.stack(sums, dim=1)
-
-
-def _torch_sddmm(graph: dgl.DGLGraph, x: Tensor, y: Tensor) -> Tensor:
-    def dots(source: Tensor, target: Tensor) -> Tensor:
-        return (x.index_select(0, source) * y.index_select(0, target)).sum(dim=-1)
-
-    step = max(_GATHERED_AT_ONCE // (max(x.shape[1], y.shape[1]) * x.shape[2]), 1)
-    runs = zip(*(ids.split(step) for ids in _edges(graph, x.device)), strict=True)
-    return torch.cat([checkpoint(dots, *run, use_reentrant=False) for run in runs])
-
-
-@once_per_graph
-def _bags(graph: dgl.DGLGraph, device: torch.device) -> tuple[Tensor, ...]:
-    csr = csr_of(graph)
-    assert csr.entries is not None
-    return tuple(
-        ids.to(device, graph.idtype) for ids in (csr.indptr[:-1], csr.indices, csr.entries)
-    )
-
-
-@once_per_graph
-def _edges(graph: dgl.DGLGraph, device: torch.device) -> tuple[Tensor, ...]:
-    return tuple(ids.to(device) for ids in graph.edges())

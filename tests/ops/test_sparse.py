@@ -150,16 +150,15 @@ def test_adamic_adar_estimates_hubs_alike_with_and_without_the_accelerator():
         torch.testing.assert_close(adamic_adar(*given), expected)
 
 
-@pytest.mark.parametrize("is_accelerated", [True, False])
-def test_second_derivatives_are_right(is_accelerated):
+@pytest.mark.usefixtures("each_path")
+def test_second_derivatives_are_right():
     graph, x = dense.awkward_graph(), dense.leaf(dense.NODES, 1, 2)
     products = {
         graph.num_edges(): lambda x, w: adjacency_of(graph, w, x).propagate(x),
         len(PAIRS): lambda x, w: PairGraph(PAIRS, dense.NODES).adjacency(w).propagate(x),
     }
-    with accelerate(is_accelerated):
-        for count, product in products.items():
-            assert torch.autograd.gradgradcheck(product, (x, dense.leaf(count, 2, positive=True)))
+    for count, product in products.items():
+        assert torch.autograd.gradgradcheck(product, (x, dense.leaf(count, 2, positive=True)))
 
 
 @given(st.integers(1, 300), st.integers(0, 900), st.booleans(), st.booleans(), st.integers(0, 99))

@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 LOWEST ?= build/lowest
 
-.PHONY: install demo test test-lowest lint
+.PHONY: install demo test test-lowest lint gpu-check
 
 install: $(INSTALLED)
 
@@ -23,6 +23,12 @@ test-lowest:
 	test -x $(LOWEST)/bin/python || $(PYTHON) -m venv $(LOWEST)
 	$(LOWEST)/bin/python -m pip install --quiet --constraint constraints-lowest.txt --editable ".[benchmarks,dev,tune]"
 	$(LOWEST)/bin/python -m pytest
+
+# With the Python that has your CUDA build of torch, and this package's benchmarks and dev extras.
+gpu-check:
+	$(PYTHON) -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "torch sees no GPU.")'
+	$(PYTHON) -m pytest tests/test_gpu.py
+	$(PYTHON) pipelines/benchmarks/gpu.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -100,10 +100,8 @@ def check_single_graph(graph: dgl.DGLGraph, name: str = "graph") -> None:
         )
 
 
-def check_streaming(feat: Tensor, batch_size: int) -> None:
+def check_streaming(batch_size: int) -> None:
     require_setting(batch_size >= 1, "batch_size", batch_size, "1 or more")
-    if not feat.is_cpu:
-        raise DataError("Inference in batches runs on the CPU. Move the model and feat there.")
 
 
 @eager
@@ -157,7 +155,7 @@ def _has_finite_sum(values: Tensor) -> bool:
 @eager
 def check_finite_by(result: Tensor, feat: Tensor) -> None:
     """For a `result` that any NaN or infinity in `feat` must reach, and that is quicker to read."""
-    if not _has_finite_sum(result):
+    if not result.is_cpu or not _has_finite_sum(result):  # a GPU need only be asked once
         check_finite(feat, "feat")
 
 
@@ -203,9 +201,13 @@ def check_edge_weight(edge_weight: Tensor | None, graph: dgl.DGLGraph | None) ->
             f"edge_weight has shape {list(edge_weight.shape)}, but there are {num_edges} edges."
         )
     check_finite(edge_weight, "edge_weight")
-    if (edge_weight < 0).any():
+    if remembered(_has_negative, edge_weight):
         row = first_index(edge_weight < 0)[0]
         raise DataError(f"edge_weight, row {row}: the weight is negative. Use 0 or more.")
+
+
+def _has_negative(values: Tensor) -> bool:
+    return bool((values < 0).any())
 
 
 def check_positions(positions: Tensor, graph: object, feat: Tensor) -> None:

@@ -1,13 +1,13 @@
-"""Facts that are found once: about a graph, and about a tensor that is promised not to change.
+"""Facts that are found once: about a graph, and about tensors that are promised not to change.
 
 Without that promise nothing about a tensor is remembered, since it can change unseen through numpy.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import wraps
 from typing import Any, TypeVar
-from weakref import finalize
+from weakref import finalize, ref
 
 import torch
 from torch import Tensor
@@ -16,29 +16,59 @@ from dgl_gsl._runtime.eager import eager
 
 Fact = TypeVar("Fact")
 
-_facts: dict[int, dict[Callable[..., Any], Any]] = {}
+_scopes: list[dict[Any, tuple[Any, ...]]] = []
+_stores: list[dict[int, dict[Any, Any]]] = []
 
 
 @contextmanager
-def constant(x: Tensor) -> Iterator[None]:
-    _facts[id(x)] = {}
+def constant_inputs() -> Iterator[None]:
+    """A promise that no tensor changes in this block, except through torch."""
+    _scopes.append(known := {})
     try:
         yield
     finally:
-        _facts.pop(id(x), None)
+        _scopes[:] = [other for other in _scopes if other is not known]
+        known.clear()
 
 
-def remembered(find: Callable[[Tensor], Fact], x: Tensor) -> Fact:
-    """`find(x)`, computed only once inside a `constant(x)` block."""
-    facts = _facts.get(id(x), {})
-    if find not in facts:
-        facts[find] = find(x)
-    return facts[find]
+def remembered(find: Callable[..., Fact], *given: Any) -> Fact:
+    """`find(*given)`, which must not hold its tensors. Within `constant_inputs`, it is found once.
+
+    On a GPU that spares each later step an upload, or a wait for the answer.
+    """
+    tensors = [x for x in given if isinstance(x, Tensor)]
+    if not _scopes or any(x.requires_grad or x.is_inference() for x in tensors):
+        return find(*given)
+    if not all(isinstance(x, Hashable) for x in given):
+        return find(*given)
+    known = _scopes[-1]
+    key = find, *((id(x), x._version) if isinstance(x, Tensor) else x for x in given)
+    if key not in known:
+        with torch.inference_mode(False):
+            fact = find(*given)
+        known[key] = fact, [ref(x, lambda _: known.pop(key, None)) for x in tensors]
+    return known[key][0]
+
+
+def uploaded(x: Tensor, device: torch.device) -> Tensor:
+    return x if x.device == device else remembered(Tensor.to, x, device)
+
+
+def forget_on(device: torch.device) -> None:
+    """Let go of all that was kept for a `device`, to free its memory."""
+    for facts in (*_scopes, *(facts for store in _stores for facts in list(store.values()))):
+        for key in [key for key in facts if device in filter(_is_device, key)]:
+            del facts[key]
+
+
+def _is_device(x: object) -> bool:
+    return isinstance(x, torch.device)
 
 
 def once_per(anchor_of: Callable[[Any], object], find: Callable[..., Fact]) -> Callable[..., Fact]:
     """Keep `find(thing, *options)` for as long as the thing's anchor lives. It must not hold it."""
     known: dict[int, dict[Any, Fact]] = {}
+    _stores.append(known)
 
     @eager
     @wraps(find)

@@ -16,7 +16,7 @@ from dgl_gsl.errors import GslError, MemoryLimitError
 
 _ROOT = Path("/")
 _ROUNDED_TO = 2**28  # so that the same command chooses the same batches
-_ON_A_GPU = re.compile(r"CUDA (error: )?out of memory|CU[A-Z]+_STATUS_ALLOC_FAILED")
+_ON_A_GPU = re.compile(r"CUDA:? (error: )?out of memory|CU[A-Z]+_STATUS_ALLOC_FAILED")
 _ON_THE_CPU = re.compile(r"DefaultCPUAllocator|bad_alloc|Cannot allocate memory|failed to map segm")
 
 
@@ -65,6 +65,10 @@ def _idle_addresses() -> int:
     return math.ceil((used.vms - used.rss) / _ROUNDED_TO) * _ROUNDED_TO
 
 
+def has_filled_the_gpu(error: BaseException | None) -> bool:
+    return _ON_A_GPU.search(str(error)) is not None
+
+
 @contextmanager
 def memory_explained(place: str, cure: str = "Use a part of the data") -> Iterator[None]:
     """Turns each library's own way to run out of memory into a `MemoryLimitError`."""
@@ -74,7 +78,7 @@ def memory_explained(place: str, cure: str = "Use a part of the data") -> Iterat
         raise
     except Exception as error:
         cause = error.__cause__ if isinstance(error, GslError) else error
-        if _ON_A_GPU.search(str(cause)):
+        if has_filled_the_gpu(cause):
             raise MemoryLimitError(
                 f"{place} ran out of the GPU's memory. {cure}, or use the device cpu."
             ) from error

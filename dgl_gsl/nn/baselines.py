@@ -119,6 +119,8 @@ class MLP(LayerStack):
     torch.Size([3, 2])
     """
 
+    needs_dgl = False
+
     def __init__(
         self,
         in_feats: int,

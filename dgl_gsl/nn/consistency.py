@@ -44,6 +44,13 @@ def consistency_penalty(
     return -(target * log_probabilities).sum() / log_probabilities.shape[:2].numel()
 
 
-def consistency_strength(weight: float, steps: int, labelled_share: float) -> float:
+def consistency_strength(
+    weight: float, steps: int | Tensor, labelled_share: float
+) -> float | Tensor:
     """Early predictions are not worth agreeing with, and labelled nodes need no such help."""
-    return weight * min(steps / _WARM_UP_STEPS, 1) * (1 - labelled_share)
+    done = steps / _WARM_UP_STEPS
+    return (
+        weight
+        * (done.clamp(max=1) if isinstance(done, Tensor) else min(done, 1))
+        * (1 - labelled_share)
+    )

@@ -227,11 +227,12 @@ class DIFFormer(nn.Module):
         typed_edges: TypedEdges | None = None,
         batch_size: int = 20_000,
     ) -> Tensor:
-        """The logits of `forward` in evaluation mode, on the CPU and in little memory.
+        """The logits of `forward` in evaluation mode, layer by layer and in little memory.
 
-        Each layer sums the keys of all nodes, then passes over `batch_size` nodes' edges at a time.
+        Each layer sums the keys of all nodes, then passes over the edges: on the CPU, over those of
+        `batch_size` nodes at a time.
         """
-        check_streaming(feat, batch_size)
+        check_streaming(batch_size)
         with evaluating(self):
             given = graph, feat, edge_weight, positions, known_labels, typed_edges
             return self._logits(*self._states(*given, batch_size=batch_size), profiles)

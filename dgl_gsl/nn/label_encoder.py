@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from dgl_gsl._runtime.eager import eager
+from dgl_gsl._runtime.memo import remembered, uploaded
 from dgl_gsl.errors import DataError, SettingError
 from dgl_gsl.tasks import Categorical, Task, categorical_task_of
 
@@ -67,6 +68,6 @@ def labels_for(encoder: LabelEncoder | None, labels: Tensor | None, nodes: int) 
             f"all other nodes, or as tags [{nodes}, {outputs}] with NaN."
         )
     task = categorical_task_of(labels)
-    task.check(labels, outputs, "known_labels")
-    labels = labels.to(encoder.vectors.device)
+    remembered(type(task).check, task, labels, outputs, "known_labels")
+    labels = uploaded(labels, encoder.vectors.device)
     return labels.nan_to_num(task.unknown).long() if task.is_exclusive else labels.float()

@@ -19,6 +19,7 @@ from dgl_gsl._runtime.checks import (
     joins_two_types,
 )
 from dgl_gsl._runtime.eager import eager
+from dgl_gsl._runtime.memo import remembered
 from dgl_gsl.errors import DataError
 from dgl_gsl.nn.typed_messages import typed_adjacency
 from dgl_gsl.ops.attention import GraphSizes, Positions
@@ -67,7 +68,7 @@ def context_of(
     if positions is not None:
         check_positions(positions, graph, source)
         dtype = torch.promote_types(source.dtype, torch.float32)
-        placed = Positions.of(positions.to(source.device, dtype))
+        placed = remembered(_placed, positions, source.device, dtype)
     sizes = _sizes_of(graph, len(source), batch_num_nodes)
     if sizes is not None and placed is not None:
         raise DataError("positions are for one graph or subgraph, not for a batch.")
@@ -80,6 +81,10 @@ def context_of(
         return Context(block_adjacency(graph, edge_weight, source), sizes, placed)
     adjacency = None if graph is None else adjacency_of(graph, edge_weight, source, batch_size)
     return Context(adjacency, sizes, placed, typed_adjacency(typed_edges, num_edge_types, source))
+
+
+def _placed(positions: Tensor, device: torch.device, dtype: torch.dtype) -> Positions:
+    return Positions.of(positions.to(device, dtype))
 
 
 def _sizes_of(graph: dgl.DGLGraph | None, sources: int, given: GraphSizes) -> GraphSizes:

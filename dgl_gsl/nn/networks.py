@@ -15,6 +15,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from dgl_gsl._runtime.memo import remembered
 from dgl_gsl.nn.accelerated import after_dropout, normalise
 from dgl_gsl.nn.arguments import edge_weight_of
 from dgl_gsl.nn.label_encoder import LabelEncoder, labels_for
@@ -132,7 +133,7 @@ class Appnp(Mlp):
         logits = drop_node(
             super().logits(typed, adjacency, feat, samples), self.dropout, self.training
         )
-        return adjacency.pagerank(logits, int(self.steps), self.teleport)
+        return adjacency.pagerank(logits, remembered(int, self.steps), self.teleport)
 
 
 class Residual(nn.Module):

@@ -21,7 +21,7 @@ from dgl_gsl._runtime.checks import (
     check_streaming,
 )
 from dgl_gsl._runtime.eager import eager
-from dgl_gsl._runtime.memo import once_per_array
+from dgl_gsl._runtime.memo import once_per_array, remembered, uploaded
 from dgl_gsl._runtime.precision import negligible_weight
 from dgl_gsl.errors import DataError, SettingError, require_known, require_setting
 from dgl_gsl.nn.accelerated import is_stock
@@ -195,10 +195,7 @@ class VGCN(nn.Module):
         self.in_feats, self.out_feats, self.task = feat.shape[1], out_feats, task
         self.num_samples, self.beta, self.gradient = num_samples, beta, gradient
         self.refresh_every, self.consistency, self._strengths = refresh_every, consistency, None
-        self._steps: Tensor
-        self._steps_since_refresh: Tensor
-        for counter in ("_steps", "_steps_since_refresh"):  # a checkpoint keeps buffers
-            self.register_buffer(counter, torch.tensor(0), persistent=False)
+        self._steps, self._steps_since_refresh = (torch.tensor(0, device="cpu") for _ in range(2))
         if edge_weight is not None:
             source, target, weight = (
                 x.detach().cpu() for x in (*graph.edges(), edge_weight.flatten())
@@ -238,6 +235,11 @@ class VGCN(nn.Module):
         names = ["fixed_logits", *["slot_keys"] * (not self.edges.support.has_candidates)]
         return [f"edges.support.{name}" for name in names]
 
+    @property
+    def counters(self) -> dict[str, Tensor]:
+        """For a checkpoint. As buffers they would move to a GPU, and each step would wait."""
+        return {"_steps": self._steps, "_steps_since_refresh": self._steps_since_refresh}
+
     def reset_parameters(self) -> None:
         reset(self.network, self.edges)
         self._steps.zero_()
@@ -262,10 +264,11 @@ class VGCN(nn.Module):
         if part.known_labels is not None:
             given["known_labels"] = part.known_labels
         if part.strengths is not None:
-            weights = weights * part.strengths.to(weights)[:, None]
+            weights = weights * uploaded(part.strengths, weights.device).to(weights)[:, None]
         if part.typed is not None:
             typed, of_pairs = part.typed
-            given["typed_edges"] = typed.times(weights.index_select(0, of_pairs.to(weights.device)))
+            of_edges = weights.index_select(0, uploaded(of_pairs, weights.device))
+            given["typed_edges"] = typed.times(of_edges)
         if any(is_stock(network, kind) for kind in NETWORKS.values()):
             edges, edge_weight = pairs.weighted(weights)
             logits = network(edges, feat, edge_weight, **given)
@@ -315,7 +318,8 @@ class VGCN(nn.Module):
         target of the batch; by default, the share of them that are.
         """
         part, task = self._part(feat, batch), self.task
-        labelled, their_labels = task.labelled_nodes(labels, train_mask, len(feat), self.out_feats)
+        given = labels, train_mask, len(feat), self.out_feats
+        labelled, their_labels = remembered(task.labelled_nodes, *given)
         nodes, known = part.among_targets(labelled, their_labels, len(feat))
         if not self.importance_weighted:
             weights = self._sample(part.logits, self.num_samples)
@@ -394,7 +398,7 @@ class VGCN(nn.Module):
     ) -> Tensor:
         """Probabilities or numbers [N, C], averaged over sampled graphs, always without dropout.
 
-        With a `batch_size`, it runs on the CPU, one graph at a time, and a named network's layers
+        With a `batch_size`, it draws one graph at a time, and on the CPU a named network's layers
         pass over that many nodes' pairs at a time. That takes far less memory, and loses no pair.
         """
         draws = self._draw(self._whole(feat, batch_size), num_samples, generator)
@@ -461,7 +465,7 @@ class VGCN(nn.Module):
     def _whole(self, feat: Tensor, batch_size: int | None) -> GraphPart:
         part = self._part(feat, None)
         if batch_size is not None:
-            check_streaming(feat, batch_size)
+            check_streaming(batch_size)
         return replace(part, pairs=replace(part.pairs, batch_size=batch_size))
 
     @eager

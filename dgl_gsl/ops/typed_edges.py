@@ -22,6 +22,7 @@ from torch import Tensor
 
 from dgl_gsl._runtime.checks import check_edge_weight, check_graph, check_node_ids
 from dgl_gsl._runtime.eager import eager
+from dgl_gsl._runtime.memo import uploaded
 from dgl_gsl._runtime.precision import at_least_float32
 from dgl_gsl.errors import DataError
 from dgl_gsl.ops.pairs import Keys, contains, encode
@@ -110,7 +111,8 @@ class TypedEdges:
         if factor is None:
             return self
         if self.weight is not None:
-            factor = factor * self.weight.to(factor).view(-1, *[1] * (factor.ndim - 1))
+            own = uploaded(self.weight, factor.device).to(factor)
+            factor = factor * own.view(-1, *[1] * (factor.ndim - 1))
         return self._weighing(factor)
 
     def of_sample(self, index: int) -> "TypedEdges":
@@ -183,8 +185,9 @@ class TypedAdjacency:
     def __init__(self, edges: TypedEdges, like: Tensor) -> None:
         like, slots, weight = at_least_float32(like.new_empty(0)), edges._slots, edges.weight
         if weight is not None:
-            weight = (weight if weight.ndim == 2 else weight[:, None]).to(like)
-        no_loops, targets = like.new_zeros(0, 1), slots.targets.to(like.device)
+            weight = uploaded(weight, like.device).to(like)
+            weight = weight if weight.ndim == 2 else weight[:, None]
+        no_loops, targets = like.new_zeros(0, 1), uploaded(slots.targets, like.device)
         self._counts = slots.counts
         self._gather = Adjacency(edges_for(slots.from_sources, like), weight, no_loops)
         of_slots = self._gather.degree[..., 0]

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from dgl_gsl._runtime.memo import constant
+from dgl_gsl._runtime.memo import constant_inputs
 from dgl_gsl._runtime.memory import memory_explained
 from dgl_gsl.pipeline.models.base import Settings, Trial
 from dgl_gsl.pipeline.problems import batches_of
@@ -122,7 +122,7 @@ class Trials:
                 "Training", cure_for_memory(problem.batch_size, len(problem.features))
             ),
             seeded(self.seed, self.device),
-            constant(problem.features),
+            constant_inputs(),
         ):
             yield
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from dgl_gsl._runtime.eager import eager
-from dgl_gsl._runtime.memo import once_per_array
+from dgl_gsl._runtime.memo import once_per_array, uploaded
 from dgl_gsl.ops.dropout import dropout_linear
 from dgl_gsl.ops.pairs import Keys, decode, encode
 from dgl_gsl.ops.sparse import one_way_graph, sddmm
@@ -60,12 +60,12 @@ class AmortisedPosterior(nn.Module):
                 self._described = support.keys, self.expected.of_pairs(support.keys)
         described = self._described[1]
         if chosen is None:
-            return self._logits(slice(None), support.keys, described, prior_logits)
+            return self._logits(None, support.keys, described, prior_logits)
         return self._on_their_ends(support.keys[chosen.numpy()], described[chosen], prior_logits)
 
     def outside(self, support: Support, keys: Keys) -> Tensor:
         """What they would get inside, by which candidates are ranked."""
-        return self.of_pairs(keys, self.slope.new_tensor(support.unobserved_logit))
+        return self.of_pairs(keys, self.slope.new_full((), support.unobserved_logit))
 
     def forget(self, slots: Tensor, optimizer: torch.optim.Optimizer | None) -> None:
         """No parameter belongs to a slot."""
@@ -83,14 +83,16 @@ class AmortisedPosterior(nn.Module):
         return self._logits(is_end, among_ends, described, prior_logits)
 
     def _logits(
-        self, nodes: Tensor | slice, keys: Keys, described: Tensor, prior_logits: Tensor
+        self, nodes: Tensor | None, keys: Keys, described: Tensor, prior_logits: Tensor
     ) -> Tensor:
         weight = self.encoder.weight
-        feat = self.feat if isinstance(nodes, slice) else self.feat[nodes]
+        feat, degrees = self.feat, self.expected.of_nodes
+        if nodes is not None:
+            feat, degrees = feat[nodes], degrees[nodes]
         # Whatever only reads the posterior gets the same one in either mode.
         learns = self.training and torch.is_grad_enabled() and weight.requires_grad
         h = dropout_linear(feat.to(weight), _FEATURE_WEIGHT * weight, self.input_dropout, learns)
-        h = self.norm(h + self.degree_encoder(self.scale_nodes(self.expected.of_nodes[nodes])))
+        h = self.norm(h + self.degree_encoder(self.scale_nodes(degrees)))
         h = h.relu()
         a, b = self.to_factors(h).to(weight.dtype), self.to_bias(h).to(weight.dtype)
         one = torch.ones_like(b)  # with these columns, one pass over the pairs adds the biases too
@@ -114,9 +116,9 @@ class _Standardise(nn.Module):
         self.register_buffer("spread", spread.clamp(min=_LEAST_SPREAD))
 
     def forward(self, rows: Tensor) -> Tensor:
-        return (rows.to(self.mean) - self.mean) / self.spread
+        return (uploaded(rows, self.mean.device).to(self.mean) - self.mean) / self.spread
 
     def dot(self, rows: Tensor, weight: Tensor) -> Tensor:
         """`self(rows) @ weight`, in one pass over the rows."""
         weight = weight / self.spread
-        return rows.to(weight) @ weight - self.mean @ weight
+        return uploaded(rows, weight.device).to(weight) @ weight - self.mean @ weight

@@ -157,7 +157,7 @@ class EdgeDistribution(nn.Module):
         draws = draws or _OUTSIDE_DRAWS_PER_NODE * support.num_nodes
         drawn = uniform_pairs(support.num_nodes, support.sorted_keys, draws, _numpy_generator())
         outside = self.posterior.outside(support, drawn)
-        prior_logit = outside.new_tensor(support.unobserved_logit)
+        prior_logit = outside.new_full((), support.unobserved_logit)
         return support.num_outside * self._pair_kl(outside, prior_logit, num_samples).mean()
 
     def _pair_kl(self, logits: Tensor, prior_logits: Tensor, num_samples: int) -> Tensor:

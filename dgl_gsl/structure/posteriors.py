@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from dgl_gsl._runtime.memo import uploaded
 from dgl_gsl.ops.pairs import Keys, decode
 from dgl_gsl.ops.sparse import pair_dots
 from dgl_gsl.structure.factorisation import factorise
@@ -37,7 +38,7 @@ class FreePosterior(nn.Module):
         if support.has_candidates:
             slots = support.slots if chosen is None else support.slots[chosen]
         if slots is not None:
-            residual = residual.index_select(0, slots.to(residual.device))
+            residual = residual.index_select(0, uploaded(slots, residual.device))
         return support.prior_logits(residual, chosen) + residual
 
     def outside(self, support: Support, keys: Keys) -> Tensor:

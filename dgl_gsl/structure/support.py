@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dgl_gsl._runtime.memo import remembered, uploaded
 from dgl_gsl.errors import DataError
 from dgl_gsl.ops.pair_graph import PairGraph
 from dgl_gsl.ops.pairs import Keys, contains, count_pairs, pairs_of
@@ -59,7 +60,7 @@ class Support(nn.Module):
 
     @property
     def unobserved_logit(self) -> float:
-        return float(self.fixed_logits[-1])
+        return remembered(_last, self.fixed_logits)
 
     @property
     def num_outside(self) -> int:
@@ -76,7 +77,7 @@ class Support(nn.Module):
 
     def prior_logits(self, like: Tensor, chosen: Tensor | None = None) -> Tensor:
         """Of all pairs, or of those at the `chosen` indices in `keys`."""
-        fixed = self.fixed_logits
+        fixed = uploaded(self.fixed_logits, like.device)
         if chosen is not None:
             return fixed[chosen.clamp(max=len(fixed) - 1).to(fixed.device)].to(like)
         if not self.has_candidates:
@@ -124,3 +125,7 @@ class Support(nn.Module):
             )
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
         self._index()
+
+
+def _last(values: Tensor) -> float:
+    return float(values[-1])

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Protocol
+from functools import cached_property, partial
+from typing import Any, Protocol
 
 import dgl
 import torch
@@ -16,7 +16,7 @@ from dgl_gsl.nn.arguments import edge_weight_argument
 from dgl_gsl.nn.consistency import consistency_penalty, consistency_strength
 from dgl_gsl.structure.distribution import EdgeDistribution
 from dgl_gsl.training.batches import Batch
-from dgl_gsl.training.devices import beside, device_of, seeded
+from dgl_gsl.training.devices import device_of, inferred, seeded
 from dgl_gsl.training.problem import Problem
 from dgl_gsl.training.views import MoleculeViews, NodeViews, View
 
@@ -87,17 +87,22 @@ class SupervisedObjective:
             return NodeViews(self.model, self.graph, self.problem, self.node_inputs)
         return MoleculeViews(self.model, self.problem.molecules, self.problem)
 
+    @cached_property
+    def _shares(self) -> Tensor:
+        return self.problem.class_shares()
+
     def _penalty(
         self, logits: Tensor, view: View, optimizer: torch.optim.Optimizer
     ) -> Tensor | float:
         if not self.consistency:
             return 0.0
         problem = self.problem
-        # A checkpoint keeps the optimiser's count.
-        steps = max((int(state.get("step", 0)) for state in optimizer.state.values()), default=0)
+        # A checkpoint keeps the optimiser's count. Reading it from a GPU would be a wait.
+        steps = next((state.get("step", 0) for state in optimizer.state.values()), 0)
+        steps = steps if logits.device.type != "cpu" else int(steps)
         labelled = len(problem.train_nodes) / len(problem.features)
         teacher = self._validated.pop() if self._validated else self._without_dropout(view.forward)
-        shares = problem.class_shares().to(logits.device) if self.balance else None
+        shares = self._shares.to(logits.device) if self.balance else None
         strength = consistency_strength(self.consistency, steps, labelled)
         if view.targets is not None:
             if shares is not None:  # the whole graph should have these shares, not each cluster
@@ -145,21 +150,15 @@ class ElboObjective:
             return self.model.elbo(features, labels, nodes, batch=part, share=batch.share).loss
 
     def predict(self, final: bool) -> Tensor:
-        features, size = self.problem.features, self.problem.batch_size
-        with beside(self.model, features):
-            if not final:  # free of noise, so that no epoch is selected for its lucky graphs
-                return self.model.predict_on_mean_graph(features, batch_size=size)
-            return self.model.predict(
-                features, self.prediction_samples, self._generator(), batch_size=size
-            )
+        if final:
+            return self._on_sampled_graphs(self.model.predict)
+        # Free of noise, so that no epoch is selected for its lucky graphs.
+        on_the_mean = partial(self.model.predict_on_mean_graph, batch_size=self.problem.batch_size)
+        return inferred(self.model, self.problem.features, on_the_mean)
 
     def uncertainty(self) -> tuple[Tensor, Tensor]:
         """On the same sampled graphs as the final prediction."""
-        features, size = self.problem.features, self.problem.batch_size
-        with beside(self.model, features):
-            return self.model.uncertainty(
-                features, self.prediction_samples, self._generator(), batch_size=size
-            )
+        return self._on_sampled_graphs(self.model.uncertainty)
 
     def _halo_of(self, nodes: Tensor, most: int) -> Tensor:
         """On the support, where each pair weighs its prior probability."""
@@ -168,8 +167,12 @@ class ElboObjective:
             lambda at: support.prior_logits(like, at).sigmoid(), nodes, most
         )
 
-    def _generator(self) -> torch.Generator:
-        return torch.Generator(self.problem.features.device).manual_seed(0)
+    def _on_sampled_graphs(self, infer: Callable[..., Any]) -> Any:
+        def on(features: Tensor) -> Any:
+            drawn = self.prediction_samples, torch.Generator(features.device).manual_seed(0)
+            return infer(features, *drawn, batch_size=self.problem.batch_size)
+
+        return inferred(self.model, self.problem.features, on)
 
 
 def _seeded_by(batch: Batch | None, model: nn.Module) -> AbstractContextManager[None]:

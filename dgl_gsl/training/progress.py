@@ -41,7 +41,8 @@ def history_of(stored: Tensor, lower_is_better: bool) -> list[Epoch]:
 class Progress:
     """The history, the best weights so far, and the state of the model and of its optimiser.
 
-    A model may list under `fixed_state` the entries of its `state_dict` that never change.
+    A model may list under `fixed_state` the entries of its `state_dict` that never change, and
+    under `counters` the tensors outside it that a checkpoint must keep.
     """
 
     def __init__(self, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
@@ -102,4 +103,5 @@ class Progress:
 
     def _unsaved_buffers(self) -> dict[str, Tensor]:
         saved = self.model.state_dict()
-        return {name: x for name, x in self.model.named_buffers() if name not in saved}
+        unsaved = {name: x for name, x in self.model.named_buffers() if name not in saved}
+        return unsaved | getattr(self.model, "counters", {})

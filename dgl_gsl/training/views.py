@@ -16,7 +16,7 @@ from dgl_gsl.ops.propagation import lacks_self_loop, with_self_loops
 from dgl_gsl.ops.subgraphs import halo_of, node_subgraph
 from dgl_gsl.ops.typed_edges import TypedEdges
 from dgl_gsl.training.batches import Batch
-from dgl_gsl.training.devices import beside, device_of
+from dgl_gsl.training.devices import device_of, inferred
 from dgl_gsl.training.problem import Problem, graph_on
 
 _GRAPHS_PREDICTED_AT_ONCE = 512
@@ -71,13 +71,19 @@ class NodeViews:
         return View(forward, rows, labels[rows], batch.share * len(nodes), scope, part.targets)
 
     def all_logits(self, final: bool) -> Tensor:
-        problem = self.problem
-        forward = self._call(self.graph, problem.features, self._weights, self.node_inputs)
+        return inferred(self.model, self.problem.features, self._infer)
+
+    def _infer(self, features: Tensor) -> Tensor:
+        problem, graph, weights, inputs = self.problem, self.graph, self._weights, self.node_inputs
+        if (device := features.device) != problem.features.device:
+            graph = None if graph is None else _placed_for(self.model, graph, device)
+            weights = None if weights is None else weights.to(device)
+            inputs = {k: x.to(device) if isinstance(x, Tensor) else x for k, x in inputs.items()}
+        forward = self._call(graph, features, weights, inputs)
         if problem.batch_size is not None and hasattr(self.model, "inference"):
             options = {**forward.keywords, "batch_size": problem.batch_size}
             forward = partial(self.model.inference, *forward.args, **options)  # type: ignore
-        with beside(self.model, problem.features):
-            return forward()
+        return forward()
 
     @cached_property
     def _weights(self) -> Tensor | None:

@@ -42,4 +42,4 @@ def reuse_of_blocks() -> AbstractContextManager:
 
 def constant_features() -> AbstractContextManager:
     """A run then scans its features in each call, as a user's own loop does."""
-    return patch("dgl_gsl.pipeline.trials.constant", nullcontext)
+    return patch("dgl_gsl.pipeline.trials.constant_inputs", nullcontext)

@@ -41,15 +41,44 @@ def difformer(
 
 
 def sgformer(
-    data: Dataset, device: str, hidden: int = 64, heads: int = 1, training: bool = True
+    data: Dataset,
+    device: str,
+    hidden: int = 64,
+    heads: int = 1,
+    training: bool = True,
+    csr: bool = False,
 ) -> Work:
     from torch_geometric.nn.models import SGFormer
 
-    x, edges = _features(data, device), torch.stack(data.graph.edges()).to(device)
+    x = _features(data, device)
     batch = torch.repeat_interleave(data.graph.batch_num_nodes()).to(device)
     rate = _TRANSFORMER_DROPOUT
     model = SGFormer(x.shape[1], hidden, data.num_classes, 1, heads, rate, 3, rate)
+    edges = _edges_for(model, data, device, csr)
     return _supervised(model, lambda: model(x, edges, batch), data, device, training, F.nll_loss)
+
+
+def pyg_gcn(data: Dataset, device: str, csr: bool = False) -> Work:
+    from torch_geometric.nn.models import GCN
+
+    x = _features(data, device)
+    model = GCN(x.shape[1], 64, 2, data.num_classes, dropout=_GCN_DROPOUT)
+    edges = _edges_for(model, data, device, csr)
+    return _supervised(model, lambda: model(x, edges), data, device, training=True)
+
+
+def _edges_for(model: nn.Module, data: Dataset, device: str, csr: bool) -> Tensor:
+    """With `csr`, the layers also keep Â, unless each step would bring another batch of graphs."""
+    from torch_geometric.nn import GCNConv
+    from torch_geometric.utils import to_torch_csr_tensor
+
+    edges = torch.stack(data.graph.edges()).to(device)
+    if not csr:
+        return edges
+    for layer in model.modules():
+        if isinstance(layer, GCNConv):
+            layer.cached = data.graph.batch_size == 1
+    return to_torch_csr_tensor(edges.long(), size=data.num_nodes)
 
 
 def dgl_gcn(

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from dgl_gsl._runtime.memo import constant
+from dgl_gsl._runtime.memo import constant_inputs
 from dgl_gsl.ops.dropout import dropout, dropout_linear
 from tests import dense
 
@@ -69,7 +69,7 @@ def test_a_large_result_can_be_changed_in_place():
 
 def test_nothing_about_a_tensor_is_remembered_after_its_constant_block():
     x, weight = torch.eye(50), torch.randn(3, 50)
-    with constant(x):
+    with constant_inputs():
         torch.testing.assert_close(dropout_linear(x, weight, 0), weight.T)
     x.numpy()[:] *= 2
     torch.testing.assert_close(dropout_linear(x, weight, 0), 2 * weight.T)

@@ -1,0 +1,106 @@
+"""Times training steps on a GPU beside PyTorch Geometric's, and stores them in results/gpu.csv.
+
+python pipelines/benchmarks/gpu.py
+
+All data is generated. Each peer is timed on an edge list and on CSR, and the quicker one counts.
+"""
+
+import argparse
+import gc
+import sys
+import time
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
+from statistics import median
+
+from dgl_gsl._runtime.memo import forget_on
+from dgl_gsl.data import Dataset
+from dgl_gsl.errors import exit_on_error
+from dgl_gsl.ops.devices import dgl_runs_on
+from dgl_gsl.training.devices import find_device
+
+# isort: split
+import contenders as c
+import torch
+from graphs import many_small, skewed
+from measure import Contender, Measurement
+
+sys.path.append(str(Path(__file__).resolve().parents[2]))  # the checkout, for `pipelines`
+from pipelines.experiments import store
+from pipelines.experiments.speed_tables import speed_tables
+
+_WARM_UP_STEPS, _TIMED_STEPS = 3, 15
+_GRAPHS = {
+    "10k nodes, 70k pairs": cache(partial(skewed, 10_000, 70_000)),
+    "170k nodes, 1.2M pairs": cache(partial(skewed, 170_000, 1_200_000)),
+    "1M nodes, 7M pairs": cache(partial(skewed, 1_000_000, 7_000_000)),
+}
+_SECTIONS = {
+    "DIFFormer against SGFormer": (
+        c.difformer,
+        c.sgformer,
+        _GRAPHS | {"a batch of 256 small graphs": partial(many_small, 256)},
+    ),
+    "VGCN against a two-layer GCN": (c.vgcn, c.pyg_gcn, _GRAPHS),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--results", type=Path, default=store.RESULTS, help="where gpu.csv goes")
+    arguments = parser.parse_args()
+    device, found = find_device(arguments.device), []
+    torch.cuda.set_device(device)
+    for title, (our_model, peer_model, graphs) in _SECTIONS.items():
+        for name, source in graphs.items():
+            data = source()
+            ours = measured(our_model, data, device)
+            peers = [measured(partial(peer_model, csr=x), data, device) for x in (False, True)]
+            peer = min(peers, key=lambda x: x.seconds)
+            print(f"{title}: {name}", ours, *peers, file=sys.stderr)
+            found.append(
+                {
+                    "section": title,
+                    "case": name,
+                    "series": "",
+                    "seconds": ours.seconds,
+                    "megabytes": ours.megabytes,
+                    "peer_seconds": peer.seconds,
+                    "peer_megabytes": peer.megabytes,
+                    "ratio": peer.seconds / ours.seconds,
+                    "conditions": conditions(device),
+                }
+            )
+    with store.editing(path := arguments.results / "gpu.csv") as rows:
+        rows[:] = found
+    print(speed_tables(store.read(path)))
+
+
+def measured(contender: Contender, data: Dataset, device: torch.device) -> Measurement:
+    """The memory is the GPU's peak, with the data."""
+    gc.collect()
+    forget_on(device)
+    before = torch.cuda.memory_allocated()
+    work, times = contender(data, str(device)), []
+    for step in range(_WARM_UP_STEPS + _TIMED_STEPS):
+        if step == _WARM_UP_STEPS:
+            torch.cuda.reset_peak_memory_stats()
+        started = time.perf_counter()
+        work()
+        torch.cuda.synchronize()
+        times.append(time.perf_counter() - started)
+    megabytes = (torch.cuda.max_memory_allocated() - before) / 1e6
+    return Measurement(median(times[_WARM_UP_STEPS:]), megabytes)
+
+
+def conditions(device: torch.device) -> str:
+    libraries = ", ".join(f"{x} {version(x)}" for x in ("torch", "dgl", "torch_geometric"))
+    kernels = "DGL's" if dgl_runs_on(device) else "torch's"
+    return f"{torch.cuda.get_device_name(device)}; {libraries}; {kernels} sparse kernels."
+
+
+if __name__ == "__main__":
+    with exit_on_error():
+        main()

@@ -1,0 +1,85 @@
+"""Runs for any device. `python -m tests.on_a_device [NAME ...]` does them on the stand-in."""
+
+import json
+import sys
+import traceback
+from unittest.mock import patch
+
+from dgl_gsl import accelerate
+from dgl_gsl.pipeline import run
+from dgl_gsl.training import trainer
+
+# isort: split
+import numpy as np
+
+from tests import stand_in, toy
+from tests.data import test_molecules as molecules
+
+_TAGS = np.eye(3)[np.arange(toy.NODES) % 3]
+_DATA = {
+    "graph": toy.write,
+    "weighted": lambda: toy.write(edge_weight=np.linspace(1, 3, 200)),
+    "featureless": lambda: toy.write(features=None),
+    "tags": lambda: toy.write(labels=_TAGS),
+    "molecules": lambda: molecules.write("hiv"),
+}
+_RESIDUAL = {"network": "residual"}
+
+# A step on the whole graph must upload nothing, and wait only for its loss.
+WHOLE = {
+    "difformer": ("graph", "difformer", {"update": "residual", "known_labels": True}),
+    "difformer-positions": ("weighted", "difformer", {"update": "none", "positions": 4}),
+    "difformer-profiles": ("graph", "difformer", {"update": "none", "profiles": True}),
+    "difformer-balanced": ("graph", "difformer", {"consistency": 1.0, "balance": True}),
+    "difformer-advanced": ("tags", "difformer", {"update": "none", "kernel": "advanced"}),
+    "difformer-featureless": ("featureless", "difformer", {"update": "residual"}),
+    "vgcn": ("weighted", "vgcn", {**_RESIDUAL, "known_labels": True}),
+    "vgcn-appnp": ("graph", "vgcn", {"network": "pagerank", "candidates": 2}),
+    "vgcn-tags": ("tags", "vgcn", {"network": "separate", "posterior": "shared"}),
+    "vgcn-featureless": ("featureless", "vgcn", _RESIDUAL),
+    "mlp": ("graph", "mlp", {}),
+}
+OTHERS = {
+    "vgcn-smooth": ("graph", "vgcn", {"network": "gcn", "posterior": "smooth", "rank": 4}),
+    "vgcn-refreshed": ("graph", "vgcn", {**_RESIDUAL, "candidates": 2, "refresh_every": 1}),
+    "vgcn-batches": ("weighted", "vgcn", {**_RESIDUAL, "batch_size": 40, "known_labels": True}),
+    "difformer-batches": ("weighted", "difformer", {"batch_size": 40, "profiles": True}),
+    "difformer-molecules": ("molecules", "difformer", {}),
+    "mlp-molecules": ("molecules", "mlp", {}),
+}
+RUNS = WHOLE | OTHERS
+
+
+def train(name, device, **more):
+    data, model, settings = RUNS[name]
+    options = {"root": "root", "out": f"{name}-{device}", "progress": False, "device": device}
+    return run(_DATA[data](), model, settings=settings | more, **options)
+
+
+def last_step_of(name, device, recording):
+    """What `recording` lists for the last step of a short run."""
+    steps, step = [], trainer.step
+
+    def recorded(*arguments, **options):
+        with recording() as traffic:
+            steps.append(traffic)
+            return step(*arguments, **options)
+
+    with patch.object(trainer, "step", recorded):
+        state = train(name, device, epochs=2, hidden=4, layers=2)
+    assert not any(x.is_cpu for x in state.model.parameters())
+    return steps[-1]
+
+
+if __name__ == "__main__":
+    device, found = stand_in.install(), {}
+    with (
+        accelerate(False),  # compiling its loops would take longer than the runs
+        patch("dgl_gsl.pipeline.steps.train.find_device", lambda name: device),
+    ):
+        for name in sys.argv[1:] or RUNS:
+            try:
+                found[name] = last_step_of(name, "cpu", stand_in.recording)
+            except Exception:
+                found[name] = traceback.format_exc()
+    print(json.dumps(found))

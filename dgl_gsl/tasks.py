@@ -154,8 +154,8 @@ class Task(ABC):
 class Categorical(Task):
     """A task whose predictions are probabilities [N, C]."""
 
-    metrics = ("accuracy", "rocauc", "f1", "ap")
-    reported_metrics = ("accuracy", "rocauc", "f1")
+    metrics: ClassVar[tuple[str, ...]] = ("accuracy", "rocauc", "f1", "ap")
+    reported_metrics: ClassVar[tuple[str, ...]] = ("accuracy", "rocauc", "f1")
     diagnostics: ClassVar[tuple[str, ...]] = ("log_loss", "calibration")
 
     @abstractmethod
@@ -190,7 +190,7 @@ class Classification(Categorical):
     name = "classification"
     is_exclusive = True
     unknown = -1
-    diagnostics = (*Categorical.diagnostics, "confusion")
+    diagnostics: ClassVar[tuple[str, ...]] = (*Categorical.diagnostics, "confusion")
 
     def link(self, logits: Tensor) -> Tensor:
         return logits.softmax(dim=-1)
@@ -263,6 +263,19 @@ class Classification(Categorical):
         classes = self.decide(predictions if votes is None else votes)[0]
         confidence = self.probability_of(predictions, classes)[:, 0]
         return {"prediction": names[classes.numpy()], "confidence": confidence.numpy()}
+
+
+@dataclass(frozen=True)
+class Ranking(Classification):
+    """Class 1 is labelled and class 0 is all the rest, so only the order of the scores counts."""
+
+    name = "ranking"
+    metrics = ("rocauc", "ap")
+    reported_metrics = ("rocauc",)
+    diagnostics = ()
+
+    def default_metric(self, labels: Tensor, most_classes: float = 4) -> str:
+        return "rocauc"
 
 
 @dataclass(frozen=True)

@@ -22,10 +22,12 @@ def run(arguments: argparse.Namespace) -> None:
     from dgl_gsl.pipeline import Corrupt, Load, State, Train
     from dgl_gsl.pipeline.result import result_record
     from dgl_gsl.pipeline.runs import default_folder, run_grid
+    from dgl_gsl.pipeline.saved_run import SavedRun
     from dgl_gsl.report import audit_summary, parameter_summary, score_table, write_report
     from dgl_gsl.report.data_summary import describe_data
     from dgl_gsl.report.members import member_summary
     from dgl_gsl.report.pages import PAGE
+    from dgl_gsl.report.ranking import top_of_ranking
     from dgl_gsl.report.tables import class_table, interval_summary
 
     def folder_for(state: State) -> Path:
@@ -42,13 +44,14 @@ def run(arguments: argparse.Namespace) -> None:
         *grid, lambda s: _tell(describe_data(s)), repair=arguments.repair, out=arguments.out
     )
     warnings.simplefilter("ignore", DataWarning)  # the summary has them
-    results, audit = [], ""
+    results, audit, top = [], "", None
     for state in states:
         _tell(f"{'Finished earlier, in' if state.fit is None else 'Saved to'} {state.folder}")
         results.append(result_record(state))
         if is_first_worker():
             page = state.require("folder") / PAGE
             _tell(f"The page is {page if page.exists() else write_report(page.parent)}")
+            top = top or top_of_ranking(SavedRun(page.parent))
         if state.audit is not None and not audit:
             ids = state.require("dataset").node_ids
             summary = audit_summary(state.audit, results[-1]["audit"], ids)
@@ -59,6 +62,8 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"\n{members.as_markdown()}")
     if results[0]["metric"] == "f1" and (by_class := class_table(results[0])):
         print(f"\nBy class, seed {seeds[0]}\n{by_class}")
+    if top:
+        print(f"\nRanking, seed {seeds[0]}. {top.as_markdown()}")
     if audit:
         print(f"\n{audit}")
 

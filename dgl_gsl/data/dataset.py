@@ -12,15 +12,15 @@ from torch import Tensor
 
 from dgl_gsl.data.arrays import Array, as_categories, as_cells, as_graph, as_numpy, as_text
 from dgl_gsl.data.edge_lists import as_edges, count_nodes
-from dgl_gsl.data.labels import as_labels, suited_metric
+from dgl_gsl.data.labels import as_labels, has_only_positives, suited_metric
 from dgl_gsl.data.links import Links
 from dgl_gsl.data.matrices import as_dense, as_features
 from dgl_gsl.data.memory import require_memory_for_graph
 from dgl_gsl.data.molecules import Molecules
-from dgl_gsl.data.splits import PARTS, Split, as_splits, draw_split
+from dgl_gsl.data.splits import PARTS, Split, as_splits, draw_split, with_stand_ins
 from dgl_gsl.errors import DataError, SettingError, describe_unknown
 from dgl_gsl.ops.strengths import Strengths
-from dgl_gsl.tasks import Categorical, Regression, Task, task_of
+from dgl_gsl.tasks import Categorical, Ranking, Regression, Task, task_of
 
 DECLARABLE_METRICS = (*Categorical.metrics, *Regression.metrics)
 
@@ -35,6 +35,7 @@ class Dataset:
     labels: int64 [N] class indices, −1 if unknown; or float32 [N, T] of 0 and 1, NaN if unknown;
         or, with the metric rmse, float32 [N, 1] of any numbers. With no labels, all are −1.
     class_names: a name for each class, or for each of the T tasks. Empty with no labels.
+        If only one class has labels, it is class 1, and the rest are class 0, "(unlabelled)".
     splits: the stored splits, if any, without their unlabelled nodes.
     metric: what the data is meant to be scored by.
     ogb_name: the name that OGB's evaluator knows the data by.
@@ -130,6 +131,11 @@ class Dataset:
                 f"{where['metric']}: the labels are numbers, which {metric} cannot score. Give no "
                 "metric; or, if they are classes, add --task classes."
             )
+        if has_only_positives(class_names) and metric not in (None, *Ranking.metrics):
+            raise DataError(
+                f"{where['metric']}: only one class has labels, which {metric} cannot score. "
+                f"Give no metric, or {' or '.join(Ranking.metrics)}."
+            )
         if num_nodes not in (None, len(labels)):
             raise DataError(
                 f"{where['labels']}: there are {len(labels)} labels for {num_nodes} nodes. "
@@ -163,7 +169,7 @@ class Dataset:
             labels,
             class_names,
             splits,
-            metric or suited_metric(labels, splits),
+            metric or suited_metric(labels, class_names, splits),
             strengths=strengths,
             links=links,
             kinds=torch.from_numpy(codes) if len(kind_names) > 1 else None,
@@ -194,8 +200,13 @@ class Dataset:
         return bool(self.class_names)
 
     @property
+    def only_positives(self) -> bool:
+        """Whether only one class has labels, so that a run ranks the other nodes."""
+        return has_only_positives(self.class_names)
+
+    @property
     def task(self) -> Task:
-        return task_of(self.labels, self.metric)
+        return Ranking() if self.only_positives else task_of(self.labels, self.metric)
 
     @property
     def multilabel(self) -> bool:
@@ -227,12 +238,15 @@ class Dataset:
     def choose_split(self, seed: int, index: int | None = None) -> Split:
         """Stored split number `index`, else number `seed` mod splits, else a drawn one."""
         count = len(self.splits)
-        if index is None:
-            return self.splits[seed % count] if count else draw_split(self.labels, seed)
-        if not 0 <= index < count:
+        if index is None and count:
+            index = seed % count
+        if index is not None and not 0 <= index < count:
             cure = f"Choose from 0 to {count - 1}." if count else "Name none to have one drawn."
             raise SettingError(f"There is no split {index}: {self.name} stores {count}. {cure}")
-        return self.splits[index]
+        split = draw_split(self.labels, seed) if index is None else self.splits[index]
+        if self.only_positives:
+            return with_stand_ins(split, self.labels == 1, seed if index is None else index)
+        return split
 
     def __repr__(self) -> str:
         return (

@@ -11,7 +11,9 @@ from dgl_gsl.data.markers import Markers
 from dgl_gsl.data.meaning import TASKS, LabelCells, LabelReader, Labels
 from dgl_gsl.data.splits import Split
 from dgl_gsl.errors import DataError, require_known
-from dgl_gsl.tasks import Regression, task_of
+from dgl_gsl.tasks import Ranking, Regression, task_of
+
+UNLABELLED = "(unlabelled)"
 
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 
@@ -35,10 +37,13 @@ def as_labels(
         encoded, values = _read_rows(array, place, task), np.arange(array.shape[1])
     if (np.isnan(encoded) if encoded.ndim == 2 else encoded < 0).all():
         return torch.full((len(array),), -1), ()
-    if len(values) < 2 and task != "number":
+    can_rank = encoded.ndim == 1 and (encoded < 0).any() and not _holds_signs(array)
+    if len(values) < 2 and task != "number" and not can_rank:
         raise DataError(
-            f"{place}: every label is {values[0]}. Give at least two classes."
-            + " If -1 is one of them, add --task classes." * _holds_signs(array)
+            f"{place}: every label is {values[0]}. Give at least two classes, or leave the "
+            "nodes to be ranked without a label."
+            + " If -1 is one of them, add --task classes; if not, add --columns missing=-1, or "
+            "write NaN for it." * _holds_signs(array)
         )
 
     names = values if names is None else as_numpy(names, place).ravel()
@@ -50,12 +55,26 @@ def as_labels(
                 f"{values[0]} to {values[-1]}. Give one name for each class."
             )
         encoded = np.where(encoded >= 0, values[encoded], -1)
+    if len(values) < 2 and can_rank:
+        encoded, names = against_the_rest(encoded, _as_text(names))
     return torch.from_numpy(encoded), tuple(_as_text(names).tolist())
 
 
-def suited_metric(labels: Tensor, splits: Sequence[Split], most_classes: float = 4) -> str:
+def against_the_rest(classes: np.ndarray, names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The only class that has labels becomes class 1, and all other nodes class 0."""
+    return (classes >= 0).astype(np.int64), np.array([UNLABELLED, names[classes.max()]])
+
+
+def has_only_positives(class_names: Sequence[str]) -> bool:
+    return len(class_names) == 2 and class_names[0] == UNLABELLED
+
+
+def suited_metric(
+    labels: Tensor, names: Sequence[str], splits: Sequence[Split], most_classes: float = 4
+) -> str:
     """Judged on the training labels, if there is a split."""
     task = Regression() if labels.shape[1:] == (1,) else task_of(labels)
+    task = Ranking() if has_only_positives(names) else task
     known = splits[0].train if splits else task.is_labelled(labels)
     return task.default_metric(labels[known], most_classes) if known.any() else "accuracy"
 

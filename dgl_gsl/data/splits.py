@@ -1,5 +1,6 @@
 """Training, validation and test nodes: checked when they are given, and drawn when not."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
@@ -14,6 +15,9 @@ from dgl_gsl.errors import DataError, require_setting
 from dgl_gsl.tasks import task_of
 
 PARTS = ("train", "val", "test")
+
+_STAND_IN_SHARE = 0.2
+_STAND_INS_A_POSITIVE, _FEWEST_STAND_INS = 10, 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +54,26 @@ def draw_split(labels: Tensor, seed: int = 0) -> Split:
         train=labelled & (rank >= 2 * held_out),
         val=labelled & (rank >= held_out) & (rank < 2 * held_out),
         test=labelled & (rank < held_out),
+    )
+
+
+def with_stand_ins(split: Split, is_positive: Tensor, seed: int) -> Split:
+    """The positives keep their parts, and the unlabelled nodes are drawn to stand in as negatives.
+
+    Few of them train, since a model learns those as good. The rest are held out, in equal shares
+    beside the held-out positives.
+    """
+    train, val, test = (getattr(split, part) & is_positive for part in PARTS)
+    if not train.any():
+        raise DataError("No training node has a label. Put some of the labelled nodes in train.")
+    rank, count = shuffle_within_classes(is_positive, seed)[0], int((~is_positive).sum())
+    enough = max(_STAND_INS_A_POSITIVE * int(train.sum()), _FEWEST_STAND_INS)
+    trains = rank < min(math.ceil(_STAND_IN_SHARE * count), enough)
+    held_out, is_even = ~is_positive & ~trains, rank % 2 == 0
+    return Split(
+        train=train | (~is_positive & trains),
+        val=val | (held_out & val.any() & (is_even | ~test.any())),
+        test=test | (held_out & test.any() & (~is_even | ~val.any())),
     )
 
 

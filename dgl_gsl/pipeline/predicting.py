@@ -1,6 +1,7 @@
 """A saved run's model on the same data, or on a graph with new nodes and edges."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,9 +47,12 @@ def predict(
     new_graph = None if saved.knows_the_graph(dataset) else dataset
     with saved.rebuilt(problem, _CPU, new_graph) as objective, torch.no_grad():
         probabilities = finish(objective.predict(final=True))
+    if (ranked := saved.ranked_on(dataset)) is not None:
+        probabilities = ranked.levelled(probabilities, dataset.graph)
+    table = partial(prediction_table, dataset, probabilities, finish, ranked)
     if out is not None:
-        _write(prediction_table(dataset, probabilities, finish, for_spreadsheets=True), out)
-    return prediction_table(dataset, probabilities, finish, for_spreadsheets=False)
+        _write(table(for_spreadsheets=True), out)
+    return table(for_spreadsheets=False)
 
 
 def _check_replaceable(path: Path, folder: Path) -> None:

@@ -19,6 +19,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from dgl_gsl.data import Dataset, Split
+from dgl_gsl.data.labels import has_only_positives
 from dgl_gsl.errors import RunFolderError
 from dgl_gsl.evaluation import is_error
 from dgl_gsl.features.scaling import Scaling
@@ -30,6 +31,7 @@ from dgl_gsl.pipeline.fingerprints import Fingerprints
 from dgl_gsl.pipeline.models.auto import AutoSettings
 from dgl_gsl.pipeline.models.base import Settings
 from dgl_gsl.pipeline.problems import problem_of
+from dgl_gsl.pipeline.ranking import Ranked
 from dgl_gsl.pipeline.run_folder import (
     KNOWN_LABELS,
     MEMBERS,
@@ -100,7 +102,7 @@ class SavedRun:
 
     @cached_property
     def split(self) -> Split | None:
-        """Kept only where a tuned recipe chose it, since the seed then does not tell it."""
+        """Kept where the seed does not tell it, after tuning; and for a ranking's stand-ins."""
         if not (self.folder / SPLIT).exists():
             return None
         with damage_explained(self.folder):
@@ -112,6 +114,16 @@ class SavedRun:
     def rows_in(self, dataset: Dataset) -> np.ndarray:
         """The row of each of the run's nodes in new data, by id, or −1."""
         return _rows_in(dataset, self.predictions()[0])
+
+    def ranked_on(self, dataset: Dataset) -> Ranked | None:
+        """By the rows of `dataset`. None unless only one class had labels."""
+        if not has_only_positives(self.record["data"]["classes"]):
+            return None
+        if self.split is None:
+            raise RunFolderError(f"{self.folder / SPLIT} is missing. Train the run again.")
+        labelled = torch.tensor(self.table("predictions")["rank"].isna().to_numpy())
+        rows = torch.tensor(self.rows_in(dataset)).long()
+        return Ranked.of(labelled, self.split).moved(rows, dataset.num_nodes)
 
     def table(self, name: str) -> pd.DataFrame:
         """The run's file `name`.csv, with ids and class names as the user wrote them."""
@@ -131,6 +143,8 @@ class SavedRun:
         width = len(self.record["data"]["classes"])
         with damage_explained(self.folder):
             table = self.table("predictions")
+            if has_only_positives(self.record["data"]["classes"]):
+                table = table.assign(of_the_rest=1 - table["score"], of_the_class=table["score"])
             # Numbers come before their interval, and probabilities after the predicted class.
             start = 1 if is_error(self.record["metric"]) else table.shape[1] - width
             probabilities = np.array(

@@ -17,6 +17,7 @@ from torch import Tensor
 from dgl_gsl._runtime.chunks import chunks
 from dgl_gsl.data import Dataset
 from dgl_gsl.ops.pairs import Keys, decode
+from dgl_gsl.pipeline.ranking import Ranked
 from dgl_gsl.pipeline.run_folder import Writer
 from dgl_gsl.pipeline.spreadsheet_text import as_text
 from dgl_gsl.pipeline.state import State
@@ -36,8 +37,9 @@ _TOP_PAIRS = 500_000
 def table_writers(state: State) -> dict[str, Writer]:
     """Each table is made only when it is written, so that one at a time is in memory."""
     dataset, fit = state.require("dataset"), state.require("fit")
+    given = dataset, fit.probabilities, fit.finish, Ranked.of_data(dataset, state.require("split"))
     tables: dict[str, Callable[[], pd.DataFrame]] = {
-        "predictions.csv": partial(prediction_table, dataset, fit.probabilities, fit.finish, True),
+        "predictions.csv": partial(prediction_table, *given, for_spreadsheets=True),
         "history.csv": lambda: pd.DataFrame(fit.history).drop(columns="lower_is_better"),
     }
     whole: dict[str, Writer] = {}
@@ -71,12 +73,14 @@ def write_csv(make_table: Callable[[], pd.DataFrame], path: Path) -> None:
 
 
 def prediction_table(
-    dataset: Dataset, scores: Tensor, finish: Finish, for_spreadsheets: bool
+    dataset: Dataset, scores: Tensor, finish: Finish, ranked: Ranked | None, for_spreadsheets: bool
 ) -> pd.DataFrame:
     probabilities, names = scores.numpy(), pa.array(dataset.class_names, pa.string())
     names = np.array((as_text(names) if for_spreadsheets else names).to_pylist(), dtype=object)
     ids = _namer(dataset, for_spreadsheets)(np.arange(len(probabilities)))
     leading = {"node" if dataset.molecules is None else "graph": ids}
+    if ranked is not None:
+        return pd.DataFrame(leading | ranked.columns(scores))
     leading |= finish.task.columns(scores, names, finish.votes(scores))
     if (interval := finish.interval(scores)) is not None:
         ends = {"low": interval[0].numpy(), "high": interval[1].numpy()}

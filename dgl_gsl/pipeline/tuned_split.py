@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from dgl_gsl.data import Dataset, Split
-from dgl_gsl.data.splits import draw_split, shuffle_within_classes
+from dgl_gsl.data.splits import shuffle_within_classes
 from dgl_gsl.errors import SettingError
 from dgl_gsl.pipeline.config import ModelConfig, TunedOn
 from dgl_gsl.pipeline.fingerprints import hash_of_split
@@ -97,7 +97,7 @@ def _seen_in(dataset: Dataset, tuned: TunedOn) -> Tensor | None:
 
 def _drawn_around(seen: Tensor, dataset: Dataset, seed: int) -> Split:
     """A drawn split, in which unseen nodes take the test's places as far as they go."""
-    usual, classes = draw_split(dataset.labels, seed), dataset.task.strata(dataset.labels)
+    usual, classes = dataset.choose_split(seed), dataset.task.strata(dataset.labels)
     places = classes[usual.test].bincount(minlength=int(classes.max()) + 1)[classes]
 
     def first_among(free: Tensor) -> Tensor:

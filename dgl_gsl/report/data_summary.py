@@ -17,7 +17,13 @@ def describe_data(state: State) -> str:
         f"{role}: {names}"
         for role, names in describe_columns(data.reading, has_notices=True).items()
     ]
-    if data.task.is_exclusive:
+    if data.only_positives:
+        count, stand_ins = int(data.labels.sum()), int((split.train & (data.labels == 0)).sum())
+        lines.append(
+            f"Only one class has labels: {data.class_names[1]} ({count:,}). The other "
+            f"{data.num_nodes - count:,} nodes are ranked; {stand_ins:,} train as negatives"
+        )
+    elif data.task.is_exclusive:
         counts = (data.labels + 1).bincount(minlength=data.num_classes + 1).tolist()
         sized = zip(data.class_names, counts[1:], strict=True)
         by_class = [f"{name} ({size:,})" for name, size in sized]

@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dgl_gsl._runtime.files import replacing
 from dgl_gsl.errors import RunFolderError
+from dgl_gsl.evaluation.ranking import TOPS
 from dgl_gsl.report.tables import amount
 
 PAGE = "report.html"
@@ -17,6 +18,7 @@ METRIC_NAMES = {
     "rocauc": "ROC-AUC",
     "ap": "Average precision",
     "rmse": "RMSE",
+    **{f"top_{k}": f"Found in the top {k}%" for k in TOPS},
     "coverage": "Inside their 90% interval",
     "width": "Mean width of that interval",
     "log_loss": "Log loss",

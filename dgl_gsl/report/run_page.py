@@ -15,6 +15,7 @@ from dgl_gsl.report.data_summary import describe_columns
 from dgl_gsl.report.members import member_summary
 from dgl_gsl.report.neighbourhoods import most_changed
 from dgl_gsl.report.pages import METRIC_NAMES, PAGE, render, write_files
+from dgl_gsl.report.ranking import top_of_ranking
 
 _EDGES_LISTED = 15
 
@@ -40,6 +41,7 @@ def write_report(run: str | Path) -> Path:
         columns=describe_columns(result.get("reading"), "notices" in result),
         audit=audit,
         members=member_summary([result]),
+        top=top_of_ranking(saved),
     )
     return write_files(saved.folder, {PAGE: page})
 

@@ -65,7 +65,7 @@ def read_columns(
         "labels": targets,
         "class_names": tuple(map(str, labels.names)),
         "splits": splits,
-        "metric": suited_metric(targets, splits, MOST_CLASSES),
+        "metric": suited_metric(targets, list(labels.names), splits, MOST_CLASSES),
         "texts": {header: cells_of(header, encoder) for header in roles.texts},
         "display_names": display_names(names, sheet.text(tables.id)) if names else None,
         "notices": tuple(notices),

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dgl_gsl.data.labels import against_the_rest
 from dgl_gsl.data.meaning import MOST_CLASSES, LabelCells, LabelReader, Labels
 from dgl_gsl.data.sheets.cells import SPREADSHEET_ERROR, emptied, markers_for, option, text_of
 from dgl_gsl.data.sheets.numbers import Numbers, is_number
@@ -64,6 +65,13 @@ def read_labels(sheet: Sheet, tables: Tables, header: str, decimal_mark: str | N
         return labels._replace(names=np.array([header]))
     if labels.task is None:
         return labels
+    if labels.task == "classes" and len(labels.names) == 1:
+        if (labels.targets >= 0).all():
+            raise DataError(
+                f"{place}: every node has the label {str(labels.names[0])!r}. Give at least two "
+                "classes, or add the nodes to be ranked, with an empty label."
+            )
+        return Labels("classes", *against_the_rest(labels.targets, labels.names))
     if not 2 <= len(labels.names) <= MOST_CLASSES:
         raise DataError(
             f"{sheet.name}: the column {header!r} has {len(labels.names):,} different labels, and "

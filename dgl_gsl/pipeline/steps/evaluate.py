@@ -16,6 +16,8 @@ from dgl_gsl.evaluation import (
 )
 from dgl_gsl.evaluation.diagnosis import coverage
 from dgl_gsl.evaluation.metrics import OF_DECISIONS
+from dgl_gsl.evaluation.ranking import found_in_tops
+from dgl_gsl.pipeline.ranking import Ranked
 from dgl_gsl.pipeline.state import State
 from dgl_gsl.training import Fit
 
@@ -25,9 +27,10 @@ class Evaluate:
 
     def __call__(self, state: State) -> State:
         dataset, split = state.require("dataset"), state.require("split")
-        val, test = (
-            _score(dataset, state.require("fit"), mask) for mask in (split.val, split.test)
-        )
+        fit = state.require("fit")
+        if (ranked := Ranked.of_data(dataset, split)) is not None:  # it changes only training nodes
+            fit = replace(fit, probabilities=ranked.levelled(fit.probabilities, dataset.graph))
+        val, test = (_score(dataset, fit, mask) for mask in (split.val, split.test))
         scores = {
             "metric": dataset.metric,
             "evaluator": "ogb" if dataset.ogb_name else "dgl_gsl",
@@ -40,7 +43,7 @@ class Evaluate:
         if state.audit is not None:
             truth = {} if state.changes is None else score_audit(state.audit, state.changes)
             scores["audit"] = {"estimated_fake_share": state.audit.fake_share, **truth}
-        return replace(state, scores=scores)
+        return replace(state, fit=fit, scores=scores)
 
 
 def _score(dataset: Dataset, fit: Fit, mask: Tensor) -> dict[str, Any]:
@@ -61,5 +64,9 @@ def _score(dataset: Dataset, fit: Fit, mask: Tensor) -> dict[str, Any]:
         scores |= coverage(*ends, labels[:, 0])
         if (share := scores["coverage"]) is not None:
             intervals["coverage"] = share_interval(round(share * len(labels)), len(labels))
+    if dataset.only_positives:
+        count = int(labels.sum())
+        for name, share in found_in_tops(predictions, labels).items():
+            scores[name], intervals[name] = share, share_interval(round(share * count), count)
     scores["intervals"] = intervals
     return scores | diagnostics(dataset.task, predictions, labels, dataset.class_names, votes)

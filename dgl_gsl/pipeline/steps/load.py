@@ -64,8 +64,8 @@ class Load:
     def __call__(self, state: State | None = None) -> State:
         seed, dataset = (state or State()).seed, self.dataset
         require_trainable(dataset)
-        split = dataset.choose_split(seed, self.split)
-        index = next((i for i, stored in enumerate(dataset.splits) if stored is split), "drawn")
+        split, stored = dataset.choose_split(seed, self.split), len(dataset.splits)
+        index = int(seed % stored if self.split is None else self.split) if stored else "drawn"
         config = {"data": dataset.name, "split": index, "metric": dataset.metric}
         state = State(seed, {**config, "corrupt": []}, dataset, split, self._record)
         return replace(state, has_first_reading=self._first_read is not None)

@@ -59,7 +59,7 @@ class Save:
             writers[run_folder.KNOWN_LABELS] = partial(save_file, kept)
         if (sample := sample_to_keep(state)) is not None:
             writers[run_folder.SAMPLE] = partial(safetensors.numpy.save_file, sample._asdict())
-        if "split_seed" in state.config:
+        if "split_seed" in state.config or state.require("dataset").only_positives:
             masks = {part: x.cpu().clone() for part, x in vars(state.require("split")).items()}
             writers[run_folder.SPLIT] = partial(save_file, masks)
         run_folder.write(self.folder, writers, lambda: result_record(replace(state, result=None)))

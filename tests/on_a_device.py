@@ -21,6 +21,7 @@ _DATA = {
     "weighted": lambda: toy.write(edge_weight=np.linspace(1, 3, 200)),
     "featureless": lambda: toy.write(features=None),
     "tags": lambda: toy.write(labels=_TAGS),
+    "number": lambda: toy.write(labels=toy.arrays()["features"][:, 0]),
     "molecules": lambda: molecules.write("hiv"),
 }
 _RESIDUAL = {"network": "residual"}
@@ -45,6 +46,9 @@ OTHERS = {
     "vgcn-batches": ("weighted", "vgcn", {**_RESIDUAL, "batch_size": 40, "known_labels": True}),
     "difformer-batches": ("weighted", "difformer", {"batch_size": 40, "profiles": True}),
     "difformer-molecules": ("molecules", "difformer", {}),
+    "auto": ("graph", "auto", {}),
+    "auto-featureless": ("featureless", "auto", {}),
+    "auto-number": ("number", "auto", {}),
     "mlp-molecules": ("molecules", "mlp", {}),
 }
 RUNS = WHOLE | OTHERS
@@ -52,6 +56,8 @@ RUNS = WHOLE | OTHERS
 
 def train(name, device, **more):
     data, model, settings = RUNS[name]
+    if model == "auto":
+        more = {"epochs": more["epochs"]}
     options = {"root": "root", "out": f"{name}-{device}", "progress": False, "device": device}
     return run(_DATA[data](), model, settings=settings | more, **options)
 
@@ -61,13 +67,13 @@ def last_step_of(name, device, recording):
     steps, step = [], trainer.step
 
     def recorded(*arguments, **options):
+        assert not any(x.is_cpu for x in arguments[0].model.parameters())
         with recording() as traffic:
             steps.append(traffic)
             return step(*arguments, **options)
 
     with patch.object(trainer, "step", recorded):
-        state = train(name, device, epochs=2, hidden=4, layers=2)
-    assert not any(x.is_cpu for x in state.model.parameters())
+        train(name, device, epochs=2, hidden=4, layers=2)
     return steps[-1]
 
 

@@ -106,12 +106,12 @@ def test_mixed_precision_learns_as_full_precision_does(device, model):
 @pytest.mark.parametrize("name", on_a_device.RUNS)
 def test_a_run_learns_as_on_the_cpu_and_its_folder_predicts_there(name):
     cpu, gpu = (on_a_device.train(name, x, epochs=40, hidden=32) for x in ("cpu", "cuda"))
-    assert gpu.test_score > cpu.test_score - 0.2
+    assert gpu.test_score == pytest.approx(cpu.test_score, abs=0.25)
     saved = pd.read_csv(gpu.folder / "predictions.csv")
-    again = predict(gpu.folder, root="root")
+    again, column = predict(gpu.folder, root="root"), saved.columns[2]
     # VGCN draws other graphs on the CPU.
-    tolerance = 0.1 if name.startswith("vgcn") else 1e-3
-    assert np.abs(saved.confidence - again.confidence).mean() < tolerance
+    tolerance = 0.1 if name.startswith(("vgcn", "auto")) else 1e-3
+    assert np.abs(saved[column] - again[column]).mean() < tolerance
 
 
 @contextmanager

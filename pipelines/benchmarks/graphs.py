@@ -34,10 +34,13 @@ def small_part(data: Dataset) -> Dataset:
     nodes = torch.arange(min(_SMALL_PART, data.num_nodes))
     edges = torch.stack([nodes.repeat(2), torch.cat([nodes.roll(1), nodes.roll(2)])], dim=1)
     labels = nodes % data.num_classes
-    return Dataset.from_arrays(labels=labels, features=data.features[nodes], edges=edges)
+    return Dataset.from_arrays(
+        labels=labels, features=data.features[nodes], edges=edges, task="classes"
+    )
 
 
 def _with_edges(edges: np.ndarray, nodes: int, features: int, classes: int) -> Dataset:
     rng = np.random.default_rng(1)
     x = rng.standard_normal((nodes, features), dtype=np.float32)
-    return Dataset.from_arrays(labels=rng.integers(classes, size=nodes), features=x, edges=edges)
+    labels = rng.integers(classes, size=nodes)
+    return Dataset.from_arrays(labels=labels, features=x, edges=edges, task="classes")

@@ -101,7 +101,7 @@ def _as_cell(value: Any) -> str:
     if isinstance(value, str | bytes):
         data = value.encode(errors="replace") if isinstance(value, str) else value
         return data.decode(errors="replace").strip()
-    if isinstance(value, list | tuple | set | frozenset) or getattr(value, "ndim", 0):
+    if isinstance(value, list | tuple | set | frozenset) or getattr(value, "ndim", False):
         items = list(filter(None, map(_as_cell, value)))
         return "|".join(sorted(items) if isinstance(value, set | frozenset) else items)
     text = str(value.item() if hasattr(value, "item") else value)

@@ -17,6 +17,10 @@ def describe_data(state: State) -> str:
         f"{role}: {names}"
         for role, names in describe_columns(data.reading, has_notices=True).items()
     ]
+    if data.reading is None and data.texts:
+        lines.append(f"Text: {some(list(data.texts))}")
+    if (matrix := data.sparse_features) is not None:
+        lines.append(f"Sparse features: {data.num_features:,} columns, {matrix.nnz:,} entries")
     if data.only_positives:
         count, stand_ins = int(data.labels.sum()), int((split.train & (data.labels == 0)).sum())
         lines.append(
@@ -45,6 +49,8 @@ def describe_columns(reading: Mapping[str, Any] | None, has_notices: bool) -> di
     for encoding in reading["encodings"]:
         if not has_notices or encoding.get("why", EMPTY) == EMPTY:
             by_kind[describe(encoding).capitalize()].append(encoding["header"])
+        if encoding["kind"] == "category" and encoding["header"] in reading.get("texts", ()):
+            by_kind["Text"].append(encoding["header"])
     links = "no table of edges"
     if reading["edge_rows"] is not None:
         weights = f"weighted by {reading['weight']}" if reading["weight"] else "unweighted"

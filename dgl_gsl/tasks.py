@@ -355,6 +355,10 @@ class Regression(Task):
     def link(self, logits: Tensor) -> Tensor:
         return self.mean.to(logits.device) + self.deviation.to(logits.device) * logits
 
+    def standardised(self, numbers: Tensor) -> Tensor:
+        """The inverse of `link`."""
+        return (numbers - self.mean.to(numbers.device)) / self.deviation.to(numbers.device)
+
     def entropy(self, probabilities: Tensor) -> Tensor:
         raise SettingError("A regression predicts numbers, which have no entropy.")
 
@@ -364,7 +368,7 @@ class Regression(Task):
     def _log_terms(self, logits: Tensor, labels: Tensor, class_weight: Tensor | None) -> Tensor:
         if class_weight is not None:
             raise SettingError("A regression has no classes. Leave class_weight out.")
-        targets = (labels[:, None] - self.mean.to(labels.device)) / self.deviation.to(labels.device)
+        targets = self.standardised(labels[:, None])
         return -((logits - targets.nan_to_num()) * ~targets.isnan()).square()
 
     def _wrong(self, labels: Tensor, num_outputs: int | None) -> tuple[Tensor, str]:

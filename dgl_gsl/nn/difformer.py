@@ -15,13 +15,14 @@ from dgl_gsl.errors import DataError, SettingError, require_known, require_setti
 from dgl_gsl.nn.accelerated import after_dropout, is_stock, normalise
 from dgl_gsl.nn.arguments import check_counts, dropout_rates, edge_weight_of
 from dgl_gsl.nn.difformer_conv import DIFFormerConv
-from dgl_gsl.nn.label_encoder import LabelEncoder, labels_for
+from dgl_gsl.nn.label_encoder import label_encoder, labels_for
 from dgl_gsl.nn.layer_input import per_layer
 from dgl_gsl.nn.modes import evaluating, reset
 from dgl_gsl.nn.profile_term import ProfileTerm
 from dgl_gsl.ops.dropout import drop_node, dropout
 from dgl_gsl.ops.kernels import Kernel
 from dgl_gsl.ops.typed_edges import TypedEdges
+from dgl_gsl.tasks import Task
 
 Graph: TypeAlias = dgl.DGLGraph | Sequence[dgl.DGLGraph] | None
 EdgeWeight: TypeAlias = Tensor | Sequence[Tensor] | None
@@ -47,6 +48,7 @@ class DIFFormer(nn.Module):
 
     A model `with_labels` takes the training labels as `known_labels=` in each call, with −1 for
     every other node. Training hides a random part of them; a shown one is its node's prediction.
+    They are numbers [N, out_feats] with NaN if the model's `task` is a fitted `Regression`.
 
     A model with `num_edge_types` takes `typed_edges=` in each call, beside the graph. Its layers
     then hear the direction and the relation of each edge.
@@ -88,6 +90,7 @@ class DIFFormer(nn.Module):
         update: str = "none",
         attention_layers: int | None = None,
         with_labels: bool = False,
+        task: Task | None = None,
         num_edge_types: int = 0,
     ) -> None:
         super().__init__()
@@ -128,7 +131,7 @@ class DIFFormer(nn.Module):
                 part.requires_grad_(False)  # or DistributedDataParallel would wait for them
         self.output = nn.Linear(hidden_feats, out_feats)
         self.output_norm = None if update == "none" else nn.LayerNorm(hidden_feats)
-        self.label_encoder = LabelEncoder(out_feats, hidden_feats) if with_labels else None
+        self.label_encoder = label_encoder(out_feats, hidden_feats, task) if with_labels else None
         self.profile_term = None if profiles is None else ProfileTerm(profiles, out_feats)
 
     def reset_parameters(self) -> None:
@@ -206,12 +209,12 @@ class DIFFormer(nn.Module):
             logits = after_dropout(self.output, z, self.dropout, self.training)
         else:
             logits = self.output(normalise(self.output_norm, z))
-        if self.label_encoder is not None and shown is not None:
-            logits = logits + self.label_encoder.certainty(shown[: len(z)])
         if self.profile_term is not None:
-            return logits + self.profile_term(profiles, len(z))
-        if profiles is not None:
+            logits = logits + self.profile_term(profiles, len(z))
+        elif profiles is not None:
             raise SettingError("This model was built without profiles, so a call can take none.")
+        if self.label_encoder is not None and shown is not None:
+            return self.label_encoder.settle(logits[:, None], shown[: len(z)])[:, 0]
         return logits
 
     @torch.no_grad()

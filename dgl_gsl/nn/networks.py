@@ -18,12 +18,13 @@ from torch import Tensor, nn
 from dgl_gsl._runtime.memo import remembered
 from dgl_gsl.nn.accelerated import after_dropout, normalise
 from dgl_gsl.nn.arguments import edge_weight_of
-from dgl_gsl.nn.label_encoder import LabelEncoder, labels_for
+from dgl_gsl.nn.label_encoder import label_encoder, labels_for
 from dgl_gsl.nn.modes import reset
 from dgl_gsl.nn.typed_messages import TypedMessages, typed_adjacency
 from dgl_gsl.ops.dropout import drop_node, dropout, dropout_linear
 from dgl_gsl.ops.propagation import Adjacency, Edges, adjacency_of
 from dgl_gsl.ops.typed_edges import TypedAdjacency, TypedEdges
+from dgl_gsl.tasks import Task
 
 # Brings in the graph, and adds the bias, if any, in the same pass.
 Aggregate = Callable[[Tensor, Tensor | None], Tensor]
@@ -153,11 +154,12 @@ class Residual(nn.Module):
         rates: tuple[float, float],
         with_labels: bool,
         num_edge_types: int = 0,
+        task: Task | None = None,
     ) -> None:
         super().__init__()
         self.dropout, self.input_dropout = rates
         self.encoder, self.encoder_norm = nn.Linear(in_feats, width, bias), nn.LayerNorm(width)
-        self.label_encoder = LabelEncoder(out_feats, width) if with_labels else None
+        self.label_encoder = label_encoder(out_feats, width, task) if with_labels else None
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(num_layers))
         self.own_maps = nn.ModuleList(nn.Linear(width, width, bias) for _ in self.norms)
         self.value_maps = nn.ModuleList(nn.Linear(width, width, False) for _ in self.norms)
@@ -208,7 +210,7 @@ class Residual(nn.Module):
             del update
         logits = self.output(normalise(self.output_norm, z.flatten(0, 1))).unflatten(0, z.shape[:2])
         if encoder is not None and known is not None:
-            return logits + encoder.certainty(known)[:, None]
+            return encoder.settle(logits, known)
         return logits
 
 

@@ -27,7 +27,7 @@ from dgl_gsl.errors import DataError, SettingError, require_known, require_setti
 from dgl_gsl.nn.accelerated import is_stock
 from dgl_gsl.nn.arguments import check_counts, dropout_rates, layer_widths, with_edge_weight
 from dgl_gsl.nn.consistency import consistency_penalty, consistency_strength
-from dgl_gsl.nn.label_encoder import labels_for, require_classes
+from dgl_gsl.nn.label_encoder import labels_for
 from dgl_gsl.nn.modes import evaluating, reset
 from dgl_gsl.nn.networks import NETWORKS, Residual
 from dgl_gsl.nn.node_batch import GraphPart, NodeBatch, nodes_of
@@ -175,7 +175,6 @@ class VGCN(nn.Module):
         task = _task_of(task, multilabel)
         if known_labels is not None:
             require_setting(network == "residual", "network", network, "residual for known_labels")
-            require_classes(task)
         if typed_edges is not None:
             check_typed_edges(typed_edges, len(feat))
             require_setting(network != "mlp", "network", network, "another, for typed_edges")
@@ -214,7 +213,9 @@ class VGCN(nn.Module):
         if network == "residual":
             check_counts(hidden_feats=hidden_feats, out_feats=out_feats, num_layers=num_layers)
             shape = self.in_feats, hidden_feats, out_feats, num_layers
-            network = Residual(*shape, bias is not False, rates, known_labels is not None, types)
+            network = Residual(
+                *shape, bias is not False, rates, known_labels is not None, types, task
+            )
         elif isinstance(network, str):
             pairs = float(edges.support.fixed_logits.sigmoid().sum())
             network = NETWORKS[network](

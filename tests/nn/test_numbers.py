@@ -4,8 +4,8 @@ import dgl
 import pytest
 import torch
 
-from dgl_gsl.errors import SettingError
-from dgl_gsl.nn import VGCN
+from dgl_gsl.errors import DataError, SettingError
+from dgl_gsl.nn import VGCN, DIFFormer
 from dgl_gsl.pipeline import MODELS
 from dgl_gsl.pipeline.problems import batches_of
 from dgl_gsl.repair.proxy import quantile_classes
@@ -42,13 +42,27 @@ def test_the_likelihood_the_mean_and_the_spread_follow_the_sampled_outputs():
     [
         ({"consistency": 1}, "0 for regression"),
         ({"multilabel": True}, "the task is regression"),
-        ({"network": "residual", "known_labels": NUMBERS}, "for classes and tags"),
+        ({"network": "residual", "known_labels": NUMBERS[:, 0]}, r"numbers as a tensor \[7, 2\]"),
         ({"task": "number"}, "an instance of"),
     ],
 )
-def test_what_needs_classes_is_refused(options, cause):
-    with pytest.raises(SettingError, match=cause):
+def test_what_does_not_suit_numbers_is_refused(options, cause):
+    with pytest.raises((DataError, SettingError), match=cause):
         VGCN(dense.awkward_graph(), torch.randn(7, 5), 4, 2, **{"task": TASK, **options})
+
+
+def test_a_shown_number_is_an_input_and_its_own_prediction():
+    graph, feat, known = dense.awkward_graph(), torch.randn(7, 5), ~NUMBERS.isnan()
+    difformer = DIFFormer(5, 4, 2, update="residual", with_labels=True, task=TASK).eval()
+    vgcn = VGCN(graph, feat, 4, 2, network="residual", known_labels=NUMBERS, task=TASK).eval()
+    torch.testing.assert_close(vgcn.predict(feat)[known], NUMBERS[known])
+    for model in (difformer, vgcn.network):
+        first, second = (TASK.link(model(graph, feat, known_labels=NUMBERS + x)) for x in (0, 9))
+        torch.testing.assert_close(first[known], NUMBERS[known])
+        assert not first[3].allclose(second[3])
+    at_the_mean, unknown = difformer.label_encoder(torch.stack([TASK.mean, NUMBERS[6]]))
+    assert at_the_mean.any()
+    assert not unknown.any()
 
 
 def test_the_priors_classes_are_cut_on_the_training_numbers():

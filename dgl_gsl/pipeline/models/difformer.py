@@ -165,7 +165,6 @@ class DifformerSettings(ModelSettings):
 
     def build(self, problem: Problem) -> Objective:
         from dgl_gsl.nn import DIFFormer, node_positions, node_profiles
-        from dgl_gsl.nn.label_encoder import require_classes
         from dgl_gsl.ops.pairs import pairs_of
         from dgl_gsl.training import SupervisedObjective
 
@@ -184,7 +183,6 @@ class DifformerSettings(ModelSettings):
         if self.profiles:
             inputs["profiles"] = node_profiles(unweighted, problem.features)
         if self.known_labels:
-            require_classes(problem.task)
             inputs["known_labels"] = problem.labels
         if self.typed_edges and self.use_graph and problem.typed_edges is not None:
             typed, _ = problem.typed_edges.along(pairs_of(problem.graph))  # a repair cuts some
@@ -196,6 +194,7 @@ class DifformerSettings(ModelSettings):
             node_dropout=self.node_dropout or 0.0,
             update=self.update or "none",
             with_labels="known_labels" in inputs,
+            task=problem.task,
             num_edge_types=inputs["typed_edges"].num_types if "typed_edges" in inputs else 0,
             with_positions="positions" in inputs,
             profiles=inputs.get("profiles"),

@@ -40,5 +40,5 @@ def residual_defaults(problem: Problem, hidden: int | None) -> dict[str, Any]:
     if is_bag_of_words(problem.features):  # beside words, labels as input cost more than they earn
         return values | {"input_dropout": 0.3, "known_labels": False}
     # With folds, the features hold the labels already.
-    takes_labels = pairs > 0 and not problem.folds and isinstance(problem.task, Categorical)
+    takes_labels = pairs > 0 and not problem.folds
     return values | {"input_dropout": 0.0, "known_labels": takes_labels}

@@ -128,9 +128,10 @@ class TypedEdges:
 
     @eager
     def among(self, nodes: Tensor) -> "TypedEdges":
-        """The edges between distinct int64 `nodes`, by their indices there. It reads no others."""
+        """The edges between distinct `nodes`, by their indices there. It reads no others."""
         order, starts = self._by_target
-        nodes = nodes.cpu()
+        check_node_ids(nodes, self.num_nodes, "nodes")
+        nodes = nodes.cpu().long()
         lengths = starts[nodes + 1] - starts[nodes]
         target = torch.repeat_interleave(lengths)
         at = (starts[nodes] + lengths - lengths.cumsum(0))[target].add_(torch.arange(len(target)))

@@ -15,6 +15,7 @@ import psutil
 from dgl_gsl import __version__
 from dgl_gsl.features.inputs import tells_nodes_apart
 from dgl_gsl.pipeline.fingerprints import Fingerprints
+from dgl_gsl.pipeline.link_profile import profile_of
 from dgl_gsl.pipeline.run_folder import FORMAT_VERSION
 from dgl_gsl.pipeline.state import State
 
@@ -73,6 +74,7 @@ def result_record(state: State) -> dict[str, Any]:
             "features": 0 if dataset.features is None else dataset.features.shape[1],
             "sparse_features": 0 if dataset.sparse_features is None else dataset.num_features,
             "texts": list(dataset.texts),
+            "links": profile_of(dataset.links),
             "derived_features": dataset.features is None or not tells_nodes_apart(dataset.features),
             "weight_unit": dataset.strengths and dataset.strengths.unit,
             "note": dataset.note,

@@ -167,6 +167,16 @@ def test_what_looks_like_ids_is_used_when_named():
     assert (data.features[:, 0].tolist(), cells_of(data)) == ([*IDS["line"]], {"digest": HASHES})
 
 
+def test_the_edges_ids_are_left_out_unless_a_run_has_settled_the_columns():
+    nodes, edges = frames()
+    ids = {"edge_id": IDS["ownerID"], "line": ROWS, "tx": HASHES}
+    edges = edges.join(pd.DataFrame(ids | {"fee": AMOUNTS["paid"], "memo": TEXTS["bio"]}))
+    data = load_tables(Tables(nodes, edges))
+    assert list(data.links.columns) == ["fee", "memo"]
+    assert "left out the columns 'edge_id', 'line', 'tx', as it looks like ids" in data.notices[0]
+    assert "line" in load_tables(Tables(nodes, edges), data.reading).links.columns
+
+
 def test_numbered_names_are_shown_and_not_learned():
     data = read(name=IDS["alias"])
     assert (data.display_names.to_pylist(), data.texts) == (IDS["alias"], {})

@@ -1,4 +1,4 @@
-"""Runs with text, sparse features or neither: their identity, and the data that they may score."""
+"""Runs with text, rich edges, sparse features or none: their identity, and what they score."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +20,14 @@ from tests import toy
 pytestmark = pytest.mark.filterwarnings("ignore::dgl_gsl.errors.DataWarning")
 
 RNG, ARRAYS, ROWS = np.random.default_rng(0), toy.arrays(), np.arange(toy.NODES)
-EDGES = pd.DataFrame(ARRAYS["edges"], columns=["source", "target"])
+ENDS = pd.DataFrame(ARRAYS["edges"], columns=["source", "target"])
+ON_EDGES = {
+    "relation": RNG.choice(["pays", "knows"], 200),
+    "sign": RNG.choice([-1, 1], 200),
+    "time": RNG.integers(1.5e9, 1.6e9, 200),
+    "fee": RNG.lognormal(size=200),
+}
+EDGES = ENDS.assign(**ON_EDGES)
 WORDS = ["ash", "birch", "cedar", "elm", "fir", "oak", "pine", "yew"]
 
 
@@ -62,7 +69,7 @@ def test_text_that_is_new_or_edited_is_no_drift(of_text):
     fresh = NODES.assign(id=ROWS + 1000, bio=sentences(30))
     for nodes in (NODES[::-1], NODES.assign(bio=sentences(9)), pd.concat([NODES, fresh])):
         assert checked(of_text, Tables(nodes, EDGES)) == []
-    assert checked(of_text, Tables(fresh, EDGES + 1000)) == []
+    assert checked(of_text, Tables(fresh, (ENDS + 1000).assign(**ON_EDGES))) == []
 
 
 @pytest.mark.parametrize(
@@ -77,6 +84,33 @@ def test_text_that_is_new_or_edited_is_no_drift(of_text):
 def test_text_that_is_missing_or_swapped_stops(of_text, nodes, edges, named):
     with pytest.raises(DataError, match=named):
         checked(of_text, Tables(nodes, edges))
+
+
+@pytest.mark.parametrize(
+    ("edges", "named"),
+    [
+        (EDGES.assign(type="undirected"), "they have no direction"),
+        (EDGES.drop(columns="relation"), "0% have a known relation"),
+        (EDGES.assign(relation=EDGES.relation + "!"), "0% have a known relation"),
+        (EDGES.drop(columns="sign"), "none is negative"),
+        (EDGES.drop(columns="time"), "time: it is missing"),
+        (EDGES.assign(time=EDGES.time * 1000), "time: its usual size"),
+        (EDGES.drop(columns="fee"), "column 'fee': it is missing"),
+        (EDGES.assign(fee=EDGES.fee[:9]), "column 'fee': 4% of its cells"),
+        (EDGES.assign(fee=EDGES.fee * 100), "column 'fee': its usual size"),
+        (EDGES.assign(fee="high"), "column 'fee': it holds text"),
+    ],
+)
+def test_edges_that_say_less_or_in_other_units_stop(of_text, edges, named):
+    with pytest.raises(DataError, match=named):
+        checked(of_text, Tables(NODES, edges))
+
+
+def test_later_or_fewer_edges_are_no_drift(of_text):
+    later = EDGES.assign(time=EDGES.time + 10**8, fee=EDGES.fee * 1.5)
+    assert checked(of_text, Tables(NODES, later.rename(columns={"fee": "Fee"}))) == []
+    few = EDGES[:3].assign(source=[900, 901, 902], target=903, sign=1, fee=500, relation="owes")
+    assert checked(of_text, Tables(NODES[:4].assign(id=range(900, 904)), few)) == []
 
 
 def test_a_column_stays_text_whatever_its_new_cells_look_like(of_text):

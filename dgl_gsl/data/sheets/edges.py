@@ -11,11 +11,14 @@ import pyarrow.compute as pc
 
 from dgl_gsl.data.links import Links
 from dgl_gsl.data.sheets.edge_columns import USUAL, EdgeColumns, read_edge_columns
+from dgl_gsl.data.sheets.encoding import IDS
 from dgl_gsl.data.sheets.ends import EdgeTable, read_edge_table
+from dgl_gsl.data.sheets.identifiers import values_are_ids
 from dgl_gsl.data.sheets.node_table import refuse_totals
 from dgl_gsl.data.sheets.nodes import Nodes
 from dgl_gsl.data.sheets.sheet import Sheet
 from dgl_gsl.data.sheets.tables import NONE, Tables
+from dgl_gsl.data.sheets.texts import the_columns
 from dgl_gsl.errors import DataError
 from dgl_gsl.ops.pairs import Keys, pair_set
 from dgl_gsl.ops.strengths import Strengths
@@ -68,11 +71,15 @@ def place_edges(
     return placed, notices
 
 
-def read_edges(placed: Sequence[PlacedEdges], tables: Tables, mark: str | None) -> Edges:
-    """`mark` is the decimal mark of the nodes' table."""
+def read_edges(
+    placed: Sequence[PlacedEdges], tables: Tables, mark: str | None, is_settled: bool
+) -> Edges:
+    """`mark` is the decimal mark of the nodes' table. If `is_settled`, a run picks its columns."""
     if not placed:
         return Edges(np.empty(0, np.int64), {"edge_rows": None, "weight": None, "unused": []})
     read = [read_edge_columns(part.sheet, tables, mark) for part in placed]
+    for table, columns in () if is_settled else zip(placed, read, strict=True):
+        _drop_ids(table.sheet, columns)
     sizes = [len(part.source) for part in placed]
     weight = _stacked([part.weight for part in read], sizes, np.nan)
     names = dict.fromkeys(name for part in read for name in part.others)
@@ -98,6 +105,12 @@ def read_edges(placed: Sequence[PlacedEdges], tables: Tables, mark: str | None) 
     is_undirected = _stacked(list(map(_undirected_rows, placed, read)), sizes, False)
     notices = [notice for part in read for notice in part.notices]
     return Edges(pairs, reading, strengths, _directed(links, is_undirected, tables), notices)
+
+
+def _drop_ids(sheet: Sheet, columns: EdgeColumns) -> None:
+    if ids := [header for header, x in columns.others.items() if values_are_ids(header, x)]:
+        columns.others = {header: x for header, x in columns.others.items() if header not in ids}
+        columns.notices.append(f"{sheet.name}: left out {the_columns(ids)}, {IDS}.")
 
 
 def _refuse_unknown_columns(read: Sequence[EdgeTable], tables: Tables) -> None:

@@ -4,6 +4,7 @@ Losing a real column costs more than keeping an id, so a doubtful one stays.
 """
 
 import re
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -36,17 +37,27 @@ def says_id(header: str) -> bool:
     return bool(words and (words[0] == "id" or _ID_WORD.fullmatch(words[-1])))
 
 
+def values_are_ids(header: str, values: Any) -> bool:
+    """For a column of edges, as numbers or as text. A few rows differ by chance."""
+    if len(values) < _FEWEST_ROWS:
+        return False
+    if not isinstance(values, np.ndarray):
+        return cells_are_ids(header, values)
+    return values.ndim == 1 and numbers_are_ids(header, values)
+
+
 def numbers_are_ids(header: str, values: np.ndarray) -> bool:
     """Whole numbers that all differ, and count the rows or are too long for amounts or times."""
     values, words = values[~np.isnan(values)], words_of(header)
     if len(values) < _FEWEST_ROWS or values.min() < 0 or (values[:_FEWEST_ROWS] % 1).any():
         return False
-    if MEASURES.search(" ".join(words)) or _ORDERED.search(" ".join(words)):
+    is_named = says_id(header)
+    if not is_named and (MEASURES.search(" ".join(words)) or _ORDERED.search(" ".join(words))):
         return False
     is_counter = len(values) - 1 <= np.ptp(values) < len(values) / _NEARLY_ALL
     is_serial = bool(words) and words[-1] in _SERIAL_WORDS and words[0] not in ("n", "num")
     is_counted = is_counter or (is_serial and (np.diff(values) > 0).all())
-    if not (is_counted or _are_long(values, is_serial)) or (values % 1).any():
+    if not (is_named or is_counted or _are_long(values, is_serial)) or (values % 1).any():
         return False
     return len(np.unique(values)) >= _NEARLY_ALL * len(values)
 

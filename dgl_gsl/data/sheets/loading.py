@@ -42,7 +42,7 @@ def load_tables(tables: Tables, earlier: Mapping[str, Any] | None = None) -> Dat
     sheet, roles = nodes.whole(is_prefixed)
     columns = read_columns(sheet, roles, earlier, nodes.count - nodes.num_listed)
     about_nodes = columns.pop("reading")
-    edges = read_edges(placed, tables, about_nodes["decimal_mark"])
+    edges = read_edges(placed, tables, about_nodes["decimal_mark"], is_settled=bool(earlier))
     kinds, kind_names = nodes.kinds() or _kinds_in_column(sheet, roles)
     notices += [*tables.notices, *nodes.notices, *left_out, *edges.notices, *columns.pop("notices")]
     may_be_edges = not (earlier or placed) and stem_of(tables.nodes).lower() not in ("", "nodes")

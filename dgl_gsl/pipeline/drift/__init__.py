@@ -9,7 +9,7 @@ from dgl_gsl.data import Dataset
 from dgl_gsl.data.sheets.drift import unfamiliar_columns
 from dgl_gsl.errors import DataError
 from dgl_gsl.pipeline.data_sample import compared_values
-from dgl_gsl.pipeline.drift import features, links, vocabulary
+from dgl_gsl.pipeline.drift import features, link_values, links, vocabulary
 from dgl_gsl.pipeline.drift.findings import Finding
 from dgl_gsl.pipeline.saved_run import SavedRun
 
@@ -36,6 +36,7 @@ def _findings(run: SavedRun, dataset: Dataset) -> list[Finding]:
     found = [Finding(f"{name}: {text}") for name, text in unfamiliar.items()]
     named = tuple(unfamiliar)
     columns = [x._replace(is_compared=False) if x.name.startswith(named) else x for x in columns]
+    found += link_values.against_profile(dataset, about.get("links"))
     rows = run.rows_in(dataset)
     if sample is None:
         is_same = run.knows_the_graph(dataset)

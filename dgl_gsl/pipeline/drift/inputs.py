@@ -27,6 +27,10 @@ def with_the_runs_inputs(dataset: Dataset, about: Mapping[str, Any]) -> Dataset:
     elif dataset.features is not None:
         matrix = as_sparse(dataset.features.detach().cpu().numpy(), dataset.name)
         dataset = replace(dataset, features=None, sparse_features=matrix)
+    if (links := dataset.links) is not None and about.get("links"):
+        spelt = {plain_name(name): name for name in about["links"]["columns"]}
+        columns = {spelt.get(plain_name(name), name): x for name, x in links.columns.items()}
+        dataset = replace(dataset, links=replace(links, columns=columns))
     return replace(dataset, texts=_texts_named(about.get("texts", []), dataset))
 
 

@@ -52,7 +52,7 @@ def train_mixture(
     if fit.class_factors:
         chosen["class_factors"] = fit.class_factors
     if "trees" in members:
-        given = members["trees"], first.problem, trials.named("columns alone")
+        given = members["trees"], first.problem, trials.named("columns alone,")
         if (score := _score_of_columns(*given, checkpoints.within("columns"))) is not None:
             chosen["columns_alone"] = score
     predictions = {name: fit.probabilities for name, fit in fits.items()}
@@ -79,9 +79,9 @@ def _score_of_columns(
     all_rows, train_rows = problem.table(with_graph=False)
     if all_rows.shape[1] == 0:
         return None
-    models, device = [trees], torch.device("cpu")
+    models, device = {"trees": trees}, torch.device("cpu")
     if count <= FEW_LABELS:
-        models.append(MlpSettings(**trees.model_dump(include={"epochs"}, exclude_none=True)))
+        models["mlp"] = MlpSettings(**trees.model_dump(include={"epochs"}, exclude_none=True))
         device = trials.device
     held_out = validation.nodes.long().cpu()
     rows = torch.cat([train_rows.cpu(), all_rows[held_out].cpu()])
@@ -93,5 +93,5 @@ def _score_of_columns(
         problem.num_classes,
         replace(validation, nodes=torch.arange(count, len(rows))),
     )
-    fits = (trials.best(x, alone, checkpoints.within(k)).fit for k, x in enumerate(models))
+    fits = (trials.named(k).best(x, alone, checkpoints.within(k)).fit for k, x in models.items())
     return max((fit.best for fit in fits), key=lambda epoch: epoch.score).val_score

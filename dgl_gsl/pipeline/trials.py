@@ -134,4 +134,4 @@ class Trials:
 def _epochs_to_prove(epochs: int) -> float:
     """A third of them. A short training is never given up."""
     fewest, most = _EPOCHS_TO_PROVE
-    return min(max(epochs // 3, fewest), most) if epochs > fewest else math.inf
+    return min(max(epochs // 3, fewest), most) if epochs >= 2 * fewest else math.inf

@@ -37,8 +37,7 @@ def mixture_weights(predictions: Sequence[Tensor], labels: Tensor, task: Task) -
         return [1 / members] * members
     targets = task.as_rows(labels, predictions[0].shape[1])
     errors = (torch.stack(list(predictions)) - targets) * ~labels.isnan().reshape(nodes, -1)
-    errors = errors.double().numpy()
-    products = np.einsum("anc,bnc->nab", errors, errors)
+    products = np.einsum("anc,bnc->nab", *[errors.double().numpy()] * 2)
     least = products.sum(axis=0).diagonal().min()
     if least == 0:  # some member makes no error
         is_exact = products.sum(axis=0).diagonal() == 0

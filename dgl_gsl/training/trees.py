@@ -44,7 +44,7 @@ class Trees(Direct):
 
     def __init__(self, problem: Problem, options: Mapping[str, Any]) -> None:
         super().__init__(problem)
-        self._options, self._lengths = options, list[int]()
+        self.options, self._lengths = options, list[int]()
         self._booster: Any = None
         self._is_categorical = isinstance(problem.task, Categorical)
         # Of two classes, the first has the logit 0.
@@ -59,7 +59,7 @@ class Trees(Direct):
         known = ~labels.isnan().reshape(len(labels), -1)
         start, scale = self._origin = self._start_and_scale(targets, known)
         all_rows, train_rows = problem.table()
-        options = {**_FIXED, **self._options, "num_threads": _threads_for(train_rows)}
+        options = {**_FIXED, **self.options, "num_threads": _threads_for(train_rows)}
         options["num_class"] = width = problem.num_classes - self._mirrored
         data = lightgbm.Dataset(_as_array(train_rows), np.zeros(len(labels)), params=options)
         held_out = _as_array(all_rows[validation.nodes.long()])
@@ -71,10 +71,11 @@ class Trees(Direct):
             sums["train" if part is data else "val"] = values.reshape(-1, width).copy()
             return []
 
-        def slopes(*_: Any) -> tuple[np.ndarray, ...]:
+        def slopes(*_: Any) -> tuple[np.ndarray, np.ndarray]:
             curvature = fitted * (1 - fitted) if self._is_categorical else torch.ones_like(fitted)
             both = (fitted - targets) / scale, curvature.clamp(min=1e-12)
-            return tuple((x * known)[:, self._mirrored :].float().squeeze(1).numpy() for x in both)
+            first, second = ((x * known)[:, self._mirrored :].float().squeeze(1) for x in both)
+            return first.numpy(), second.numpy()
 
         booster = None
         if any(data.construct().feature_num_bin(x) > 1 for x in range(held_out.shape[1])):

@@ -8,7 +8,7 @@ import torch
 from dgl_gsl.data import load
 from dgl_gsl.errors import DataError, SettingError
 from dgl_gsl.nn import GCN, DIFFormer, GraphPredictor
-from dgl_gsl.pipeline import run
+from dgl_gsl.pipeline import predict, run
 
 GRAPHS = 90
 
@@ -56,6 +56,16 @@ def test_classification_learns_and_ogb_agrees_with_our_metric(stem, tasks, model
     assert pd.read_csv("out/predictions.csv").graph.tolist() == list(range(GRAPHS))
 
 
+def test_the_default_is_difformer():
+    options = {"root": "root", "settings": {"epochs": 1}}
+    default, named = (
+        run(write("hiv"), out="out", **options),
+        run(write("hiv"), "difformer", **options),
+    )
+    assert default.probabilities.equal(named.probabilities)
+    np.testing.assert_allclose(predict("out").iloc[:, -1], default.probabilities[:, -1], atol=1e-6)
+
+
 def test_regression_keeps_the_epoch_with_the_least_error():
     options = {"root": "root", "settings": {"epochs": 30, "batch_size": 16}, "out": "out"}
     state = run(write("esol"), "difformer", **options)
@@ -93,6 +103,7 @@ def test_files_that_disagree(change, message):
     ("model", "options", "message"),
     [
         ("vgcn", {}, "has many"),
+        ("trees", {}, "has many"),
         ("gcn", {"corrupt": "add:1"}, "acts on one"),
         ("gcn", {"metric": "rmse"}, "regression"),
     ],

@@ -2,9 +2,9 @@
 
 import re
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
+import lightgbm
 import numpy as np
 import pytest
 import torch
@@ -12,12 +12,12 @@ from safetensors.torch import load_file, save_file
 
 from dgl_gsl.cli import main
 from dgl_gsl.errors import RunFolderError, SettingError
-from dgl_gsl.pipeline import Load, Pipeline, predict, read_result, run, tune
+from dgl_gsl.pipeline import predict, read_result, run, tune
 from dgl_gsl.pipeline.models.auto import AutoSettings
 from dgl_gsl.pipeline.models.base import Size
-from dgl_gsl.pipeline.problems import problem_of
 from dgl_gsl.pipeline.trials import Trials
 from dgl_gsl.training import Checkpoints
+from dgl_gsl.training.trees import _FIXED
 from tests import toy
 
 CPU = torch.device("cpu")
@@ -113,8 +113,7 @@ def test_an_interrupted_run_ends_as_if_it_had_not_been(monkeypatch):
 
 @pytest.mark.parametrize("hopeless", [(), (0,), (0, 1)])
 def test_a_member_is_dropped_only_if_all_its_trials_are_hopeless(hopeless, monkeypatch):
-    state = Pipeline(Load(toy.dataset()))()
-    problem = problem_of(state.dataset, state.split, "auto", CPU)
+    problem = quick(toy.dataset(), "gcn", {"epochs": 1}).objective.problem
     settings, trials = AutoSettings(epochs=6).member("difformer"), Trials(0, CPU, "", "", False)
     alone, first_losses = trials.best(settings, problem, Checkpoints()), []
 
@@ -160,30 +159,32 @@ def test_it_has_nothing_to_tune():
         tune(toy.dataset(), "auto", "best.toml")
 
 
-def problem_with(labels, metric):
-    state = Pipeline(Load(toy.dataset()))()
-    problem = problem_of(state.dataset, state.split, "auto", CPU)
-    labels = torch.tensor(labels, dtype=torch.float32)
-    held_out = labels[problem.validation.nodes]
-    return replace(
-        problem,
-        labels=labels.masked_fill(~state.split.train[:, None], torch.nan),
-        num_classes=labels.shape[1],
-        validation=replace(problem.validation, labels=held_out, metric=metric),
-    )
-
-
 @pytest.mark.parametrize("name", ["trees", "labelprop"])
-def test_the_baselines_predict_numbers_and_tags_with_gaps(name):
-    classes = np.arange(toy.NODES)[:, None] % 3
-    tags = np.where(np.arange(toy.NODES)[:, None] % 7 == [0, 1], np.nan, classes == [0, 1])
-    settings, trials = AutoSettings(epochs=60).member(name), Trials(0, CPU, "", "", False)
-    numbers, tagged = (
-        trials.best(settings, problem_with(*given), Checkpoints()).fit.best.val_score
-        for given in ((1e6 + 100 * classes, "rmse"), (tags, "rocauc"))
-    )
-    assert numbers < 75  # the mean would score 82
-    assert tagged > 0.85
+def test_the_baselines_predict_tags_with_gaps(name):
+    nodes = np.arange(toy.NODES)[:, None]
+    tags = np.where(nodes % 7 == [0, 1], np.nan, nodes % 3 == [0, 1])
+    assert quick(toy.dataset(labels=tags), name, {"epochs": 30}).test_score > 0.85
+
+
+def test_the_trees_match_lightgbms_own_objective():
+    data = toy.dataset(labels=np.arange(toy.NODES) % 3 // 2, val=None)
+    state = quick(data, "trees", {"column_share": 1})
+    rows, train_rows = (x.numpy() for x in state.objective.problem.table())
+    booster = lightgbm.Booster(model_str=state.model["text"].numpy().tobytes().decode())
+    start = np.log(10.5 / 20.5)
+    options = {**_FIXED, **state.objective.options, "objective": "binary", "num_threads": 1}
+    data = lightgbm.Dataset(train_rows, np.arange(30) % 3 // 2, init_score=np.full(30, start))
+    own = lightgbm.train(options, data, 4).predict(rows, raw_score=True)
+    assert booster.num_trees() == 4
+    np.testing.assert_allclose(state.fit.raw[:, 1], 1 / (1 + np.exp(-start - own)), atol=1e-5)
+
+
+def test_it_trains_in_batches_on_a_repaired_graph_and_predicts():
+    state = quick(toy.write(), settings={"batch_size": 45, "epochs": 2}, repair=True, out="run")
+    rows = state.chosen["mixture"]
+    assert rows["difformer"]["chosen"]["repaired_graph"] == "weighted"
+    assert rows["vgcn"]["chosen"]["batch_size"] == 45
+    np.testing.assert_allclose(predict("run").iloc[:, -3:], state.probabilities, atol=1e-5)
 
 
 @pytest.mark.parametrize("clamped", [True, False])

@@ -22,9 +22,9 @@ from dgl_gsl.data.sheets.cells import (
     without_markers,
 )
 from dgl_gsl.data.sheets.dates import date_formats, read_dates
-from dgl_gsl.data.sheets.identifiers import cells_are_ids, numbers_are_ids, says_id
+from dgl_gsl.data.sheets.identifiers import cells_are_ids, digits_are_ids, numbers_are_ids, says_id
 from dgl_gsl.data.sheets.numbers import Numbers
-from dgl_gsl.data.sheets.sheet import Sheet, plain_name
+from dgl_gsl.data.sheets.sheet import Sheet, is_text, plain_name
 from dgl_gsl.data.sheets.tables import Tables
 from dgl_gsl.data.sheets.tokens import holds_several_codes
 from dgl_gsl.data.sheets.vectors import holds_vectors, read_vectors
@@ -133,6 +133,10 @@ class Encoder:
     def _holds_amounts(self, header: str) -> bool:
         """Whole numbers under a header such as city_id are codes, and so are those in 3|17."""
         if not self.numbers.looks_numeric(header):
+            return False
+        if is_text(self._sheet.column(header)) and digits_are_ids(
+            self._sheet.column(header).fill_null("")
+        ):
             return False
         if says_id(header):
             return any(re.search(r"[.,]\d*[1-9]", x) for x in sample_of(self._sheet.text(header)))

@@ -29,6 +29,7 @@ _HEX = re.compile(r"\{?(0x)?(?=.*\d)[0-9a-f-]{8,}\}?", re.I)
 _CODE = re.compile(r"[\w+/=-]{8,}", re.ASCII)
 _COUNTED = re.compile(r"(\D*)\d+(\.0)?")
 _MANY_SHAPES = 15
+_CELLS_GLANCED = 200
 
 
 def says_id(header: str) -> bool:
@@ -49,8 +50,10 @@ def values_are_ids(header: str, values: Any) -> bool:
 def numbers_are_ids(header: str, values: np.ndarray) -> bool:
     """Whole numbers that all differ, and count the rows or are too long for amounts or times."""
     values, words = values[~np.isnan(values)], words_of(header)
-    if len(values) < _FEWEST_ROWS or values.min() < 0 or (values[:_FEWEST_ROWS] % 1).any():
+    if len(values) < _FEWEST_ROWS or (values[:_FEWEST_ROWS] % 1).any():
         return False
+    if values.min() < 0:
+        return _are_signed_hashes(values)
     is_named = says_id(header)
     if not is_named and (MEASURES.search(" ".join(words)) or _ORDERED.search(" ".join(words))):
         return False
@@ -70,6 +73,17 @@ def cells_are_ids(header: str, cells: pa.Array | pa.ChunkedArray) -> bool:
         return False
     filled = cells.filter(pc.not_equal(cells, ""))
     return bool(pc.count_distinct(filled).as_py() >= _NEARLY_ALL * len(filled))
+
+
+def digits_are_ids(cells: pa.ChunkedArray) -> bool:
+    """Padded with zeros, or more of them than any amount has."""
+    is_odd = pc.match_substring_regex(cells[:_CELLS_GLANCED], r"^(0\d{3,}|\d{30,})$")
+    return bool(pc.any(is_odd).as_py()) and cells_are_ids("", cells)
+
+
+def _are_signed_hashes(values: np.ndarray) -> bool:
+    """They fill the range of 64 bits."""
+    return bool(2**60 < np.median(np.abs(values)) < 2**63 and 0.25 < (values < 0).mean() < 0.75)
 
 
 def _are_long(values: np.ndarray, is_serial: bool) -> bool:

@@ -35,7 +35,11 @@ WHOLE = {
     "difformer-advanced": ("tags", "difformer", {"update": "none", "kernel": "advanced"}),
     "difformer-featureless": ("featureless", "difformer", {"update": "residual"}),
     "vgcn": ("weighted", "vgcn", {**_RESIDUAL, "known_labels": True}),
-    "vgcn-appnp": ("graph", "vgcn", {"network": "pagerank", "candidates": 2}),
+    "vgcn-appnp": (
+        "graph",
+        "vgcn",
+        {"network": "pagerank", "propagation_steps": 2, "candidates": 2},
+    ),
     "vgcn-tags": ("tags", "vgcn", {"network": "separate", "posterior": "shared"}),
     "vgcn-featureless": ("featureless", "vgcn", _RESIDUAL),
     "mlp": ("graph", "mlp", {}),
@@ -58,6 +62,8 @@ def train(name, device, **more):
     data, model, settings = RUNS[name]
     if model == "auto":
         more = {"epochs": more["epochs"]}
+    if model == "vgcn":  # both only save time
+        more |= {"prior": "fixed", "prediction_samples": 2}
     options = {"root": "root", "out": f"{name}-{device}", "progress": False, "device": device}
     return run(_DATA[data](), model, settings=settings | more, **options)
 
@@ -78,6 +84,7 @@ def last_step_of(name, device, recording):
 
 
 if __name__ == "__main__":
+    sys.modules["torch_geometric"] = None  # ogb would take seconds to import it
     device, found = stand_in.install(), {}
     with (
         accelerate(False),  # compiling its loops would take longer than the runs

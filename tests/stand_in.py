@@ -91,7 +91,7 @@ def _call(op, *args, **kwargs):
         on_host = [x for x in on_host if all(x is not index for index in indices)]
     if any(x.ndim for x in on_host) and name is not aten._has_compatible_shallow_copy_type:
         raise RuntimeError(f"{op}: expected all tensors to be on the same device")
-    if getattr(kwargs.get("generator"), "is_for_the_cpu", False):
+    if kwargs.get("generator") is not None:
         raise RuntimeError(f"{op}: the generator is for another device")
     is_sized_by_data = op is aten.repeat_interleave.Tensor and not kwargs.get("output_size")
     if name in _WAITING or is_sized_by_data or (name is aten._to_copy and not stays):
@@ -121,18 +121,6 @@ def _as_one_operator(function):
     return call
 
 
-class _Generator(torch.Generator):
-    """The CPU's, whichever device it is asked for."""
-
-    def __new__(cls, device="cpu"):
-        self = super().__new__(cls)
-        self.is_for_the_cpu = str(device) == "cpu"
-        return self
-
-    def __init__(self, device="cpu"):
-        pass
-
-
 class _Backend(backend_registration._DummyBackendModule if IS_POSSIBLE else object):
     def get_amp_supported_dtype(self):
         return [torch.bfloat16, torch.float16]
@@ -151,5 +139,4 @@ def install():
     _libraries.extend([library, factories])
     for name in ("_product", "_sampled_product"):  # it has no sparse layouts
         setattr(torch_sparse, name, _as_one_operator(getattr(torch_sparse, name)))
-    torch.Generator = _Generator
     return torch.device(NAME, 0)

@@ -109,9 +109,7 @@ def test_a_run_learns_as_on_the_cpu_and_its_folder_predicts_there(name):
     assert gpu.test_score == pytest.approx(cpu.test_score, abs=0.25)
     saved = pd.read_csv(gpu.folder / "predictions.csv")
     again, column = predict(gpu.folder, root="root"), saved.columns[2]
-    # VGCN draws other graphs on the CPU.
-    tolerance = 0.1 if name.startswith(("vgcn", "auto")) else 1e-3
-    assert np.abs(saved[column] - again[column]).mean() < tolerance
+    np.testing.assert_allclose(saved[column], again[column], atol=2e-3)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from dgl_gsl._runtime.memo import constant_inputs, remembered
-from dgl_gsl.training.devices import find_device
+from dgl_gsl.training.devices import find_device, inferred
 from tests import stand_in
 from tests.on_a_device import WHOLE
 
@@ -43,6 +43,21 @@ def test_a_fact_about_a_tensor_is_found_again_only_once_it_may_have_changed():
     x.numpy()[0] = 5
     assert remembered(total, x) == 7
     assert seen == [2, 4, 0, 1, 2, 7]
+
+
+def test_inference_that_fills_the_device_goes_to_the_cpu_from_then_on(monkeypatch):
+    model, moves, seen = torch.nn.Linear(1, 1, device="meta"), [], []
+    monkeypatch.setattr(model, "to", lambda device: moves.append(device.type))
+
+    def infer(features):
+        seen.append(features.device.type)
+        if len(seen) == 2:
+            raise torch.cuda.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.")
+
+    for _ in range(3):
+        inferred(model, torch.ones(1), infer)
+    assert seen == ["meta", "meta", "cpu", "cpu"]
+    assert moves == ["cpu", "meta"] * 2
 
 
 def test_each_worker_makes_its_own_gpu_the_current_one(monkeypatch):

@@ -23,7 +23,8 @@ _stores: list[dict[int, dict[Any, Any]]] = []
 @contextmanager
 def constant_inputs() -> Iterator[None]:
     """A promise that no tensor changes in this block, except through torch."""
-    _scopes.append(known := {})
+    known: dict[Any, tuple[Any, ...]] = {}
+    _scopes.append(known)
     try:
         yield
     finally:

@@ -38,7 +38,8 @@ def consistency_penalty(
     else:
         target = teacher.detach().to(logits).softmax(dim=-1)[:, None]
     if shares is not None:
-        target = target * (shares.clamp(min=_LEAST_SHARE) / (target.mean(0) + _LEAST_SHARE)).sqrt()
+        wanted = shares.to(target.device).clamp(min=_LEAST_SHARE)
+        target = target * (wanted / (target.mean(0) + _LEAST_SHARE)).sqrt()
     sharpened = target**3
     target = sharpened / sharpened.sum(dim=-1, keepdim=True)
     return -(target * log_probabilities).sum() / log_probabilities.shape[:2].numel()

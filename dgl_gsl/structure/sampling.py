@@ -29,7 +29,9 @@ def relaxed_weights(noisy: Tensor, temperature: float) -> Tensor:
 
 
 def logistic_noise(logits: Tensor, count: int, generator: torch.Generator | None = None) -> Tensor:
-    uniform = logits.new_empty(len(logits), count).uniform_(generator=generator)
+    drawn_on = logits.device if generator is None else generator.device
+    uniform = logits.new_empty(len(logits), count, device=drawn_on).uniform_(generator=generator)
+    uniform = uniform.to(logits.device)
     return uniform.logit_(eps=torch.finfo(logits.dtype).eps / 2)  # a draw can be exactly 0
 
 

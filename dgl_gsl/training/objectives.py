@@ -168,8 +168,10 @@ class ElboObjective:
         )
 
     def _on_sampled_graphs(self, infer: Callable[..., Any]) -> Any:
+        """The CPU draws them, so that a saved run predicts the same on any device."""
+
         def on(features: Tensor) -> Any:
-            drawn = self.prediction_samples, torch.Generator(features.device).manual_seed(0)
+            drawn = self.prediction_samples, torch.Generator().manual_seed(0)
             return infer(features, *drawn, batch_size=self.problem.batch_size)
 
         return inferred(self.model, self.problem.features, on)

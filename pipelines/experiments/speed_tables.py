@@ -13,6 +13,10 @@ def speed(results: Path) -> str:
     return speed_tables(store.read(results / "speed.csv"))
 
 
+def gpu_speed(results: Path) -> str:
+    return speed_tables(store.read(results / "gpu.csv"))
+
+
 def speed_tables(rows: list[Row]) -> str:
     """The commonest conditions come first, and a section names any others."""
     parts = [text for text, _ in Counter(row["conditions"] for row in rows).most_common(1)]

@@ -11,7 +11,7 @@ from dgl_gsl.report.tables import markdown_table, summary
 from pipelines import forecast
 from pipelines.experiments import definitions as d
 from pipelines.experiments import store
-from pipelines.experiments.speed_tables import speed
+from pipelines.experiments.speed_tables import gpu_speed, speed
 
 
 class Stored:
@@ -304,4 +304,5 @@ TABLES: dict[str, Callable[[Path], str]] = {
     "prior_cost": prior_cost,
     "full_size": full_size,
     "speed": speed,
+    "gpu": gpu_speed,
 }

@@ -203,3 +203,16 @@ def test_typed_edges_follow_a_repair():
     edges = trial.objective.node_inputs["typed_edges"]
     assert set(encode(edges.source, edges.target)) == set(kept)
     assert edges.weight.equal(repair.between(edges.source, edges.target))
+
+
+def test_with_few_labels_validation_chooses_between_typed_and_untyped_networks():
+    problem, *_ = generated("relation", nodes=30)
+
+    def typed(model, **settings):
+        trials = MODELS[model](**settings).trials(problem, 0)
+        return [any(".typed." in x for x in trial.objective.model.state_dict()) for trial in trials]
+
+    assert typed("vgcn", prior="fixed") == [True, False, True, False, False]
+    assert typed("vgcn", prior="fixed", typed_edges=False) == [False] * 4
+    assert typed("difformer") == [False, True]
+    assert typed("difformer", typed_edges=True) == [True, True]

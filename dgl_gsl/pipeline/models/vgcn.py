@@ -114,6 +114,10 @@ class VgcnSettings(ModelSettings):
         can_retry = len(networks) > 1 and problem.graph.num_edges() < _SHARED_FROM_EDGES
         if "residual" in networks and can_retry and fitted and _cuts_many(fitted):
             networks[_RESIDUAL_AS_GIVEN] = "residual"
+        has_types = problem.typed_edges is not None and self.typed_edges is not False
+        if has_types and can_retry and self.network == "auto" and "residual" not in networks:
+            # Only it carries few labels far along types. It starts slowly, so it needs no rival.
+            networks = {_RESIDUAL_AS_GIVEN: "residual"} | networks
         for name, network in networks.items():
             chosen: dict[str, Any] = {"network": network, **self._for_network(network, problem)}
             settings, prior = self.with_chosen(chosen), fitted
@@ -131,8 +135,6 @@ class VgcnSettings(ModelSettings):
             networks = ["residual"]
         elif self.network == "shallow" or labels <= FEW_LABELS:
             networks = ["pagerank", "separate", "gcn", "mlp"]
-            has_types = problem.typed_edges is not None and self.typed_edges is not False
-            networks += ["residual"] * (has_types and self.network == "auto")
         else:
             networks = ["residual", "pagerank", *(["gcn", "mlp"] * (labels <= PLENTY_OF_LABELS))]
         return networks if len(problem.validation.nodes) else networks[:1]

@@ -29,7 +29,7 @@ class _Part(NamedTuple):
     """`influence` [n] is what each node adds to the score's error."""
 
     score: float
-    count: int
+    nodes: int
     influence: np.ndarray
 
 
@@ -43,7 +43,7 @@ def interval(metric: str, score: float, predictions: Tensor, labels: Tensor) -> 
     for part in _PARTS[metric](predictions[some], labels[some]):
         influence += part.influence
         scores.append(part.score)
-        counts.append(part.count / shrink)
+        counts.append(part.nodes / shrink)
     if not scores:
         return None
     error = math.sqrt(shrink * float(influence @ influence)) / len(scores)

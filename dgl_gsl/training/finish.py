@@ -91,6 +91,7 @@ def fit_temperature(task: Categorical, raw: Tensor, labels: Tensor) -> float:
 
     Each label's probability gets a small floor, so that one confident miss cannot decide. As in
     Platt's scaling, one more miss is spread over all labels, so that having seen none is no proof.
+    Half a standard error of misses is added, as these nodes chose the model and so flatter it.
     """
     from scipy.optimize import minimize_scalar  # slow to import
 
@@ -99,13 +100,14 @@ def fit_temperature(task: Categorical, raw: Tensor, labels: Tensor) -> float:
     some = torch.randperm(len(labels), generator=torch.Generator().manual_seed(0))
     some = some[: max(_MOST_PROBABILITIES // raw.shape[1], 1)]
     raw, labels = raw[some].double(), labels[some]
-    floor = 1 / raw.numel()
+    is_right = (task.decide(raw)[0] == labels)[~labels.isnan()].double()
+    floor, unseen = 1 / raw.numel(), 1 + math.sqrt(is_right.sum() * (1 - is_right.mean())) / 2
 
     def cost(log_temperature: float) -> float:
         of_truth = task.probability_of(task.tempered(raw, math.exp(log_temperature)), labels)
         prior = (log_temperature / _SPREAD_OF_LOG_TEMPERATURE) ** 2 / 2
         hits, misses = ((x + floor).log() for x in (of_truth, 1 - of_truth))
-        return prior - float(hits.sum() + misses.mean())
+        return prior - float(hits.sum() + unseen * misses.mean())
 
     best = minimize_scalar(cost, bounds=np.log(_TEMPERATURES), options={"xatol": 1e-3})
     return round(math.exp(best.x), 3)

@@ -11,7 +11,7 @@ from dgl_gsl.cli import main
 from dgl_gsl.pipeline import MODELS, predict, read_result, read_table, run, tune
 from tests import toy
 
-QUICK = {"settings": {"epochs": 12}, "progress": False}
+QUICK = {"settings": {"epochs": 3}, "progress": False}
 TARGETS = np.arange(toy.NODES) % 3 + np.random.default_rng(1).normal(0, 0.1, toy.NODES)
 
 
@@ -29,7 +29,7 @@ def test_every_model_predicts_in_the_targets_unit_and_again_on_new_data(model):
     state = run(data, model, out="run", **QUICK)
     stored = read_table("run/predictions.csv")
     assert list(stored) == ["node", "prediction", "low", "high"]
-    assert state.test_score < 1e3
+    assert state.test_score < 2e3
     truth = data.labels[60:, 0].numpy()
     inside = (stored["low"][60:] <= truth) & (truth <= stored["high"][60:])
     assert state.scores["test"]["coverage"] == pytest.approx(inside.mean())

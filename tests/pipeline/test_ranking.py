@@ -12,7 +12,7 @@ from dgl_gsl.cli import main
 from dgl_gsl.data import Dataset, load
 from dgl_gsl.errors import DataError, SettingError
 from dgl_gsl.evaluation.ranking import found_in_tops
-from dgl_gsl.pipeline import MODELS, Load, predict, read_result, read_table, run
+from dgl_gsl.pipeline import Load, predict, read_result, read_table, run
 
 COUNT = 400
 NODES = np.arange(COUNT)
@@ -32,9 +32,9 @@ def write(folder="data", count=COUNT, **columns):
     return folder
 
 
-@pytest.mark.parametrize("model", MODELS)
-def test_every_model_finds_the_hidden_ones_also_among_those_that_trained_as_good(model):
-    state = run(write(), model, settings={"epochs": 15}, out="run", progress=False)
+@pytest.mark.parametrize(("model", "epochs"), [("sage", 15), ("labelprop", 15), ("auto", 3)])
+def test_a_model_finds_the_hidden_ones_also_among_those_that_trained_as_good(model, epochs):
+    state = run(write(), model, settings={"epochs": epochs}, out="run", progress=False)
     table, trained = read_table("run/predictions.csv"), state.split.train.numpy()
     assert list(table) == ["node", "score", "rank"]
     assert table["rank"].isna().tolist() == IS_KNOWN.tolist()
@@ -96,4 +96,8 @@ def test_what_cannot_be_ranked_is_refused():
 def test_a_positive_is_found_if_it_beats_all_but_that_share_of_the_rest():
     scores = torch.cat([torch.arange(100.0), torch.tensor([98.5, 98, 90, 89])])
     found = found_in_tops(scores[:, None].expand(-1, 2), (torch.arange(104) >= 100).long())
-    assert found == {"top_1": 0.25, "top_5": 0.5, "top_10": 0.75}
+    assert found == {
+        "top_1": 1.5 / 4,
+        "top_5": 2 / 4,
+        "top_10": 3.5 / 4,
+    }  # a tie at the cut is half

@@ -59,7 +59,7 @@ def similarity_embedding(x: Tensor, width: int) -> Tensor:
     scale = Scaling.fit(sample, "unit" if is_bag_of_words(sample) else "standard").in_memory
     rows = l2_normalize(scale(sample))
     mean = rows.mean(dim=0)
-    axes = torch.from_numpy(_leading_axes((rows - mean).numpy(), width)[2].T.copy())
+    axes = torch.from_numpy(leading_axes((rows - mean).numpy(), width)[2].T.copy())
     return torch.cat(
         [l2_normalize((l2_normalize(scale(part)) - mean) @ axes) for part in chunks_of(x)]
     )
@@ -70,12 +70,12 @@ def compress(unit: Tensor, width: int) -> Tensor:
     if unit.shape[1] > width:
         is_sparse = unit.count_nonzero() < _SPARSE_BELOW_DENSITY * unit.numel()
         matrix = sp.csr_array(unit.numpy()) if is_sparse else unit.numpy()
-        left, sizes, _ = _leading_axes(matrix, width)
+        left, sizes, _ = leading_axes(matrix, width)
         unit = l2_normalize(torch.from_numpy(left * sizes).contiguous())
     return l2_normalize(unit - unit.mean(dim=0))
 
 
-def _leading_axes(matrix: np.ndarray | sp.sparray, width: int) -> tuple[np.ndarray, ...]:
+def leading_axes(matrix: np.ndarray | sp.sparray, width: int) -> tuple[np.ndarray, ...]:
     from sklearn.utils.extmath import randomized_svd  # slow to import
 
     return randomized_svd(matrix, width, n_iter=4, random_state=0)

@@ -23,10 +23,15 @@ _DECAY = 0.9
 
 @dataclass(frozen=True)
 class Fold:
-    """Training nodes, and features of all nodes that were made without these nodes' labels."""
+    """Training nodes, and what is made of the other labels, to go beside the `fixed` features."""
 
     nodes: Tensor
-    features: Tensor
+    fixed: Tensor
+    of_labels: Tensor
+
+    @property
+    def features(self) -> Tensor:
+        return torch.cat([self.fixed, self.of_labels], dim=1)
 
 
 def with_label_features(
@@ -43,11 +48,11 @@ def with_label_features(
     generator = torch.Generator().manual_seed(0)
     fold_of = torch.randperm(len(train_nodes), generator=generator) % _FOLDS
 
-    def extended(shown: Tensor) -> Tensor:
-        return torch.cat([features, _spread(graph, train_nodes[shown], rows[shown])], dim=1)
+    def spread(shown: Tensor) -> Tensor:
+        return _spread(graph, train_nodes[shown], rows[shown])
 
-    folds = (Fold(train_nodes[fold_of == k], extended(fold_of != k)) for k in range(_FOLDS))
-    return extended(fold_of >= 0), tuple(folds)
+    folds = (Fold(train_nodes[fold_of == k], features, spread(fold_of != k)) for k in range(_FOLDS))
+    return torch.cat([features, spread(fold_of >= 0)], dim=1), tuple(folds)
 
 
 def _spread(graph: dgl.DGLGraph, nodes: Tensor, rows: Tensor) -> Tensor:

@@ -1,54 +1,86 @@
-"""The training labels that a model takes as input, kept with its run to predict on new data."""
+"""A run's training labels, kept to predict on new data, and the test that it has the same nodes."""
 
 import warnings
 from collections.abc import Mapping
 
 import numpy as np
+import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
-from dgl_gsl._runtime.mapped import chunks_of
+from dgl_gsl.data import Dataset
 from dgl_gsl.errors import DataWarning
 from dgl_gsl.nn.label_encoder import LabelEncoder
+from dgl_gsl.ops.pairs import contains, decode, encode, pairs_of
 from dgl_gsl.pipeline.state import State
 from dgl_gsl.tasks import categorical_task_of
 
-_LEAST_UNCHANGED = 0.9
+_LEAST_UNCHANGED, _LEAST_STILL_LINKED = 0.9, 0.3
+_SAMPLED = 2048
 
 
 def labels_to_keep(state: State) -> dict[str, Tensor] | None:
-    """None unless the model takes them."""
+    """None unless the model or its evidence reads them."""
     parts = state.require("model").modules()
-    if not any(isinstance(x, LabelEncoder) or getattr(x, "takes_labels", False) for x in parts):
+    takes = any(isinstance(x, LabelEncoder) or getattr(x, "takes_labels", False) for x in parts)
+    if not (takes or (state.evidence is not None and state.evidence.reads_labels)):
         return None
-    nodes = state.require("split").train.nonzero().flatten()
-    labels, marks = state.require("dataset").labels, _marks(state.require("features"))
-    return {"nodes": nodes, "labels": labels[nodes], "marks": marks[nodes]}
+    dataset, nodes = state.require("dataset"), state.require("split").train.nonzero().flatten()
+    marked, (source, target) = torch.arange(dataset.num_nodes), dataset.graph.edges()
+    marked, some = (
+        marked[:: 1 + len(marked) // _SAMPLED],
+        slice(None, None, 1 + len(source) // _SAMPLED),
+    )
+    return {
+        "nodes": nodes,
+        "labels": dataset.labels[nodes],
+        "marked": marked.clone(),
+        "marks": _marks(dataset, marked),
+        "pairs": torch.from_numpy(encode(source[some], target[some])),
+    }
 
 
-def carried_labels(kept: Mapping[str, Tensor], index: np.ndarray, features: Tensor) -> Tensor:
-    """A label for each row of the new, scaled `features`; unknown but for the run's training nodes.
+def recognised(kept: Mapping[str, Tensor], index: np.ndarray, dataset: Dataset) -> Tensor:
+    """`index`, the new row of each of the run's nodes by id or −1, if they are the same nodes.
 
-    `index` has the new row of each of the run's nodes, by id, or −1. Another graph may reuse the
-    ids, such as 0 to N − 1, so the features must show that these are the same nodes.
+    Another graph may reuse the ids, such as 0 to N − 1, so columns or links must bear them out.
     """
-    rows, labels = torch.tensor(index)[kept["nodes"]].long(), kept["labels"]
-    unknown = categorical_task_of(labels).unknown
-    out, found = labels.new_full((len(features), *labels.shape[1:]), unknown), rows >= 0
-    is_same = _marks(features)[rows[found]].isclose(kept["marks"][found], 1e-3, 1e-4)
-    if is_same.sum() >= _LEAST_UNCHANGED * len(is_same):
-        out[rows[found]] = labels[found]
-    else:
-        warnings.warn(
-            f"{int((~is_same).sum()):,} of the {len(is_same):,} nodes with the id of a training "
-            "node have other features. They are taken as new nodes, with no known label.",
-            DataWarning,
-            stacklevel=2,
-        )
+    rows, signs = torch.tensor(index).long(), []
+    if "pairs" in kept:
+        found = rows[kept["marked"]] >= 0
+        if kept["marks"].unique().numel() > 1 and found.any():
+            marks = _marks(dataset, rows[kept["marked"]][found])
+            signs.append(marks.isclose(kept["marks"][found]).float().mean() >= _LEAST_UNCHANGED)
+        source, target = (rows[ends] for ends in decode(kept["pairs"].numpy()))
+        if (found := (source >= 0) & (target >= 0)).any():
+            is_linked = contains(pairs_of(dataset.graph), encode(source[found], target[found]))
+            signs.append(is_linked.mean() >= _LEAST_STILL_LINKED)
+    if any(signs) or not signs:
+        return rows
+    warnings.warn(
+        f"The {int((rows >= 0).sum()):,} nodes with the id of one of the run's have other features "
+        "and other links. They are taken as new nodes, with no known label.",
+        DataWarning,
+        stacklevel=2,
+    )
+    return torch.full_like(rows, -1)
+
+
+def carried_labels(kept: Mapping[str, Tensor], index: Tensor, num_nodes: int) -> Tensor:
+    """A label for each row of the new data; unknown but for the run's training nodes."""
+    rows, labels = index[kept["nodes"]], kept["labels"]
+    out = labels.new_full((num_nodes, *labels.shape[1:]), categorical_task_of(labels).unknown)
+    out[rows[rows >= 0]] = labels[rows >= 0]
     return out
 
 
-def _marks(features: Tensor) -> Tensor:
-    """One number for each row, which changes with any of its features."""
-    direction = torch.arange(1, features.shape[1] + 1, dtype=torch.float64).square().sin()
-    return torch.cat([part.cpu().double() @ direction for part in chunks_of(features)])
+def _marks(dataset: Dataset, nodes: Tensor) -> Tensor:
+    """One number for each of `nodes`, which changes with any of its columns."""
+    columns = [] if dataset.features is None else [dataset.features[nodes].double().asinh()]
+    if dataset.sparse_features is not None:
+        columns.append(torch.tensor(dataset.sparse_features[nodes.numpy()].sum(axis=1))[:, None])
+    for name in sorted(dataset.texts):
+        lengths = pc.utf8_length(dataset.texts[name].take(nodes.numpy())).fill_null(0)
+        columns.append(torch.tensor(np.asarray(lengths))[:, None])
+    x = torch.cat([torch.empty(len(nodes), 0), *columns], dim=1).double()
+    return x @ torch.arange(1, x.shape[1] + 1, dtype=torch.float64).square().sin()

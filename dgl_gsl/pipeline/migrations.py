@@ -59,6 +59,7 @@ def format_1_choices(
 ) -> dict[str, Any]:
     """What a run of that format had for those of `settings` that are open."""
     fixed = _FIXED.get(model, {}) | (_IN_BATCHES.get(model, {}) if in_batches else {})
+    fixed = fixed | {"evidence": "features"}
     choices = {name: x for name, x in fixed.items() if settings.get(name) is None}
     if model == "vgcn" and settings.get("network") == "auto":
         choices["network"] = "shallow"

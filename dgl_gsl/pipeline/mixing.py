@@ -74,7 +74,8 @@ def _score_of_columns(
 ) -> float | None:
     """On validation, of trees that never see the graph; or with few labels an MLP, if better."""
     validation, count = problem.validation, len(problem.train_nodes)
-    if problem.derived or len(validation.nodes) == 0 or problem.graph.num_edges() == 0:
+    has_no_columns = problem.derived and problem.evidence is None
+    if has_no_columns or len(validation.nodes) == 0 or problem.graph.num_edges() == 0:
         return None
     all_rows, train_rows = problem.table(with_graph=False)
     if all_rows.shape[1] == 0:

@@ -41,7 +41,7 @@ def predict(
         out = Path(out).expanduser()
         _check_replaceable(out, saved.folder)
     dataset, problem = data_to_predict(saved, data, root, _CPU, allow_drift)
-    warn_of(unused_parts(dataset))
+    warn_of(unused_parts(dataset, saved.inputs))
     problem = replace(problem, fitted_task=problem.task.restored(record.get("task", {})))
     finish = Finish.of_result(record, problem.task)
     new_graph = None if saved.knows_the_graph(dataset) else dataset

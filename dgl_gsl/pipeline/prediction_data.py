@@ -17,12 +17,15 @@ from dgl_gsl.pipeline.as_trained import as_trained
 from dgl_gsl.pipeline.drift import check_drift
 from dgl_gsl.pipeline.drift.inputs import with_the_runs_inputs
 from dgl_gsl.pipeline.migrations import has_first_reading
+from dgl_gsl.pipeline.problems import with_evidence
 from dgl_gsl.pipeline.saved_run import SavedRun
 from dgl_gsl.pipeline.sizing import choose_batch_size, size_of
 from dgl_gsl.pipeline.state import State
 from dgl_gsl.pipeline.steps.load import Load
 from dgl_gsl.pipeline.trainable import warn_of
 from dgl_gsl.training import Problem, Validation
+
+_MOST_UNPLACED = 0.1
 
 
 def data_to_predict(
@@ -33,25 +36,48 @@ def data_to_predict(
     allow_drift: bool = False,
 ) -> tuple[Dataset, Problem]:
     """With no `data`, the run's own. New data is scaled as the run's was, and needs no labels."""
-    if data is None or run.record["data"]["derived_features"]:
+    if data is None or (run.record["data"]["derived_features"] and run.evidence is None):
         state = _load_as_trained(run, data, root)
         return state.require("dataset"), run.problem(state, device)
     dataset = _load_new_data(run.record, data, root, allow_drift)
     warn_of(check_drift(run, dataset, allow_drift))
-    assert dataset.features is not None
-    nobody, features = torch.empty(0, dtype=torch.int64), run.scaling(dataset.features)
-    known = run.labels_on(dataset, features)
-    return dataset, Problem(
+    nobody, (index, labels) = torch.empty(0, dtype=torch.int64), run.known_in(dataset)
+    problem = Problem(
         dataset.graph,
-        features,
-        dataset.labels if known is None else known,
+        torch.empty(dataset.num_nodes, 0),
+        labels,
         nobody,
         dataset.num_classes,
-        Validation(nobody, nobody, run.record["metric"]),
+        Validation(nobody, labels[nobody], run.record["metric"]),
         batch_size=choose_batch_size(run.settings, size_of(dataset, device)),
         molecules=dataset.molecules,
         strengths=dataset.strengths,
     )
+    if run.evidence is None:
+        assert dataset.features is not None
+        return dataset, replace(problem, features=run.scaling(dataset.features))
+    problem = with_evidence(problem, dataset, run.inputs, run.evidence, index)
+    _check_placed(problem)
+    return dataset, problem
+
+
+def _check_placed(problem: Problem) -> None:
+    """Far from all of a run's nodes, positions and nearby labels say nothing."""
+    assert problem.evidence is not None
+    count, linked = problem.evidence.count_unplaced()
+    if count == linked > 0 and problem.evidence.columns.inputs.shape[1] == 0:
+        raise DataError(
+            "This run had no features, and knows a node by its links to the run's own nodes. The "
+            "new data has none of those: give its edges together with the old ones, or train on it."
+        )
+    if count > _MOST_UNPLACED * linked:
+        warn_of(
+            [
+                f"{count:,} nodes are not linked to any of the run's, so their position and the "
+                "labels near them are unknown. To score whole new graphs as well as can be, train "
+                "with --set evidence=features."
+            ]
+        )
 
 
 def _load_as_trained(run: SavedRun, data: Any, root: str | Path | None) -> State:
@@ -78,7 +104,7 @@ def _load_as_trained(run: SavedRun, data: Any, root: str | Path | None) -> State
         )
     raise DataError(
         "This run had no features, and derived them from its own graph and labels. They mean "
-        "nothing on other data: train on the new data, or add feature columns."
+        "nothing on other data: train it again, with the default evidence."
     )
 
 

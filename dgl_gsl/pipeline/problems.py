@@ -1,55 +1,155 @@
 """From a run's data to what a model may see of it, and to its batches. Test labels stay out."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
 import dgl
+import numpy as np
 import torch
+from torch import Tensor
 
 from dgl_gsl.data import Dataset, Split
+from dgl_gsl.evidence import Evidence, Fitted, Targets
 from dgl_gsl.features.inputs import fit_scaling, input_features, tells_nodes_apart
 from dgl_gsl.features.labels import Fold, with_label_features
 from dgl_gsl.features.scaling import Scaling
+from dgl_gsl.pipeline.models.base import Inputs
+from dgl_gsl.repair import FittedPrior
 from dgl_gsl.tasks import class_shares
 from dgl_gsl.training import Batches, Checkpoints, Problem, Validation
 from dgl_gsl.training.partition import find_clusters
+
+_HUGE_FROM_NODES, _HUGE_FROM_EDGES = 1_500_000, 40_000_000
+_DOUBTED_FROM_SHARE_CUT = 0.05
 
 
 def problem_of(
     dataset: Dataset,
     split: Split,
-    scaling: str,
+    inputs: Inputs,
     device: torch.device,
     batch_size: int | None = None,
     checkpoints: Checkpoints = Checkpoints(),  # noqa: B008  (it is frozen)
+    *,
+    prior_of: Callable[[Problem], FittedPrior | None] = lambda problem: None,
+    fitted: Fitted | None = None,
 ) -> Problem:
-    device = device if batch_size is None else torch.device("cpu")
+    """`prior_of` tells which links are in doubt. A saved run gives what it had `fitted`."""
     labels = dataset.task.hide(dataset.labels, ~split.train)
     train_nodes, val_nodes = (mask.nonzero().flatten() for mask in (split.train, split.val))
-    features, folds = dataset.features, tuple[Fold, ...]()
-    is_derived = features is None or not tells_nodes_apart(features)
-    fitted = Scaling("none", {})
-    if features is None or (is_derived and dataset.molecules is None):
-        given = dataset.graph, labels, train_nodes, dataset.num_classes
-        features, folds = with_label_features(input_features(None, dataset.graph), *given)
-    elif dataset.molecules is None:
-        fitted = fit_scaling(features, scaling)
-        features = fitted(features)
     shares = None
     if dataset.metric == "f1" and dataset.task.is_exclusive:
         shares = class_shares(labels[train_nodes], dataset.num_classes)
-    return Problem(
+    problem = Problem(
         dataset.graph,
-        features.to(device),
-        labels.to(device),
-        train_nodes.to(device),
+        torch.empty(dataset.num_nodes, 0),
+        labels,
+        train_nodes,
         dataset.num_classes,
         Validation(val_nodes, dataset.labels[val_nodes], dataset.metric, shares),
-        derived=is_derived,
-        scaling=fitted,
         strengths=dataset.strengths,
-        folds=tuple(Fold(fold.nodes.to(device), fold.features.to(device)) for fold in folds),
         batch_size=batch_size,
         molecules=dataset.molecules,
         checkpoints=checkpoints,
     )
+    if has_features_only(dataset, inputs):
+        problem = _with_features(problem, dataset, inputs.scaling)
+    else:
+        fitted = fitted or Fitted(checkpoints.read("evidence") or {})
+        known = len(fitted.tensors)
+        problem = with_evidence(problem, dataset, inputs, fitted, prior_of=prior_of)
+        if len(fitted.tensors) > known:  # so that a run resumes with the choices that it made
+            checkpoints.write("evidence", fitted.tensors)
+    return _moved(problem, device) if batch_size is None else problem
+
+
+def with_evidence(
+    problem: Problem,
+    dataset: Dataset,
+    inputs: Inputs,
+    fitted: Fitted,
+    index: Tensor | None = None,
+    prior_of: Callable[[Problem], FittedPrior | None] = lambda problem: None,
+) -> Problem:
+    """On new data, `index` has the new row of each of the run's nodes, or −1."""
+    task, validation = problem.task, problem.validation
+    known = task.is_labelled(problem.labels).nonzero().flatten()
+    train, val = (
+        Targets.of(task, nodes, labels, problem.num_classes, fitted)
+        for nodes, labels in ((known, problem.labels[known]), (validation.nodes, validation.labels))
+    )
+    evidence = Evidence(dataset, train, val, fitted, inputs.scaling, inputs.text_model, index)
+
+    def wants_graph() -> bool:
+        if not inputs.for_a_network or inputs.evidence is None:
+            return inputs.for_a_network and evidence.needs_the_graph()
+        return inputs.evidence == "all" or evidence.columns.inputs.shape[1] == 0
+
+    with_graph = bool(fitted.one("with_graph", wants_graph))
+    problem = replace(
+        problem,
+        features=evidence.columns.inputs,
+        derived=with_graph,
+        scaling=evidence.columns.scaling,
+        typed_edges=evidence.edges.typed,
+        evidence=evidence,
+    )
+    if with_graph or not inputs.for_a_network:
+        prior = prior_of(problem)
+        problem, evidence = replace(problem, prior=prior), evidence.repaired(_cut_by(prior))
+    features, folds, label_free = evidence.inputs(with_graph)
+    return replace(
+        problem, features=features, folds=folds, label_free=label_free, evidence=evidence
+    )
+
+
+def inputs_chosen(problem: Problem) -> dict[str, Any]:
+    """For a run's `chosen`: which evidence its networks got, and the columns that it left out."""
+    if problem.evidence is None:
+        return {}
+    left_out = problem.evidence.columns.left_out
+    chosen = {"evidence": "all" if problem.derived else "columns"}
+    return chosen | ({"meaningless_columns": left_out} if left_out else {})
+
+
+def has_features_only(dataset: Dataset, inputs: Inputs) -> bool:
+    """Molecules have their own encoder. On a huge graph, the rest would take too much memory."""
+    is_huge = dataset.num_nodes >= _HUGE_FROM_NODES or dataset.graph.num_edges() >= _HUGE_FROM_EDGES
+    wants_more = inputs.evidence == "all" or dataset.texts or dataset.sparse_features is not None
+    is_asked = inputs.evidence == "features" or dataset.molecules is not None
+    return is_asked or (is_huge and not wants_more)
+
+
+def _with_features(problem: Problem, dataset: Dataset, scaling: str) -> Problem:
+    """The features as given; or with none, the degree, eigenvectors and spread labels."""
+    features, folds, fitted = dataset.features, tuple[Fold, ...](), Scaling("none", {})
+    is_derived = features is None or not tells_nodes_apart(features)
+    if features is None or (is_derived and dataset.molecules is None):
+        given = dataset.graph, problem.labels, problem.train_nodes, dataset.num_classes
+        features, folds = with_label_features(input_features(None, dataset.graph), *given)
+    elif dataset.molecules is None:
+        fitted = fit_scaling(features, scaling)
+        features = fitted(features)
+    return replace(problem, features=features, derived=is_derived, scaling=fitted, folds=folds)
+
+
+def _cut_by(prior: FittedPrior | None) -> np.ndarray:
+    """The observed pairs that it doubts, if they are enough to matter."""
+    if prior is None or prior.probabilities is None:
+        return np.empty(0, np.int64)
+    observed = prior.audit.observed
+    cut = prior.audit.keys[(observed & (prior.probabilities < 0.5)).numpy()]
+    return cut if len(cut) >= _DOUBTED_FROM_SHARE_CUT * int(observed.sum()) else cut[:0]
+
+
+def _moved(problem: Problem, device: torch.device) -> Problem:
+    fixed = problem.folds[0].fixed.to(device) if problem.folds else problem.features
+    folds = (Fold(x.nodes.to(device), fixed, x.of_labels.to(device)) for x in problem.folds)
+    names = "features", "labels", "train_nodes", *["label_free"] * bool(problem.folds)
+    tensors = {name: getattr(problem, name) for name in names}
+    moved = {name: x.to(device) for name, x in tensors.items() if x is not None}
+    return replace(problem, folds=tuple(folds), **({"label_free": None} | moved))
 
 
 def batches_of(problem: Problem, seed: int) -> Batches | None:

@@ -24,6 +24,7 @@ RESULT = "result.json"
 CHECKPOINT = "checkpoint"
 KNOWN_LABELS = "known_labels.safetensors"
 MEMBERS = "members.safetensors"
+EVIDENCE = "evidence.safetensors"
 SAMPLE = "sample.safetensors"
 SPLIT = "split.safetensors"
 _OWNER = "run.json"
@@ -38,6 +39,7 @@ _FILES = (
     "scaling.safetensors",
     "prior.safetensors",
     KNOWN_LABELS,
+    EVIDENCE,
     MEMBERS,
     SAMPLE,
     SPLIT,

@@ -22,6 +22,7 @@ from dgl_gsl.data import Dataset, Split
 from dgl_gsl.data.labels import has_only_positives
 from dgl_gsl.errors import RunFolderError
 from dgl_gsl.evaluation import is_error
+from dgl_gsl.evidence import Fitted
 from dgl_gsl.features.scaling import Scaling
 from dgl_gsl.ops.pairs import encode
 from dgl_gsl.pipeline import known_labels
@@ -29,10 +30,11 @@ from dgl_gsl.pipeline.config import configure
 from dgl_gsl.pipeline.data_sample import DataSample
 from dgl_gsl.pipeline.fingerprints import Fingerprints
 from dgl_gsl.pipeline.models.auto import AutoSettings
-from dgl_gsl.pipeline.models.base import Settings
+from dgl_gsl.pipeline.models.base import Inputs, Settings
 from dgl_gsl.pipeline.problems import problem_of
 from dgl_gsl.pipeline.ranking import Ranked
 from dgl_gsl.pipeline.run_folder import (
+    EVIDENCE,
     KNOWN_LABELS,
     MEMBERS,
     SAMPLE,
@@ -44,6 +46,7 @@ from dgl_gsl.pipeline.state import State
 from dgl_gsl.pipeline.table_readers import read_table
 from dgl_gsl.repair import EdgeAudit, FittedPrior
 from dgl_gsl.repair.carrying import carried_pairs
+from dgl_gsl.tasks import task_of
 from dgl_gsl.training import Epoch, Finish, Fit, Problem
 from dgl_gsl.training.devices import seeded
 from dgl_gsl.training.direct import Predictor
@@ -83,6 +86,20 @@ class SavedRun:
     def scaling(self) -> Scaling:
         with damage_explained(self.folder):
             return Scaling.from_tensors(load_file(self.folder / "scaling.safetensors"))
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        """A run that names no evidence had only its features."""
+        return self.settings.inputs()._replace(
+            evidence=self.record["chosen"].get("evidence", "features")
+        )
+
+    @cached_property
+    def evidence(self) -> Fitted | None:
+        if self.inputs.evidence == "features":
+            return None
+        with damage_explained(self.folder):
+            return Fitted(load_file(self.folder / EVIDENCE))
 
     @cached_property
     def prior(self) -> FittedPrior | None:
@@ -185,8 +202,9 @@ class SavedRun:
 
     def problem(self, state: State, device: torch.device) -> Problem:
         """As the model saw it in training. `state` has the run's own data."""
-        given = state.require("dataset"), state.require("split"), self.settings.scaling
-        return problem_of(*given, device, self.record["chosen"].get("batch_size"))
+        given = state.require("dataset"), state.require("split"), self.inputs
+        batch_size = self.record["chosen"].get("batch_size")
+        return problem_of(*given, device, batch_size, fitted=self.evidence)
 
     @contextmanager
     def rebuilt(
@@ -246,6 +264,7 @@ class SavedRun:
                 state,
                 features=problem.features,
                 scaling=problem.scaling,
+                evidence=self.evidence,
                 model=objective.model,
                 objective=objective,
                 fit=Fit(history, best, probabilities, finish.undo(probabilities), finish),
@@ -260,19 +279,24 @@ class SavedRun:
         if prior is None or pairs is None:
             return problem
         if new_graph is not None:
-            given = problem.graph, problem.features, prior.rule
+            given = problem.graph, problem.likeness(), prior.rule
             pairs = repaired_pairs(*carried_pairs(*given, *self._known_pairs(new_graph)))
         return problem.repaired(pairs)
 
-    def labels_on(self, dataset: Dataset, features: Tensor) -> Tensor | None:
-        """The training labels by the rows of new data, if the model takes them as input."""
-        own = self.settings
+    def known_in(self, dataset: Dataset) -> tuple[Tensor, Tensor]:
+        """The row of each of the run's nodes in new data, or −1; and its training labels there."""
+        own, count = self.settings, len(dataset.labels)
         models = self._stored_members(own).values() if isinstance(own, AutoSettings) else [own]
-        if not any(settings.takes_labels for settings in models):
-            return None
+        reads_labels = self.evidence is not None and self.evidence.reads_labels
+        if not (reads_labels or any(settings.takes_labels for settings in models)):
+            task = task_of(dataset.labels, self.record["metric"])
+            return torch.empty(0).long(), task.hide(
+                dataset.labels, torch.ones(count, dtype=torch.bool)
+            )
         with damage_explained(self.folder):
             kept = load_file(self.folder / KNOWN_LABELS)
-        return known_labels.carried_labels(kept, self.rows_in(dataset), features)
+        index = known_labels.recognised(kept, self.rows_in(dataset), dataset)
+        return index, known_labels.carried_labels(kept, index, count)
 
     def _known_pairs(self, dataset: Dataset) -> tuple[pd.DataFrame, np.ndarray]:
         """The run's pairs whose ends are still there, by their new indices; the nodes it knew."""

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from dgl_gsl._runtime.memory import memory_explained
 from dgl_gsl.data import Dataset, Split
 from dgl_gsl.errors import SettingError, require_setting
+from dgl_gsl.evidence import Fitted
 from dgl_gsl.features.scaling import Scaling
 from dgl_gsl.pipeline.fingerprints import Fingerprints
 from dgl_gsl.repair import EdgeAudit, FittedPrior
@@ -39,7 +40,8 @@ class State:
     source: where the data was read from, unless it was in memory.
     changes: the pairs that corruption added and removed, all steps together.
     prior: what Repair fitted, and `prior_inputs` the graph and the split that it read.
-    features: the model's input, derived from the graph or made by `scaling`.
+    features: the model's input, which starts with the data's columns as `scaling` makes them.
+    evidence: all else that was fitted to make that input.
     fit: the history, the selected epoch, and the probabilities [N, C].
     chosen: the settings that the run filled in, from the data or on validation.
     members: the calibrated predictions [N, C] of each member of `auto` that was not dropped.
@@ -61,6 +63,7 @@ class State:
     changes: EdgeChanges | None = None
     features: Tensor | None = field(default=None, repr=False)
     scaling: Scaling | None = field(default=None, repr=False)
+    evidence: Fitted | None = field(default=None, repr=False)
     model: nn.Module | None = field(default=None, repr=False)
     objective: Predictor | None = field(default=None, repr=False)
     fit: Fit | None = field(default=None, repr=False)

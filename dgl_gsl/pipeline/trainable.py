@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from dgl_gsl.data import Dataset
 from dgl_gsl.errors import DataError, DataWarning
+from dgl_gsl.pipeline.models.base import Inputs
+from dgl_gsl.pipeline.problems import has_features_only
 
 _MOST_NAMES = 12
 
@@ -21,12 +23,21 @@ def require_trainable(dataset: Dataset) -> None:
         )
 
 
-def unused_parts(dataset: Dataset) -> tuple[str, ...]:
-    """A sentence on what the data holds and no model reads, unless loading has said it all.
+def meaningless_columns(names: list[str]) -> tuple[str, ...]:
+    return (
+        "Left out of training, as they show no relation to the labels, the links or other columns: "
+        f"{some(list(map(repr, names)))}. To keep every column, add --set evidence=features.",
+    ) * bool(names)
+
+
+def unused_parts(dataset: Dataset, inputs: Inputs) -> tuple[str, ...]:
+    """A sentence on what the data holds beside its features, if a model gets only those.
 
     Every edge list has a first and a second column, so a direction that is only implied by those
     is not worth a notice of its own.
     """
+    if not has_features_only(dataset, inputs):
+        return ()
     parts, links = [], dataset.links
     if links is not None:
         given = {"relation type": links.relation, "sign": links.sign, "time": links.time}
@@ -35,10 +46,11 @@ def unused_parts(dataset: Dataset) -> tuple[str, ...]:
             of_edges.append(f"column{'s' * (len(names) > 1)} {some(names)}")
         if of_edges or (links.directed and links.is_stated):
             parts.append(f"the edges' {some(['direction'] * links.directed + of_edges)}")
-    told = " ".join(notice for notice in dataset.notices if "text" in notice)
-    if texts := [name for name in map(repr, dataset.texts) if name not in told]:
-        parts.append(f"the text in {some(texts)}")
-    return (f"Not used in training, as no model reads it yet: {'; '.join(parts)}.",) * bool(parts)
+    if dataset.texts:
+        parts.append(f"the text in {some(list(map(repr, dataset.texts)))}")
+    parts += ["the sparse features"] * (dataset.sparse_features is not None)
+    cure = "To use them, add --set evidence=all."
+    return (f"Not used in training: {'; '.join(parts)}. {cure}",) * bool(parts)
 
 
 def warn_of(notices: Iterable[str]) -> None:

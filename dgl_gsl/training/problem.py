@@ -10,6 +10,8 @@ from torch import Tensor
 
 from dgl_gsl.data.molecules import Molecules
 from dgl_gsl.errors import SettingError
+from dgl_gsl.evidence import Evidence
+from dgl_gsl.features.inputs import is_bag_of_words
 from dgl_gsl.features.labels import Fold
 from dgl_gsl.features.scaling import Scaling
 from dgl_gsl.ops.pairs import graph_of
@@ -29,8 +31,9 @@ _LIKELY = 0.5
 class Problem:
     """What a model may see. Every label outside `train_nodes` is marked unknown.
 
-    `validation` is for making choices, and `derived` says that the graph gave the features.
-    With `folds`, those hold the training labels, so a loss must use `for_a_step`.
+    `validation` is for making choices, and `derived` says that the graph gave features.
+    With `folds`, those hold the training labels, so a loss must use `for_a_step`, and whatever
+    keeps a node's features must take the `label_free` ones. `evidence` is what they were made of.
     With a `batch_size`, all of this stays on the CPU, and each batch moves to the model. With
     `molecules`, the labels and the "nodes" are those of whole graphs.
 
@@ -55,6 +58,8 @@ class Problem:
     repair: Strengths | None = None
     typed_edges: TypedEdges | None = None
     fitted_task: Task | None = None  # a saved run's, since new data lacks its training labels
+    evidence: Evidence | None = None
+    label_free: Tensor | None = None
 
     @cached_property
     def task(self) -> Task:
@@ -77,7 +82,25 @@ class Problem:
 
         The second never hold their own label. Unless `with_graph`, only a node's own columns count.
         """
-        return self.features, self.features[self.train_nodes]
+        if self.evidence is not None:
+            return self.evidence.table(with_graph)
+        features = self.features.cpu()
+        of_train = features.clone() if self.folds else features
+        for fold in self.folds:
+            of_train[fold.nodes] = fold.features[fold.nodes].cpu()
+        return features, of_train[self.train_nodes.cpu()]
+
+    @cached_property
+    def has_words(self) -> bool:
+        if self.evidence is None:
+            return is_bag_of_words(self.features)
+        return self.evidence.columns.has_words
+
+    def likeness(self) -> Tensor | None:
+        """The features by which a prior judges links. With None, it goes by the graph alone."""
+        if not self.derived:
+            return self.features
+        return None if self.evidence is None else self.evidence.likeness()
 
     def kept_prior(self, seed: int, shared: FittedPrior | None = None) -> FittedPrior:
         """The checkpoint's prior, else the `shared` one, else one that the first worker fits."""
@@ -87,9 +110,8 @@ class Problem:
             labels[validation.nodes] = validation.labels
             if not isinstance(self.task, Categorical):
                 labels = quantile_classes(labels, self.train_nodes.cpu())
-            features = None if self.derived else self.features
             masks = self.train_nodes, validation.nodes
-            return fit_prior(self.graph, features, labels, *masks, seed=seed)
+            return fit_prior(self.graph, self.likeness(), labels, *masks, seed=seed)
 
         kept = self.checkpoints.keep("prior", lambda: (shared or fit()).as_tensors())
         return FittedPrior.from_tensors(kept)

@@ -2,6 +2,7 @@ import torch
 
 from dgl_gsl.data import Dataset, load
 from dgl_gsl.pipeline import run
+from dgl_gsl.pipeline.models.base import Inputs
 from dgl_gsl.pipeline.problems import problem_of
 
 
@@ -13,7 +14,7 @@ def featureless(labels=None):
 
 
 def problem(data):
-    return problem_of(data, data.splits[0], "auto", torch.device("cpu"))
+    return problem_of(data, data.splits[0], Inputs(), torch.device("cpu"))
 
 
 def test_no_fold_sees_its_own_labels_and_nothing_sees_held_out_ones():

@@ -13,6 +13,7 @@ from dgl_gsl.ops.pairs import pairs_of
 from dgl_gsl.ops.subgraphs import halo_of
 from dgl_gsl.pipeline import run
 from dgl_gsl.pipeline.config import configure
+from dgl_gsl.pipeline.models.base import Inputs
 from dgl_gsl.pipeline.problems import problem_of
 from dgl_gsl.training import Batch, Batches
 from dgl_gsl.training.trainer import step
@@ -73,7 +74,7 @@ def test_a_stand_in_counts_as_so_many_copies_of_itself(kernel, placed):
 
 def test_with_few_labels_an_epochs_batches_make_the_step_of_the_whole_graph():
     data = toy.dataset(**FEW_LABELS)
-    problem = problem_of(data, data.splits[0], "auto", torch.device("cpu"), batch_size=45)
+    problem = problem_of(data, data.splits[0], Inputs(), torch.device("cpu"), batch_size=45)
     given = {"dropout": 0, "input_dropout": 0, "positions": 4, "consistency": 1, "balance": True}
     given |= {"update": "none", "hidden": 64, "layers": 4}
     objective = configure("difformer", None, given).variants[0].build(problem)

@@ -9,7 +9,7 @@ from dgl_gsl.data import load
 from dgl_gsl.errors import SettingError
 from dgl_gsl.pipeline import run
 from dgl_gsl.pipeline.config import configure
-from dgl_gsl.pipeline.models.base import Size
+from dgl_gsl.pipeline.models.base import Inputs, Size
 from dgl_gsl.pipeline.problems import problem_of
 from dgl_gsl.pipeline.sizing import choose_batch_size
 from dgl_gsl.training import Batches
@@ -106,7 +106,7 @@ def test_without_metis_clusters_are_balanced_on_any_graph(source, target, least_
 
 def test_the_losses_of_an_epochs_batches_average_to_the_whole_loss():
     data = toy.dataset()
-    problem = problem_of(data, data.splits[0], "auto", torch.device("cpu"), batch_size=20)
+    problem = problem_of(data, data.splits[0], Inputs(), torch.device("cpu"), batch_size=20)
     objective = settings_of("mlp", dropout=0, input_dropout=0).build(problem)
     batches = Batches.of_clusters(find_clusters(data.graph, 20, 0), 20).epoch()
     mean = torch.stack([objective.loss(None, batch) for batch in batches]).mean()

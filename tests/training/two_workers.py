@@ -3,6 +3,7 @@
 from dgl_gsl._runtime import workers
 from dgl_gsl.nn import DIFFormer, attention_across_workers
 from dgl_gsl.pipeline.config import configure
+from dgl_gsl.pipeline.models.base import Inputs
 from dgl_gsl.pipeline.problems import batches_of, problem_of
 from dgl_gsl.training.trainer import step
 
@@ -22,7 +23,7 @@ OWN_LOOPS = "learned", "positions"
 def set_up(name):
     torch.manual_seed(0)
     data = toy.dataset()
-    problem = problem_of(data, data.splits[0], "auto", torch.device("cpu"), batch_size=23)
+    problem = problem_of(data, data.splits[0], Inputs(), torch.device("cpu"), batch_size=23)
     settings = configure(name, None, MODELS[name]).variants[0]
     objective = settings.with_chosen(settings.automatic(problem)).build(problem)
     with torch.no_grad():

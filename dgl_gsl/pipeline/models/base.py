@@ -65,6 +65,15 @@ class Size(NamedTuple):
     many_graphs: bool = False
 
 
+class Inputs(NamedTuple):
+    """The settings that decide what a model is given."""
+
+    scaling: str = "auto"
+    evidence: str | None = None
+    text_model: str | None = None
+    for_a_network: bool = True
+
+
 def _takes_weights(objective: Objective) -> bool:
     return getattr(objective, "takes_edge_weights", False)
 
@@ -75,11 +84,13 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     # A run is known by its settings, so one that is newer than a stored run must not show unset.
-    recorded_only_if_set: ClassVar[frozenset[str]] = frozenset()
+    recorded_only_if_set: ClassVar[frozenset[str]] = frozenset({"evidence", "text_model"})
     search_space: ClassVar[dict[str, Any]] = {}
     uses_the_device: ClassVar[bool] = True
 
     scaling: Literal["auto", "standard", "typical", "unit", "sum", "none"] = "auto"
+    evidence: Literal["all", "columns", "features"] | None = None
+    text_model: str | None = None
     batch_size: PositiveInt | None = None
     checkpoint_every: PositiveInt | None = None
 
@@ -95,6 +106,13 @@ class Settings(BaseModel):
     def restore(self, problem: Problem, weights: Mapping[str, Tensor]) -> Predictor:
         """A run's trained model, on its own graph."""
         raise NotImplementedError
+
+    def inputs(self) -> Inputs:
+        return Inputs(self.scaling, self.evidence, self.text_model, self.uses_the_device)
+
+    def prior_for(self, problem: Problem, seed: int) -> FittedPrior | None:
+        """The prior that this model fits by itself, if any."""
+        return None
 
     def check_build(self, problem: Problem) -> None:
         """Bring on the modules' own checks, on a tiny `problem`."""
@@ -142,7 +160,7 @@ class Settings(BaseModel):
 class ModelSettings(Settings):
     """A subclass names its own settings and defaults, and says how to build its objective."""
 
-    recorded_only_if_set: ClassVar[frozenset[str]] = frozenset({"schedule"})
+    recorded_only_if_set = Settings.recorded_only_if_set | {"schedule"}
     few_label_decay: ClassVar[float] = 5e-4
     word_dropout: ClassVar[float] = 0.5
     dropout_range: ClassVar[tuple[float, float]] = (0.5, 0.5)  # with many labels, and with few
@@ -259,8 +277,6 @@ class ModelSettings(Settings):
 
     def automatic(self, problem: Problem) -> dict[str, Any]:
         """Values for the settings that were left to the data."""
-        from dgl_gsl.features.inputs import is_bag_of_words
-
         scarcity = min(1, _FEW_LABELS / len(problem.train_nodes))
         least, most = self.dropout_range
         values = {
@@ -268,7 +284,7 @@ class ModelSettings(Settings):
             # Decay is a prior on the weights, so its share of the mean loss falls as labels grow.
             "weight_decay": self.few_label_decay * scarcity,
             # Words stand in for each other; a table's few columns do not.
-            "input_dropout": self.word_dropout if is_bag_of_words(problem.features) else 0.0,
+            "input_dropout": self.word_dropout if problem.has_words else 0.0,
         }
         if problem.molecules is not None:  # each label speaks about dozens of atoms
             values = dict(self.for_many_graphs)

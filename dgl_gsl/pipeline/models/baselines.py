@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import PositiveInt
 
-from dgl_gsl.pipeline.models.base import ModelSettings
+from dgl_gsl.pipeline.models.base import Inputs, ModelSettings
 
 if TYPE_CHECKING:
     from dgl_gsl.training import Objective, Problem
@@ -54,6 +54,9 @@ class SageSettings(ModelSettings):
 
 class MlpSettings(ModelSettings):
     """Multi-layer perceptron, which ignores the graph (baseline)."""
+
+    def inputs(self) -> Inputs:
+        return super().inputs()._replace(evidence=self.evidence or "columns")
 
     def build(self, problem: Problem) -> Objective:
         from dgl_gsl.nn import MLP

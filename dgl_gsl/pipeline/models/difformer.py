@@ -74,7 +74,7 @@ class DifformerSettings(ModelSettings):
     def alternatives(self, problem: Problem) -> dict[str, dict[str, Any]]:
         """The published layer, under strong decay, can win until labels and features are plenty."""
         residual, labels = {"residual": self._for_residual(problem)}, len(problem.train_nodes)
-        has_plenty = labels > PLENTY_OF_LABELS and not problem.derived
+        has_plenty = labels > PLENTY_OF_LABELS and not (problem.derived and not problem.evidence)
         if self.update == "residual" or (
             self.update is None and (has_plenty or problem.molecules is not None)
         ):
@@ -110,8 +110,6 @@ class DifformerSettings(ModelSettings):
 
     def _for_published(self, problem: Problem, gentle: bool) -> dict[str, Any]:
         """With few labels, the unlabelled nodes teach. With many, the nodes' profiles can."""
-        from dgl_gsl.features.inputs import is_bag_of_words
-
         nodes, labels = len(problem.features), len(problem.train_nodes)
         has_graph, is_mostly_unlabelled = self._graph(problem) is not None, 4 * labels < nodes
         is_plain = problem.molecules is None and problem.task.is_exclusive and not problem.derived
@@ -127,8 +125,8 @@ class DifformerSettings(ModelSettings):
                 # Strong decay ends in collapse with no graph, and in a decline that only
                 # validation could catch with one.
                 values["weight_decay"] = values.get("weight_decay", 0.0) / 6
-                values["lr"] = 0.003 if is_bag_of_words(problem.features) else values["lr"]
-        elif is_plain and not is_mostly_unlabelled and is_bag_of_words(problem.features):
+                values["lr"] = 0.003 if problem.has_words else values["lr"]
+        elif is_plain and not is_mostly_unlabelled and problem.has_words:
             values |= {"lr": 0.01, "profiles": True}
         return self._left_open(values)
 

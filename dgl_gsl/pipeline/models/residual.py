@@ -22,7 +22,6 @@ def residual_shape(nodes: int, pairs: int, features: int) -> dict[str, int]:
 
 def residual_defaults(problem: Problem, hidden: int | None) -> dict[str, Any]:
     """`hidden` is the user's width, if any."""
-    from dgl_gsl.features.inputs import is_bag_of_words
     from dgl_gsl.tasks import Categorical
 
     values: dict[str, Any] = {"lr": 0.02, "schedule": "one-cycle", "weight_decay": 0.0}
@@ -30,14 +29,15 @@ def residual_defaults(problem: Problem, hidden: int | None) -> dict[str, Any]:
         # Dropout shifts the scale of the outputs, which matters to a number and not to a class.
         values["dropout"] = 0.5 if isinstance(problem.task, Categorical) else 0.1
         return values | {"hidden": 64, "layers": 4, "lr": 0.003, "epochs": 60}
-    nodes, features = problem.features.shape
+    own = problem.features if problem.evidence is None else problem.evidence.columns.inputs
+    nodes, features = own.shape
     pairs = problem.with_likely_pairs().graph.num_edges() // 2
     values |= residual_shape(nodes, pairs, features)
     values["lr"] *= min(64 / (hidden or values["hidden"]), 1)  # Adam moves wider states further
     # With many features the labels are soon learned by heart; with few, they are hard to fit.
     is_wide = features >= _WIDE_INPUT
     values |= {"dropout": 0.5, "epochs": 200} if is_wide else {"dropout": 0.2, "epochs": 300}
-    if is_bag_of_words(problem.features):  # beside words, labels as input cost more than they earn
+    if problem.has_words:  # beside words, labels as input cost more than they earn
         return values | {"input_dropout": 0.3, "known_labels": False}
     # With folds, the features hold the labels already.
     takes_labels = pairs > 0 and not problem.folds

@@ -106,10 +106,8 @@ class VgcnSettings(ModelSettings):
     start_logit: float | None = None
 
     def trials(self, problem: Problem, seed: int) -> Iterator[Trial]:
-        fitted = None
-        if self.prior == "fitted":
-            fitted = problem.prior or problem.kept_prior(seed)
-            fitted = replace(fitted, unobserved=self.prior_unobserved)
+        fitted = self.prior_for(problem, seed)
+        fitted = fitted and replace(fitted, unobserved=self.prior_unobserved)
         networks = {name: name for name in self._networks(problem)}
         can_retry = len(networks) > 1 and problem.graph.num_edges() < _SHARED_FROM_EDGES
         if "residual" in networks and can_retry and fitted and _cuts_many(fitted):
@@ -125,6 +123,9 @@ class VgcnSettings(ModelSettings):
                 prior, chosen["graph"] = self._prior_for(name, fitted)
             audit = None if fitted is None else fitted.audit
             yield Trial(settings, settings.build(problem, prior), chosen, name, audit)
+
+    def prior_for(self, problem: Problem, seed: int) -> FittedPrior | None:
+        return (problem.prior or problem.kept_prior(seed)) if self.prior == "fitted" else None
 
     def _networks(self, problem: Problem) -> list[str]:
         """The likeliest winner first. `residual` needs many labels, and then outdoes `separate`."""
@@ -175,7 +176,7 @@ class VgcnSettings(ModelSettings):
 
         rule = chosen.get("graph")
         if isinstance(rule, dict):
-            fresh = as_fitted(fit_prior(problem.graph, problem.features), Rule(**rule), _TRUSTED)
+            fresh = as_fitted(fit_prior(problem.graph, problem.likeness()), Rule(**rule), _TRUSTED)
         else:
             fresh = as_given(problem.graph, self.prior_observed if rule is None else _TRUSTED)
         if self.posterior == "amortised":
@@ -200,7 +201,7 @@ class VgcnSettings(ModelSettings):
 
         nodes = len(problem.features)
         expected = ExpectedGraph(fresh.keys, fresh.probabilities, fresh.observed, nodes)
-        posterior, prefix = AmortisedPosterior(problem.features, expected), "edges.posterior."
+        posterior, prefix = AmortisedPosterior(_label_free(problem), expected), "edges.posterior."
         own = {name.removeprefix(prefix): x for name, x in weights.items() if prefix in name}
         posterior.load_state_dict(own)
         prior_logits = torch.from_numpy(fresh.probabilities).logit().float()
@@ -220,7 +221,7 @@ class VgcnSettings(ModelSettings):
             values |= residual_defaults(problem, self.hidden) | {
                 "samples": 2 if has_baseline else 1
             }
-            values["posterior"] = "free" if problem.folds else "amortised"
+            values["posterior"] = "free" if _reads_labels(problem) else "amortised"
         if problem.typed_edges is not None and network in ("residual", "separate"):
             values["typed_edges"] = True
         if edges >= _SHARED_FROM_EDGES:
@@ -269,16 +270,16 @@ class VgcnSettings(ModelSettings):
             is_changed = getattr(self, name) != VgcnSettings.model_fields[name].default
             if is_changed and getattr(self, switch) != value:
                 raise SettingError(f"The setting {name} has an effect only with {switch}={value}.")
-        if self.posterior == "amortised" and problem.folds:
+        if self.posterior == "amortised" and _reads_labels(problem):
             raise SettingError(
                 "This data's features are derived from its training labels, and the amortised "
-                "posterior would read each node's own. Choose another, or add feature columns."
+                "posterior would read each node's own. Choose another, or set evidence=all."
             )
         arguments = self.network_arguments(problem)
         del arguments["in_feats"]
         model = VGCN(
             problem.graph,
-            problem.features,
+            _label_free(problem),
             **arguments,
             **self.model_dump(include=_NAMED_AS_IN_THE_MODULE | _OF_APPNP),
             network="pagerank" if self.network in _BY_VALIDATION else self.network,
@@ -301,6 +302,14 @@ class VgcnSettings(ModelSettings):
         if self.network in _BY_VALIDATION and trial not in ("pagerank", "residual"):
             return fitted.with_observed_at(_TRUSTED), "as given"
         return fitted, vars(fitted.rule)
+
+
+def _label_free(problem: Problem) -> Tensor:
+    return problem.features if problem.label_free is None else problem.label_free
+
+
+def _reads_labels(problem: Problem) -> bool:
+    return bool(problem.folds) and problem.label_free is None
 
 
 def _cuts_many(fitted: FittedPrior) -> bool:

@@ -6,6 +6,7 @@ import torch
 
 from dgl_gsl._runtime import workers
 from dgl_gsl.errors import SettingError
+from dgl_gsl.pipeline.models.base import Inputs
 from dgl_gsl.pipeline.problems import problem_of
 from dgl_gsl.pipeline.state import State
 from dgl_gsl.pipeline.trainable import require_trainable
@@ -46,6 +47,6 @@ class Repair:
 
     def __call__(self, state: State) -> State:
         state = self.planned(state)
-        given = state.require("dataset"), state.require("split"), "auto", torch.device("cpu")
+        given = state.require("dataset"), state.require("split"), Inputs(), torch.device("cpu")
         problem = problem_of(*given, checkpoints=Checkpoints(state.checkpoints))
         return state.with_prior(problem.kept_prior(state.seed, self._shared))

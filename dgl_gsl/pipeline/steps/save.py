@@ -50,6 +50,8 @@ class Save:
         writers = table_writers(state) | {"weights.safetensors": partial(save_file, weights)}
         if state.scaling is not None:
             writers["scaling.safetensors"] = partial(save_file, state.scaling.as_tensors())
+        if state.evidence is not None:
+            writers[run_folder.EVIDENCE] = partial(save_file, state.evidence.tensors)
         if state.prior is not None:
             writers["prior.safetensors"] = partial(save_file, state.prior.as_tensors())
         if state.members:

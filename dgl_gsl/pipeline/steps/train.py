@@ -1,5 +1,6 @@
 """The step that trains a model. It never sees a test label."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -15,12 +16,12 @@ from dgl_gsl.pipeline.migrations import format_1_choices
 from dgl_gsl.pipeline.mixing import train_mixture
 from dgl_gsl.pipeline.models.auto import AutoSettings
 from dgl_gsl.pipeline.models.base import Settings
-from dgl_gsl.pipeline.problems import problem_of, two_nodes
+from dgl_gsl.pipeline.problems import inputs_chosen, problem_of, two_nodes
 from dgl_gsl.pipeline.result import identity, short_hash
 from dgl_gsl.pipeline.run_folder import format_of_checkpoints
 from dgl_gsl.pipeline.sizing import choose_batch_size, size_of
 from dgl_gsl.pipeline.state import State
-from dgl_gsl.pipeline.trainable import require_trainable, unused_parts, warn_of
+from dgl_gsl.pipeline.trainable import meaningless_columns, require_trainable, unused_parts, warn_of
 from dgl_gsl.pipeline.trials import Trained, Trials
 from dgl_gsl.pipeline.tuned_split import with_unseen_test_nodes
 from dgl_gsl.training import Checkpoints, Problem
@@ -78,7 +79,7 @@ class Train:
         if workers.count() > 1:
             place = {"device": self.device.type, "workers": workers.count()}
         config = {**state.config, **self.config.as_record(), **place}
-        unused = unused_parts(dataset)
+        unused = unused_parts(dataset, self.config.variants[0].inputs())
         return replace(state, config=config, unused=unused, scores=None, folder=None, result=None)
 
     def __call__(self, state: State) -> State:
@@ -94,8 +95,12 @@ class Train:
                 best = trained
             del trained  # a loser is freed before the next is built
         assert best is not None
+        left_out = meaningless_columns(best.chosen.get("meaningless_columns", []))
+        warn_of(left_out)
         return replace(
             state,
+            unused=(*state.unused, *left_out),
+            evidence=None if best.problem.evidence is None else best.problem.evidence.fitted,
             features=best.problem.features,
             scaling=best.problem.scaling,
             model=best.objective.model,
@@ -121,11 +126,11 @@ class Train:
                 members, partial(self._problem, state, made), trials, checkpoints
             )
         else:
-            problem = self._problem(state, made, variant, checkpoints)
-            pinned = self._pinned(variant, problem)
-            trained = trials.best(variant.with_chosen(pinned), problem, checkpoints)
-            picked |= pinned
-        return replace(trained, chosen=picked | trained.chosen)
+            pinned = self._pinned(variant, checkpoints)
+            problem = self._problem(state, made, variant.with_chosen(pinned()), checkpoints)
+            picked |= pinned(problem.batch_size is not None)
+            trained = trials.best(variant.with_chosen(picked), problem, checkpoints)
+        return replace(trained, chosen=picked | inputs_chosen(trained.problem) | trained.chosen)
 
     def _problem(
         self, state: State, made: dict[bool, Problem], variant: Settings, checkpoints: Checkpoints
@@ -141,15 +146,20 @@ class Train:
         if made and not variant.uses_the_device:
             is_on_cpu = next(iter(made))
         if is_on_cpu not in made:
-            given = dataset, state.require("split"), variant.scaling, self.device
-            made[is_on_cpu] = problem_of(*given, size or None, checkpoints)
+            given = dataset, state.require("split"), variant.inputs(), self.device
+            made[is_on_cpu] = problem_of(
+                *given,
+                size or None,
+                checkpoints,
+                prior_of=lambda problem: state.prior or variant.prior_for(problem, state.seed),
+            )
         problem = replace(made[is_on_cpu], batch_size=size or None, checkpoints=checkpoints)
         if pairs is not None:
             return problem.repaired(pairs)
         return replace(problem, prior=state.prior or problem.prior)
 
-    def _pinned(self, variant: Settings, problem: Problem) -> dict[str, Any]:
-        """The settings that an unfinished run of format 1 must resume with."""
-        if workers.from_first(lambda: format_of_checkpoints(problem.checkpoints.folder)) != 1:
-            return {}
-        return format_1_choices(self.config.model, vars(variant), problem.batch_size is not None)
+    def _pinned(self, variant: Settings, checkpoints: Checkpoints) -> Callable[..., dict[str, Any]]:
+        """The settings that an unfinished run of format 1 must resume with, in batches or not."""
+        if workers.from_first(lambda: format_of_checkpoints(checkpoints.folder)) != 1:
+            return lambda in_batches=False: {}
+        return partial(format_1_choices, self.config.model, vars(variant))

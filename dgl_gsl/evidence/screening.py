@@ -1,0 +1,107 @@
+"""Which columns mean nothing: those related to no label, to no neighbour and to no other column.
+
+A network learns such a column by heart, and VGCN's prior would take it for a sign of false links.
+Each test's null is that the column's cells were dealt to the nodes at random.
+"""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from scipy.stats import gamma, norm
+from torch import Tensor
+
+from dgl_gsl.evidence.probes import forest_errors, standard_errors_gained
+from dgl_gsl.evidence.targets import Targets
+from dgl_gsl.features.scaling import standardise
+from dgl_gsl.ops.pairs import Keys, decode
+
+FEWEST_NODES = 200  # with fewer, no test could tell a weak column from none
+_ROWS_SAMPLED, _PAIRS_SAMPLED = 20_000, 100_000
+_CHANCE, _CHANCE_FOR_LABELS = 0.0005, 0.004
+_SKETCH = 128
+_GAIN_TO_STAY = 1.5
+_MOST_DEVIATIONS = 3
+
+
+def meaningless(
+    groups: Sequence[Tensor],
+    others: Tensor,
+    around: Callable[[], Sequence[Tensor]],
+    pairs: Keys,
+    train: Targets,
+    val: Targets,
+) -> list[bool]:
+    """For each of `groups`, which is one column of the data as [N, any].
+
+    `others` holds the columns that are not in question, and `around` gives what the graph says
+    of each node. Columns that fail every test still stay if a forest gains from them together.
+    """
+    labelled = train.joined(val).at_most(_ROWS_SAMPLED)
+    rows = slice(None, None, 1 + len(others) // _ROWS_SAMPLED)
+    scores, ends = list(map(_scores, groups)), decode(pairs[:: 1 + len(pairs) // _PAIRS_SAMPLED])
+    suspects = [
+        k
+        for k, z in enumerate(scores)
+        if _chance_on_pairs(z, *ends) > _CHANCE
+        and chance(z[labelled.nodes], labelled.rows) > _CHANCE_FOR_LABELS
+    ]
+    for context in around() if suspects else ():
+        suspects = [k for k in suspects if chance(scores[k][rows], context[rows]) > _CHANCE]
+    if suspects:
+        sketches = _sketches([*(z[rows] for z in scores), standardise(others[rows])])
+        total = sum(sketches)
+        suspects = (
+            [k for k in suspects if chance(scores[k][rows], total - sketches[k]) > _CHANCE]
+            if len(groups) > 1 or others.shape[1]
+            else suspects
+        )
+    if suspects and _add_together(groups, suspects, others, train, val):
+        suspects = []
+    return [k in suspects for k in range(len(groups))]
+
+
+def chance(a: Tensor, b: Tensor) -> float:
+    """That of a covariance this large between unrelated rows: |aᵀb|², as a gamma variable."""
+    a, b = ((x - x.mean(dim=0)).double() for x in (a, b))
+    of_a, of_b, count = a.T @ a / len(a), b.T @ b / len(b), len(a)
+    mean, variance = of_a.trace() * of_b.trace(), 2 * of_a.square().sum() * of_b.square().sum()
+    if not mean > 1e-12:
+        return 1.0
+    size = (a.T @ b).square().sum() / count
+    return float(gamma.sf(size, mean**2 / variance, scale=variance / mean))
+
+
+def _scores(group: Tensor) -> Tensor:
+    """A number comes with its square, so that a relation need not be monotone."""
+    z = standardise(group).clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+    z = torch.cat([z, z.square() / 2], dim=1) if z.shape[1] == 1 else z
+    return z - z.mean(dim=0)
+
+
+def _chance_on_pairs(z: Tensor, source: Keys, target: Keys) -> float:
+    """Moran's test: whether linked nodes are alike, or unlike."""
+    spread = (z.T @ z / len(z)).square().sum() * len(source)
+    if not spread > 0:
+        return 1.0
+    return float(2 * norm.sf(abs((z[source] * z[target]).sum()) / spread.sqrt()))
+
+
+def _sketches(blocks: Sequence[Tensor]) -> list[Tensor]:
+    """Random maps into one space, where a sum stands for the blocks side by side."""
+    generator = torch.Generator().manual_seed(0)
+    return [x @ torch.randn(x.shape[1], _SKETCH, generator=generator) for x in blocks]
+
+
+def _add_together(
+    groups: Sequence[Tensor], suspects: list[int], others: Tensor, train: Targets, val: Targets
+) -> bool:
+    if len(val) < 2:
+        return False
+    from dgl_gsl.features.inputs import compress
+
+    kept = [x for k, x in enumerate(groups) if k not in suspects]
+    narrow = compress(others, 16) if others.shape[1] else others
+    base = torch.cat([torch.zeros(len(others), 1), narrow, *kept], dim=1)
+    extended = torch.cat([base, *(groups[k] for k in suspects)], dim=1)
+    before, after = (forest_errors(x, train, val) for x in (base, extended))
+    return standard_errors_gained(before, after) > _GAIN_TO_STAY

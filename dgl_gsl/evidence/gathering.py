@@ -55,6 +55,7 @@ class Evidence:
     ) -> None:
         self.fitted, self._dataset, self._train, self._val = fitted, dataset, train, val
         self._index, self._count = index, dataset.num_nodes
+        self._tables: dict[bool, tuple[Tensor, Tensor]] = {}
         self.edges = Edges(dataset, fitted.within("edges"))
         self._given = self._adjacency = self._adjacency_of(dataset.graph)
         self.has_graph = bool(fitted.one("has_graph", lambda: dataset.graph.num_edges() > 0))
@@ -79,6 +80,12 @@ class Evidence:
 
     def table(self, with_graph: bool = True) -> tuple[Tensor, Tensor]:
         """All rows, and the training nodes' rows with their own labels left out."""
+        with_graph = with_graph and bool(self.fitted.one("table_has_graph", lambda: True))
+        if with_graph not in self._tables:
+            self._tables[with_graph] = self._table(with_graph)
+        return self._tables[with_graph]
+
+    def _table(self, with_graph: bool) -> tuple[Tensor, Tensor]:
         fixed = [self.columns.narrow]
         if with_graph and self.has_graph:
             fixed += [self._structure, self._positions[:, :32], self._of_neighbours]
@@ -148,6 +155,7 @@ class Evidence:
             cut = np.sort(encode(*(x[(source >= 0) & (target >= 0)] for x in (source, target))))
         pairs, other = pairs_of(self._dataset.graph), copy(self)
         other._adjacency = self._adjacency_of(graph_of(pairs[~contains(cut, pairs)], self._count))
+        other._tables = {}
         for name in ("_structure", "_positions", "_of_neighbours"):
             vars(other).pop(name, None)
         return other

@@ -82,11 +82,12 @@ def with_evidence(
     evidence = Evidence(dataset, train, val, fitted, inputs.scaling, inputs.text_model, index)
 
     def wants_graph() -> bool:
-        if not inputs.for_a_network or inputs.evidence is None:
-            return inputs.for_a_network and evidence.needs_the_graph()
-        return inputs.evidence == "all" or evidence.columns.inputs.shape[1] == 0
+        if inputs.evidence is None and inputs.for_a_network:
+            return evidence.needs_the_graph()
+        return inputs.evidence != "columns" or evidence.columns.inputs.shape[1] == 0
 
     with_graph = bool(fitted.one("with_graph", wants_graph))
+    fitted.one("table_has_graph", lambda: with_graph or inputs.evidence is None)
     problem = replace(
         problem,
         features=evidence.columns.inputs,
@@ -95,10 +96,10 @@ def with_evidence(
         typed_edges=evidence.edges.typed,
         evidence=evidence,
     )
-    if with_graph or not inputs.for_a_network:
+    if with_graph:
         prior = prior_of(problem)
         problem, evidence = replace(problem, prior=prior), evidence.repaired(_cut_by(prior))
-    features, folds, label_free = evidence.inputs(with_graph)
+    features, folds, label_free = evidence.inputs(with_graph and inputs.for_a_network)
     return replace(
         problem, features=features, folds=folds, label_free=label_free, evidence=evidence
     )

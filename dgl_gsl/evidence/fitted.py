@@ -23,7 +23,10 @@ class Fitted:
     @property
     def reads_labels(self) -> bool:
         """Whether the evidence has the labels near a node. It then has positions too."""
-        return any(name.startswith("positions") for name in self.tensors)
+        return "reads_labels:value" in self.tensors
+
+    def note_labels_are_read(self) -> None:
+        self.one("reads_labels", lambda: True)
 
     def within(self, name: object) -> "Fitted":
         return Fitted(self.tensors, f"{self.prefix}{name}/")

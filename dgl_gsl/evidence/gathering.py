@@ -4,9 +4,9 @@ Whatever is made of labels is cross-fitted. The training nodes are dealt into fo
 loss is only ever taken on rows that were made without the labels of its fold.
 """
 
-import os
+from collections.abc import Iterator
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 
 import dgl
 import numpy as np
@@ -19,20 +19,19 @@ from dgl_gsl.evidence.columns import EMBEDDING_LENGTH, Columns
 from dgl_gsl.evidence.edges import Edges
 from dgl_gsl.evidence.fitted import Fitted
 from dgl_gsl.evidence.nearby import nearby_labels
-from dgl_gsl.evidence.positions import carried_positions, graph_positions
 from dgl_gsl.evidence.probes import linear_errors, standard_errors_gained
+from dgl_gsl.evidence.surroundings import Surroundings
 from dgl_gsl.evidence.targets import Targets
 from dgl_gsl.evidence.tokens import fit_guess
 from dgl_gsl.features.labels import Fold
 from dgl_gsl.ops.pairs import Keys, contains, decode, encode, graph_of, pairs_of
-from dgl_gsl.ops.propagation import Adjacency, adjacency_of
 
-_FOLDS, _MOST_ROUNDS = int(os.environ.get("FOLDS", 3)), 4
-_FOLDS_FOR_A_TABLE = 8
-_NUMBERS_FOR_FOLDS = 1 << 26
-_LABEL_LENGTH = float(os.environ.get("LL", 2.0))
-_POSITION_LENGTH = float(os.environ.get("PL", 4.0))
-_MOST_COLUMNS_SPREAD = 48
+# A step learns from one fold, so few are best. Trees read all at once, and more hide less.
+_FOLDS, _FOLDS_FOR_A_TABLE = 3, 8
+_MOST_DEALS, _NUMBERS_FOR_FOLDS = 4, 1 << 26
+_LABEL_LENGTH = 2.0
+_POSITIONS_IN_A_TABLE = 32
+_ONE_STRANGER_IN, _FEWEST_ROWS_FOR_STRANGERS = 16, 500
 _CLEAR_GAIN = 2.0
 
 
@@ -54,88 +53,70 @@ class Evidence:
         index: Tensor | None = None,
     ) -> None:
         self.fitted, self._dataset, self._train, self._val = fitted, dataset, train, val
-        self._index, self._count = index, dataset.num_nodes
-        self._tables: dict[bool, tuple[Tensor, Tensor]] = {}
+        self._index, self._tables = index, dict[bool, tuple[Tensor, Tensor]]()
         self.edges = Edges(dataset, fitted.within("edges"))
-        self._given = self._adjacency = self._adjacency_of(dataset.graph)
+        self._given = self._graph = self._surroundings(dataset.graph, "given")
         self.has_graph = bool(fitted.one("has_graph", lambda: dataset.graph.num_edges() > 0))
         given = scaling, text_model, fitted.within("columns"), (train, val), self._around
         self.columns = Columns(dataset, *given)
+        self.has_columns = self.columns.inputs.shape[1] > 0
 
-    def inputs(self, with_graph: bool) -> tuple[Tensor, tuple[Fold, ...], Tensor]:
+    def inputs(self) -> tuple[Tensor, tuple[Fold, ...], Tensor]:
         """A network's input for predicting, the folds for training, and the input with no label."""
+        self.fitted.note_labels_are_read()
         own = self.columns.inputs
-        if not with_graph:
-            return own, (), own
-        length = EMBEDDING_LENGTH if self.columns.has_words else 1
-        fixed = torch.cat([length * own, self._structure, self._positions], dim=1)
-        of_labels = self._of_labels(self._train)
-        blank = torch.cat([fixed, torch.zeros_like(of_labels)], dim=1)
-        folds: list[Fold] = []
-        if self._index is None and of_labels.shape[1]:
-            rounds = min(max(_NUMBERS_FOR_FOLDS // (_FOLDS * of_labels.numel()), 1), _MOST_ROUNDS)
-            for hidden, block in (x for k in range(rounds) for x in self._folds(_FOLDS, k)):
-                folds.append(Fold(self._train.nodes[hidden], fixed, block))
-        return torch.cat([fixed, of_labels], dim=1), tuple(folds), blank
+        own = EMBEDDING_LENGTH * own if self.columns.has_words else own
+        fixed = torch.cat([own, self._graph.structure, self._graph.positions], dim=1)
+        of_labels, folds = self._of_labels(self._train), list[Fold]()
+        if self._index is None:
+            deals = min(max(_NUMBERS_FOR_FOLDS // (_FOLDS * of_labels.numel() + 1), 1), _MOST_DEALS)
+            for deal in range(deals):
+                folds += [
+                    Fold(self._train.nodes[x], fixed, y) for x, y in self._folds(_FOLDS, deal)
+                ]
+        if folds and self.has_columns and self.has_graph:
+            # One fold plays a graph that is all new, where no position or nearby label is known.
+            unplaced, guesses = fixed.clone(), folds[0].of_labels.clone()
+            unplaced[:, -self._graph.positions.shape[1] :] = guesses[:, self._guesses_end :] = 0
+            folds.append(Fold(folds[0].nodes, unplaced, guesses))
+        both = (torch.cat([fixed, x], dim=1) for x in (of_labels, torch.zeros_like(of_labels)))
+        return next(both), tuple(folds), next(both)
 
     def table(self, with_graph: bool = True) -> tuple[Tensor, Tensor]:
         """All rows, and the training nodes' rows with their own labels left out."""
-        with_graph = with_graph and bool(self.fitted.one("table_has_graph", lambda: True))
+        with_graph = (
+            with_graph and self.has_graph and bool(self.fitted.one("table_has_graph", lambda: True))
+        )
         if with_graph not in self._tables:
             self._tables[with_graph] = self._table(with_graph)
         return self._tables[with_graph]
 
-    def _table(self, with_graph: bool) -> tuple[Tensor, Tensor]:
-        fixed = [self.columns.narrow]
-        if with_graph and self.has_graph:
-            fixed += [self._structure, self._positions[:, :32], self._of_neighbours]
-        is_small = 4 * self._count * self._train.rows.shape[1] < _NUMBERS_FOR_FOLDS // 16
-        of_labels, of_train = self._cross_fitted(
-            _FOLDS_FOR_A_TABLE if is_small else _FOLDS, with_graph
-        )
-        rows = torch.cat([*fixed, of_labels], dim=1)
-        own = rows[self._train.nodes, : rows.shape[1] - of_labels.shape[1]]
-        return rows, torch.cat([own, of_train], dim=1)
+    def needs_the_graph(self) -> bool:
+        """Whether the rest clearly adds to what a network would gather from the columns.
+
+        Words say so much of a node that a network gains nothing from more, where a probe would.
+        """
+        if not self.has_columns:
+            return True
+        if not self.has_graph or self.columns.has_words:
+            return False
+        if len(self._val) < 2:
+            return True
+        before = linear_errors(self._smoothed, self._train, self._val)
+        after = self._errors_with(self._smoothed, self._graph.structure, self._graph.positions)
+        return standard_errors_gained(before, after) > _CLEAR_GAIN
 
     def likeness(self) -> Tensor | None:
-        """The features by which to judge links: the columns, unless positions say more."""
-        if self.columns.inputs.shape[1] == 0:
-            return None
+        """The features by which to judge links: the columns, unless positions clearly say more."""
 
         def columns_lead() -> bool:
-            if len(self._val) < 2:
-                return True
-            blocks = self._smoothed_columns, self._positions_on(self._given, "given")
+            if not self.has_columns or len(self._val) < 2:
+                return self.has_columns
+            blocks = self._smoothed, self._given.positions
             columns, positions = (linear_errors(x, self._train, self._val) for x in blocks)
             return standard_errors_gained(columns, positions) < _CLEAR_GAIN
 
         return self.columns.inputs if self.fitted.one("columns_lead", columns_lead) else None
-
-    def count_unplaced(self) -> tuple[int, int]:
-        """How many linked nodes have no position, if positions count, and how many are linked."""
-        is_linked = self._dataset.graph.in_degrees() > 0
-        has_none = ~self._positions.any(dim=1) if self.fitted.reads_labels else ~is_linked
-        return int((is_linked & has_none).sum()), int(is_linked.sum())
-
-    def needs_the_graph(self) -> bool:
-        """Whether the rest says much that a network could not gather from the columns."""
-        if self.columns.inputs.shape[1] == 0:
-            return True
-        if not self.has_graph or len(self._val) < 2:
-            return self.has_graph and not self.columns.has_words
-        before = linear_errors(self._smoothed_columns, self._train, self._val)
-        after = self._errors_with(self._smoothed_columns, self._structure, self._positions)
-        if os.environ.get("SAY"):
-            print(
-                "probe",
-                float(before.mean()),
-                float(after.mean()),
-                standard_errors_gained(before, after),
-                self.columns.left_out,
-                self.columns.inputs.shape,
-                flush=True,
-            )
-        return standard_errors_gained(before, after) > _CLEAR_GAIN
 
     def repaired(self, cut: Keys) -> "Evidence":
         """That of the graph without the `cut` pairs, if it predicts better; else this one."""
@@ -149,15 +130,34 @@ class Evidence:
         chosen = self.fitted.one("cut", choose).numpy()
         return self._without(chosen) if len(chosen) else self
 
+    def count_strangers(self) -> tuple[int, int]:
+        """How many linked nodes have no position, if positions count; and how many are linked."""
+        is_linked = self._graph.graph.in_degrees() > 0
+        has_none = ~self._graph.positions.any(dim=1) if self.fitted.reads_labels else ~is_linked
+        return int((is_linked & has_none).sum()), int(is_linked.sum())
+
+    def _table(self, with_graph: bool) -> tuple[Tensor, Tensor]:
+        fixed, graph, nodes = [self.columns.narrow], self._graph, self._train.nodes
+        if with_graph:
+            self.fitted.note_labels_are_read()
+            positions = graph.positions[:, :_POSITIONS_IN_A_TABLE]
+            fixed += [graph.structure, graph.of_neighbours(fixed[0]), positions]
+        is_small = 64 * len(fixed[0]) * self._train.rows.shape[1] < _NUMBERS_FOR_FOLDS
+        folds = _FOLDS_FOR_A_TABLE if is_small else _FOLDS
+        of_labels, of_train = self._cross_fitted(folds, with_graph)
+        own = torch.cat([x[nodes] for x in fixed], dim=1)
+        if with_graph and self.has_columns and len(nodes) >= _FEWEST_ROWS_FOR_STRANGERS:
+            some = slice(None, None, _ONE_STRANGER_IN)  # as for a graph that is all new
+            own[some, -fixed[-1].shape[1] :] = of_train[some, self._guesses_end :] = 0
+        return torch.cat([*fixed, of_labels], dim=1), torch.cat([own, of_train], dim=1)
+
     def _without(self, cut: Keys) -> "Evidence":
         if self._index is not None:
             source, target = (self._index[ends].numpy() for ends in decode(cut))
             cut = np.sort(encode(*(x[(source >= 0) & (target >= 0)] for x in (source, target))))
         pairs, other = pairs_of(self._dataset.graph), copy(self)
-        other._adjacency = self._adjacency_of(graph_of(pairs[~contains(cut, pairs)], self._count))
-        other._tables = {}
-        for name in ("_structure", "_positions", "_of_neighbours"):
-            vars(other).pop(name, None)
+        graph = graph_of(pairs[~contains(cut, pairs)], self._dataset.num_nodes)
+        other._graph, other._tables = self._surroundings(graph, "repaired"), {}
         return other
 
     def _errors_with(self, *fixed: Tensor) -> Tensor:
@@ -173,32 +173,31 @@ class Evidence:
                 of_train[hidden] = block[self._train.nodes[hidden]]
         return of_labels, of_train
 
-    def _folds(self, count: int, seed: int, with_graph: bool = True) -> list[tuple[Tensor, Tensor]]:
+    def _folds(
+        self, count: int, deal: int, with_graph: bool = True
+    ) -> Iterator[tuple[Tensor, Tensor]]:
         """For each fold: which of the training nodes it holds, and what the others' labels say."""
-        order = torch.randperm(len(self._train), generator=torch.Generator().manual_seed(seed))
-        masks = [order % count == k for k in range(min(count, len(order)))]
-        return [(x, self._of_labels(self._train.take(~x), with_graph)) for x in masks]
+        order = torch.randperm(len(self._train), generator=torch.Generator().manual_seed(deal))
+        for hidden in (order % count == k for k in range(min(count, len(order)))):
+            yield hidden, self._of_labels(self._train.take(~hidden), with_graph)
 
     def _of_labels(self, shown: Targets, with_graph: bool = True) -> Tensor:
-        blocks = [self._guess(shown, with_graph)]
-        if with_graph and self.has_graph:
-            share = max(len(shown), 1) / max(len(self._train), 1)
-            blocks.append(self._mean(blocks[0]))
-            blocks.append(nearby_labels(self._adjacency, self.edges.means_by_type, shown, share))
-        return _LABEL_LENGTH * torch.cat(blocks, dim=1)
-
-    def _guess(self, shown: Targets, with_graph: bool) -> Tensor:
-        """From a node's own tokens, and from those on its edges."""
-        guesses = [torch.empty(self._count, 0)]
+        """Guesses from tokens; then their mean over the neighbours, and the nearby labels."""
+        blocks = [torch.empty(self._dataset.num_nodes, 0)]
         for name, tokens in self._tokens.items():
             if with_graph or name == "own":
-
-                def fit(tokens: sp.csr_array = tokens) -> Tensor:
-                    return fit_guess(tokens, shown)
-
+                fit = partial(fit_guess, tokens, shown)
                 weights = self.fitted.one(f"guess {name}", fit) if shown is self._train else fit()
-                guesses.append(torch.from_numpy(tokens @ weights.numpy()))
-        return torch.cat(guesses, dim=1)
+                blocks.append(torch.from_numpy(tokens @ weights.numpy()))
+        if with_graph and self.has_graph:
+            share, by_type = max(len(shown), 1) / max(len(self._train), 1), self.edges.means_by_type
+            blocks.append(self._graph.mean(torch.cat(blocks, dim=1)))
+            blocks.append(nearby_labels(self._graph.adjacency, by_type, shown, share))
+        return _LABEL_LENGTH * torch.cat(blocks, dim=1)
+
+    @property
+    def _guesses_end(self) -> int:
+        return 2 * len(self._tokens) * self._train.rows.shape[1]
 
     @cached_property
     def _tokens(self) -> dict[str, sp.csr_array]:
@@ -207,66 +206,18 @@ class Evidence:
         return found | ({} if on_edges is None else {"edges": on_edges.weights})
 
     @cached_property
-    def _structure(self) -> Tensor:
-        """Degrees and the summaries of a node's edges."""
-        degree = self._dataset.graph.in_degrees().float().log1p()[:, None]
-        degrees = [degree, self._given.degree[:, 0].log(), self._mean(degree)]
-        found = torch.cat([*degrees, self.edges.summaries], dim=1)
-        found = self.fitted.standardised("structure", found)
-        if self.edges.tokens is None:
-            return found
-        return torch.cat([found, EMBEDDING_LENGTH * self.edges.tokens.embedding], dim=1)
-
-    @cached_property
-    def _positions(self) -> Tensor:
-        is_given = self._adjacency is self._given
-        return self._positions_on(self._adjacency, "given" if is_given else "repaired")
-
-    def _positions_on(self, adjacency: Adjacency, name: str) -> Tensor:
-        if not self.has_graph:
-            return torch.empty(self._count, 0)
-        known = self.fitted.one(f"positions, {name}", lambda: graph_positions(adjacency).half())
-        if self._index is not None:
-            known = carried_positions(known.float(), self._index, adjacency)
-        return _POSITION_LENGTH * known.float()
-
-    @cached_property
-    def _smoothed_columns(self) -> Tensor:
-        """What a linear network would make of the columns."""
-        hops = [self.columns.narrow[:, None]]
-        for _ in range(4):
-            hops.append(self._given.propagate(hops[-1].contiguous()))
-        return torch.cat([hops[0], hops[1], hops[4]], dim=2)[:, 0]
-
-    @cached_property
-    def _of_neighbours(self) -> Tensor:
-        """What a network would gather by its messages."""
-        own = self.columns.narrow
-        few = torch.cat([self._structure[:, :1], own], dim=1)[:, :_MOST_COLUMNS_SPREAD]
-        near = self._mean(torch.cat([own, self._structure[:, :_MOST_COLUMNS_SPREAD]], dim=1))
-        blocks = [near, self._mean(self._mean(few))]
-        if own.shape[1] < _MOST_COLUMNS_SPREAD:
-            blocks += [self._greatest(few), self._greatest(-few)]
-        if len(by_type := self.edges.means_by_type) * few.shape[1] <= 2 * _MOST_COLUMNS_SPREAD:
-            blocks += [torch.from_numpy(matrix @ few.numpy()) for matrix in by_type]
-        return torch.cat(blocks, dim=1)
+    def _smoothed(self) -> Tensor:
+        return self._given.smoothed(self.columns.narrow)
 
     def _around(self) -> list[Tensor]:
+        """For the test of meaningless columns: the neighbours' labels, and the degree."""
         if not self.has_graph:
             return []
-        labels = self._train.joined(self._val).on_all(self._count)[:, :-1]
-        near = [self._given.neighbour_mean(labels[:, None])[:, 0]]
-        near += [torch.from_numpy(x @ labels.numpy()) for x in self.edges.means_by_type]
-        return [torch.cat(near, dim=1), self._given.degree[:, 0].log()]
+        labels = self._train.joined(self._val).on_all(self._dataset.num_nodes)[:, :-1]
+        by_type = (torch.from_numpy(x @ labels.numpy()) for x in self.edges.means_by_type)
+        near = torch.cat([self._given.mean(labels), *by_type], dim=1)
+        return [near, self._given.adjacency.degree[:, 0].log()]
 
-    def _adjacency_of(self, graph: dgl.DGLGraph) -> Adjacency:
-        strengths = self._dataset.strengths
-        return adjacency_of(
-            graph, None if strengths is None else strengths.on(graph), torch.empty(0)
-        )
-
-    def _mean(self, x: Tensor) -> Tensor:
-        return self._adjacency.neighbour_mean(x.contiguous()[:, None])[:, 0] if x.shape[1] else x
-
-    def _greatest(self, x: Tensor) -> Tensor:
-        return dgl.ops.copy_u_max(self._dataset.graph, x.contiguous()).nan_to_num(neginf=0)
+    def _surroundings(self, graph: dgl.DGLGraph, name: str) -> Surroundings:
+        strengths, fitted = self._dataset.strengths, self.fitted.within(name)
+        return Surroundings(graph, strengths, self.edges, fitted, self._index)

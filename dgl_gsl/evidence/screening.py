@@ -48,7 +48,7 @@ def meaningless(
     for context in around() if suspects else ():
         suspects = [k for k in suspects if chance(scores[k][rows], context[rows]) > _CHANCE]
     if suspects:
-        sketches = _sketches([*(z[rows] for z in scores), standardise(others[rows])])
+        sketches = _sketches([*(z[rows] for z in scores), _standardised(others[rows])])
         total = sum(sketches)
         suspects = (
             [k for k in suspects if chance(scores[k][rows], total - sketches[k]) > _CHANCE]
@@ -84,6 +84,10 @@ def _chance_on_pairs(z: Tensor, source: Keys, target: Keys) -> float:
     if not spread > 0:
         return 1.0
     return float(2 * norm.sf(abs((z[source] * z[target]).sum()) / spread.sqrt()))
+
+
+def _standardised(x: Tensor) -> Tensor:
+    return standardise(x) if x.shape[1] else x
 
 
 def _sketches(blocks: Sequence[Tensor]) -> list[Tensor]:

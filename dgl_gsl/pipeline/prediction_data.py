@@ -64,8 +64,8 @@ def data_to_predict(
 def _check_placed(problem: Problem) -> None:
     """Far from all of a run's nodes, positions and nearby labels say nothing."""
     assert problem.evidence is not None
-    count, linked = problem.evidence.count_unplaced()
-    if count == linked > 0 and problem.evidence.columns.inputs.shape[1] == 0:
+    count, linked = problem.evidence.count_strangers()
+    if count == linked > 0 and not problem.evidence.has_columns:
         raise DataError(
             "This run had no features, and knows a node by its links to the run's own nodes. The "
             "new data has none of those: give its edges together with the old ones, or train on it."

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import dgl
@@ -84,7 +85,7 @@ def with_evidence(
     def wants_graph() -> bool:
         if inputs.evidence is None and inputs.for_a_network:
             return evidence.needs_the_graph()
-        return inputs.evidence != "columns" or evidence.columns.inputs.shape[1] == 0
+        return inputs.evidence != "columns" or not evidence.has_columns
 
     with_graph = bool(fitted.one("with_graph", wants_graph))
     fitted.one("table_has_graph", lambda: with_graph or inputs.evidence is None)
@@ -96,13 +97,16 @@ def with_evidence(
         typed_edges=evidence.edges.typed,
         evidence=evidence,
     )
-    if with_graph:
-        prior = prior_of(problem)
-        problem, evidence = replace(problem, prior=prior), evidence.repaired(_cut_by(prior))
-    features, folds, label_free = evidence.inputs(with_graph and inputs.for_a_network)
-    return replace(
-        problem, features=features, folds=folds, label_free=label_free, evidence=evidence
+    if not with_graph:
+        return problem
+    prior = prior_of(problem)
+    problem = replace(
+        problem, prior=prior, evidence=(evidence := evidence.repaired(_cut_by(prior)))
     )
+    if not inputs.for_a_network:
+        return problem
+    features, folds, label_free = evidence.inputs()
+    return replace(problem, features=features, folds=folds, label_free=label_free)
 
 
 def inputs_chosen(problem: Problem) -> dict[str, Any]:
@@ -145,12 +149,10 @@ def _cut_by(prior: FittedPrior | None) -> np.ndarray:
 
 
 def _moved(problem: Problem, device: torch.device) -> Problem:
-    fixed = problem.folds[0].fixed.to(device) if problem.folds else problem.features
-    folds = (Fold(x.nodes.to(device), fixed, x.of_labels.to(device)) for x in problem.folds)
-    names = "features", "labels", "train_nodes", *["label_free"] * bool(problem.folds)
-    tensors = {name: getattr(problem, name) for name in names}
-    moved = {name: x.to(device) for name, x in tensors.items() if x is not None}
-    return replace(problem, folds=tuple(folds), **({"label_free": None} | moved))
+    move = cache(lambda x: None if x is None else x.to(device))  # folds share their fixed part
+    folds = (Fold(*map(move, (x.nodes, x.fixed, x.of_labels))) for x in problem.folds)
+    names = "features", "labels", "train_nodes", "label_free"
+    return replace(problem, folds=tuple(folds), **{x: move(getattr(problem, x)) for x in names})
 
 
 def batches_of(problem: Problem, seed: int) -> Batches | None:

@@ -23,13 +23,6 @@ def require_trainable(dataset: Dataset) -> None:
         )
 
 
-def meaningless_columns(names: list[str]) -> tuple[str, ...]:
-    return (
-        "Left out of training, as they show no relation to the labels, the links or other columns: "
-        f"{some(list(map(repr, names)))}. To keep every column, add --set evidence=features.",
-    ) * bool(names)
-
-
 def unused_parts(dataset: Dataset, inputs: Inputs) -> tuple[str, ...]:
     """A sentence on what the data holds beside its features, if a model gets only those.
 

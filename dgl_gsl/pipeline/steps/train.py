@@ -21,7 +21,7 @@ from dgl_gsl.pipeline.result import identity, short_hash
 from dgl_gsl.pipeline.run_folder import format_of_checkpoints
 from dgl_gsl.pipeline.sizing import choose_batch_size, size_of
 from dgl_gsl.pipeline.state import State
-from dgl_gsl.pipeline.trainable import meaningless_columns, require_trainable, unused_parts, warn_of
+from dgl_gsl.pipeline.trainable import require_trainable, unused_parts, warn_of
 from dgl_gsl.pipeline.trials import Trained, Trials
 from dgl_gsl.pipeline.tuned_split import with_unseen_test_nodes
 from dgl_gsl.training import Checkpoints, Problem
@@ -95,11 +95,8 @@ class Train:
                 best = trained
             del trained  # a loser is freed before the next is built
         assert best is not None
-        left_out = meaningless_columns(best.chosen.get("meaningless_columns", []))
-        warn_of(left_out)
         return replace(
             state,
-            unused=(*state.unused, *left_out),
             evidence=None if best.problem.evidence is None else best.problem.evidence.fitted,
             features=best.problem.features,
             scaling=best.problem.scaling,

@@ -46,7 +46,7 @@ from dgl_gsl.pipeline.state import State
 from dgl_gsl.pipeline.table_readers import read_table
 from dgl_gsl.repair import EdgeAudit, FittedPrior
 from dgl_gsl.repair.carrying import carried_pairs
-from dgl_gsl.tasks import task_of
+from dgl_gsl.tasks import categorical_task_of
 from dgl_gsl.training import Epoch, Finish, Fit, Problem
 from dgl_gsl.training.devices import seeded
 from dgl_gsl.training.direct import Predictor
@@ -289,10 +289,8 @@ class SavedRun:
         models = self._stored_members(own).values() if isinstance(own, AutoSettings) else [own]
         reads_labels = self.evidence is not None and self.evidence.reads_labels
         if not (reads_labels or any(settings.takes_labels for settings in models)):
-            task = task_of(dataset.labels, self.record["metric"])
-            return torch.empty(0).long(), task.hide(
-                dataset.labels, torch.ones(count, dtype=torch.bool)
-            )
+            unknown = categorical_task_of(dataset.labels).unknown
+            return torch.empty(0).long(), torch.full_like(dataset.labels, unknown)
         with damage_explained(self.folder):
             kept = load_file(self.folder / KNOWN_LABELS)
         index = known_labels.recognised(kept, self.rows_in(dataset), dataset)

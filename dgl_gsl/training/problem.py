@@ -96,6 +96,9 @@ class Problem:
             return is_bag_of_words(self.features)
         return self.evidence.columns.has_words
 
+    def without_labels(self) -> Tensor:
+        return self.features if self.label_free is None else self.label_free
+
     def likeness(self) -> Tensor | None:
         """The features by which a prior judges links. With None, it goes by the graph alone."""
         if not self.derived:

@@ -14,7 +14,7 @@ def featureless(labels=None):
 
 
 def problem(data):
-    return problem_of(data, data.splits[0], Inputs(), torch.device("cpu"))
+    return problem_of(data, data.splits[0], Inputs(evidence="features"), torch.device("cpu"))
 
 
 def test_no_fold_sees_its_own_labels_and_nothing_sees_held_out_ones():
@@ -32,6 +32,8 @@ def test_no_fold_sees_its_own_labels_and_nothing_sees_held_out_ones():
 
 
 def test_a_model_that_ignores_the_graph_learns_from_the_spread_labels():
-    state = run(featureless(), "mlp", settings={"epochs": 30}, progress=False)
+    state = run(
+        featureless(), "mlp", settings={"epochs": 30, "evidence": "features"}, progress=False
+    )
     assert state.features.shape[1] == 65 + 11
     assert state.test_score > 0.95

@@ -91,7 +91,7 @@ def test_what_cannot_be_predicted_is_explained():
         (("run", Tables(frames()[0].assign(topic="new"), frames()[1])), "0% of its cells hold"),
         (("run", toy.write()), "both tables, or neither"),
         (("bare",), "in memory"),
-        (("bare", toy.dataset(features=None, edges=[[0, 1]])), "had no features"),
+        (("bare", toy.dataset(features=None, edges=[[0, 1]])), "90 known nodes have 1 links"),
     ]:
         with pytest.raises(GslError, match=message):
             predict(*arguments)

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from dgl_gsl.errors import SettingError
-from dgl_gsl.pipeline.models.base import LearningRate, ModelSettings, OpenCount, Rate, Share, Size
+from dgl_gsl.pipeline.models.base import (
+    Inputs,
+    LearningRate,
+    ModelSettings,
+    OpenCount,
+    Rate,
+    Share,
+    Size,
+)
 from dgl_gsl.pipeline.models.residual import (
     FEW_LABELS,
     PLENTY_OF_LABELS,
@@ -71,10 +79,14 @@ class DifformerSettings(ModelSettings):
     node_dropout: Rate | None = None
     profiles: bool | None = None
 
+    def inputs(self) -> Inputs:
+        inputs = super().inputs()
+        return inputs if self.use_graph else inputs._replace(evidence=self.evidence or "columns")
+
     def alternatives(self, problem: Problem) -> dict[str, dict[str, Any]]:
         """The published layer, under strong decay, can win until labels and features are plenty."""
         residual, labels = {"residual": self._for_residual(problem)}, len(problem.train_nodes)
-        has_plenty = labels > PLENTY_OF_LABELS and not (problem.derived and not problem.evidence)
+        has_plenty = labels > PLENTY_OF_LABELS and not _is_featureless(problem)
         if self.update == "residual" or (
             self.update is None and (has_plenty or problem.molecules is not None)
         ):
@@ -112,7 +124,8 @@ class DifformerSettings(ModelSettings):
         """With few labels, the unlabelled nodes teach. With many, the nodes' profiles can."""
         nodes, labels = len(problem.features), len(problem.train_nodes)
         has_graph, is_mostly_unlabelled = self._graph(problem) is not None, 4 * labels < nodes
-        is_plain = problem.molecules is None and problem.task.is_exclusive and not problem.derived
+        is_plain = problem.molecules is None and problem.task.is_exclusive
+        is_plain = is_plain and not _is_featureless(problem)
         values = super().automatic(problem) | _PLAIN | _PUBLISHED
         values |= {"lr": 0.003, "balance": not has_graph}
         can_place = nodes <= _MOST_NODES_TO_PLACE
@@ -177,9 +190,11 @@ class DifformerSettings(ModelSettings):
         graph, inputs = self._graph(problem), dict[str, Any]()
         unweighted = self._graph(problem.with_likely_pairs())
         if self.positions and self.kernel != "none":
-            inputs["positions"] = node_positions(unweighted, problem.features, self.positions)
+            inputs["positions"] = node_positions(
+                unweighted, problem.without_labels(), self.positions
+            )
         if self.profiles:
-            inputs["profiles"] = node_profiles(unweighted, problem.features)
+            inputs["profiles"] = node_profiles(unweighted, problem.without_labels())
         if self.known_labels:
             inputs["known_labels"] = problem.labels
         if self.typed_edges and self.use_graph and problem.typed_edges is not None:
@@ -202,3 +217,8 @@ class DifformerSettings(ModelSettings):
 
     def _graph(self, problem: Problem) -> dgl.DGLGraph | None:
         return problem.graph if self.use_graph and problem.graph.num_edges() > 0 else None
+
+
+def _is_featureless(problem: Problem) -> bool:
+    """With `evidence=features` and none to be had."""
+    return problem.derived and problem.evidence is None

@@ -201,7 +201,10 @@ class VgcnSettings(ModelSettings):
 
         nodes = len(problem.features)
         expected = ExpectedGraph(fresh.keys, fresh.probabilities, fresh.observed, nodes)
-        posterior, prefix = AmortisedPosterior(_label_free(problem), expected), "edges.posterior."
+        posterior, prefix = (
+            AmortisedPosterior(problem.without_labels(), expected),
+            "edges.posterior.",
+        )
         own = {name.removeprefix(prefix): x for name, x in weights.items() if prefix in name}
         posterior.load_state_dict(own)
         prior_logits = torch.from_numpy(fresh.probabilities).logit().float()
@@ -279,7 +282,7 @@ class VgcnSettings(ModelSettings):
         del arguments["in_feats"]
         model = VGCN(
             problem.graph,
-            _label_free(problem),
+            problem.without_labels(),
             **arguments,
             **self.model_dump(include=_NAMED_AS_IN_THE_MODULE | _OF_APPNP),
             network="pagerank" if self.network in _BY_VALIDATION else self.network,
@@ -302,10 +305,6 @@ class VgcnSettings(ModelSettings):
         if self.network in _BY_VALIDATION and trial not in ("pagerank", "residual"):
             return fitted.with_observed_at(_TRUSTED), "as given"
         return fitted, vars(fitted.rule)
-
-
-def _label_free(problem: Problem) -> Tensor:
-    return problem.features if problem.label_free is None else problem.label_free
 
 
 def _reads_labels(problem: Problem) -> bool:

@@ -98,8 +98,8 @@ class Trees(Direct):
                 return
 
     def merit(self, epoch: Epoch) -> float:
-        """The log loss if there is one: it is far less noisy than a count of hits."""
-        return epoch.score.log_likelihood if self._is_categorical else epoch.score.metric
+        """The log loss is less noisy than a count of hits. Unrounded, it can fall for ever."""
+        return round(epoch.score.log_likelihood, 4) if self._is_categorical else epoch.score.metric
 
     def at_round(self, number: int) -> Tensors:
         booster, self._booster = self._booster, None

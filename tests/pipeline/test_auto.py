@@ -168,7 +168,7 @@ def test_the_baselines_predict_tags_with_gaps(name):
 
 def test_the_trees_match_lightgbms_own_objective():
     data = toy.dataset(labels=np.arange(toy.NODES) % 3 // 2, val=None)
-    state = quick(data, "trees", {"column_share": 1})
+    state = quick(data, "trees", {"column_share": 1, "random_cuts": False})
     rows, train_rows = (x.numpy() for x in state.objective.problem.table())
     booster = lightgbm.Booster(model_str=state.model["text"].numpy().tobytes().decode())
     start = np.log(10.5 / 20.5)

@@ -55,20 +55,21 @@ class TreesSettings(DirectSettings):
 
     search_space = {  # noqa: RUF012  (a ClassVar of the base)
         "lr": (0.02, 0.2),
-        "leaves": [7, 15, 31, 63, 127],
+        "leaves": [6, 12, 24, 48, 96],
         "leaf_size": [2, 5, 20, 50],
         "column_share": (0.1, 1.0),
         "l2": (0.01, 30.0),
+        "random_cuts": [True, False],
     }
 
     epochs: OpenCount = None  # type: ignore[assignment]
     patience: NonNegativeInt = 30
-    lr: Portion = 0.06
-    leaves: Annotated[int, Field(ge=2, le=4096)] = 31
+    lr: Portion = 0.08
+    leaves: Annotated[int, Field(ge=2, le=4096)] = 24
     leaf_size: PositiveInt | None = None
-    column_share: Portion = 0.3
+    column_share: Portion = 0.5
     l2: NonNegativeFloat = 1.0
-    random_cuts: bool = False
+    random_cuts: bool = True
 
     def alternatives(self, problem: Problem) -> dict[str, dict[str, Any]]:
         values = {

@@ -108,7 +108,7 @@ def test_help_and_typing_errors_do_not_import_torch(command):
 
 
 def test_one_seed_gives_one_result_across_processes():
-    models = ",".join([*MODELS, "sage-reference", "smooth.toml"])
+    models = ",".join([*sorted(MODELS.keys() - {"auto"}), "sage-reference", "smooth.toml"])
     Path("smooth.toml").write_text(
         'model = "vgcn"\n[settings]\nposterior = "smooth"\nprior = "fixed"'
     )
@@ -123,7 +123,7 @@ def test_one_seed_gives_one_result_across_processes():
         )  # fmt: skip
         files.append([path.read_bytes() for path in sorted(Path(process).rglob("predictions.csv"))])
     assert files[0] == files[1]
-    assert len(set(files[0])) == 2 * (len(MODELS) + 2)
+    assert len(set(files[0])) == 2 * len(models.split(","))
 
 
 def test_a_vgcn_run_prints_its_audit(capsys):

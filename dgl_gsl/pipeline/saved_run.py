@@ -238,6 +238,8 @@ class SavedRun:
     ) -> Mixture:
         rows, members = self.record["chosen"]["mixture"], {}
         for name, settings in self._stored_members(auto).items():
+            if new_graph is not None and rows[name]["weight"] == 0:
+                continue  # it was kept for its audit of the run's own graph
             own = {k.partition(".")[2]: x for k, x in self.weights.items() if k.startswith(name)}
             with seeded(self.record["seed"], device):
                 members[name] = self._model(settings, own, rows[name]["chosen"], problem, new_graph)

@@ -4,7 +4,7 @@
 
 with w ≥ 0 and Σ w = 1. This is stacking (Breiman, 1996) under the Brier score, which is bounded, so
 that no one node decides. Two things keep a few nodes from being over-fitted: the mean over
-bootstrap resamples, and λ, which pulls toward equal weights as hard as a few more nodes would.
+bootstrap resamples, and λ, a quarter of one node's error, which shares weight among equals.
 """
 
 import math
@@ -23,7 +23,7 @@ from dgl_gsl.training.progress import Epoch
 from dgl_gsl.training.trainer import Fit
 
 _RESAMPLES = 200
-_NODES_OF_SHRINKAGE = 2.0
+_NODES_OF_SHRINKAGE = 0.25  # with 2, members a little worse than the best got too much
 _LEAST_WEIGHT = 0.03
 _HOPELESS_GAP, _HOPELESS_RATIO = 0.05, 1.5
 

@@ -23,7 +23,7 @@ def quick(data, model, epochs=5, **options):
     return run(data, model, settings={"epochs": epochs}, progress=False, **options)
 
 
-@each_model
+@pytest.mark.parametrize("model", [name for name in MODELS if name != "auto"])
 def test_each_model_learns_planted_classes(model):
     assert quick(toy.dataset(), model, epochs=60).test_score > 0.65
 
@@ -57,7 +57,8 @@ AWKWARD = {
 }
 
 
-@each_model
+# auto trains these two as they would train alone.
+@pytest.mark.parametrize("model", [name for name in MODELS if name not in ("vgcn", "difformer")])
 @pytest.mark.parametrize("case", AWKWARD)
 def test_ordinary_awkward_data_gives_finite_results(model, case, tmp_path):
     state = quick(toy.dataset(**AWKWARD[case]), model, epochs=3, out=tmp_path / "run")

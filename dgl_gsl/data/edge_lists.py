@@ -72,8 +72,9 @@ def count_nodes(features: Array | None, edges: Array | None, places: Mapping[str
     features = without_torch_layout(features)
     if features is not None and not sp.issparse(features):
         return len(np.atleast_1d(as_numpy(features, places["features"])))
-    if matrices := [values for values in (features, edges) if sp.issparse(values)]:
-        return int(np.shape(matrices[0])[0])
+    for values in (features, edges):
+        if values is not None and sp.issparse(values):
+            return int(values.shape[0])
     ids = as_integers(as_rows(edges, places["edges"]), places["edges"])
     if ids.size == 0:
         raise DataError(f"{places['edges']}: there are no edges, and no labels or features.")

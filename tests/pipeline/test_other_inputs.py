@@ -1,5 +1,6 @@
 """Runs with text, rich edges, sparse features or none: their identity, and what they score."""
 
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +13,6 @@ from dgl_gsl.data import Dataset, Tables
 from dgl_gsl.data.sheets.loading import load_tables
 from dgl_gsl.errors import DataError, DataWarning, RunFolderError
 from dgl_gsl.pipeline import predict, run
-from dgl_gsl.pipeline.drift import check_drift
 from dgl_gsl.pipeline.drift.inputs import with_the_runs_inputs
 from dgl_gsl.pipeline.saved_run import SavedRun
 from tests import toy
@@ -50,9 +50,10 @@ def trained(data, folder="run"):
 
 
 def checked(saved, data):
-    """What `predict` does with new data before it scores it."""
-    data = load_tables(data, saved.record["reading"]) if isinstance(data, Tables) else data
-    return check_drift(saved, with_the_runs_inputs(data, saved.record["data"]), allow=False)
+    """Scores `data`, and returns the warnings that it is unlike the run's."""
+    with warnings.catch_warnings(record=True, action="always") as heard:
+        assert predict(saved.folder, data).notna().all(axis=None)
+    return [str(x.message) for x in heard if "unlike the run's" in str(x.message)]
 
 
 @pytest.fixture(scope="module")
@@ -145,6 +146,15 @@ def test_a_run_with_no_features_has_its_links_checked(has_sample):
         checked(saved, toy.dataset(features=None, edges=ARRAYS["edges"][:20]))
     with pytest.raises(DataError, match="has 6 features, but the run was trained on 0"):
         checked(saved, toy.dataset())
+
+
+def test_with_no_sample_the_columns_beside_a_text_are_still_compared():
+    nodes = NODES.assign(noise=RNG.normal(size=toy.NODES), size=50 + ROWS % 3 * 9 + ROWS / 50)
+    trained(Tables(nodes, EDGES))
+    Path("run/sample.safetensors").unlink()
+    assert checked(SavedRun("run"), Tables(nodes, EDGES)) == []
+    with pytest.raises(DataError, match="'size': it is around"):
+        checked(SavedRun("run"), Tables(nodes.assign(size=nodes["size"] * 9), EDGES))
 
 
 def test_sparse_features_are_compared_in_size_and_order(small_is_large):

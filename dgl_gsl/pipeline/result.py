@@ -74,6 +74,7 @@ def result_record(state: State) -> dict[str, Any]:
             "features": 0 if dataset.features is None else dataset.features.shape[1],
             "sparse_features": 0 if dataset.sparse_features is None else dataset.num_features,
             "texts": list(dataset.texts),
+            "kinds": list(dataset.kind_names),
             "links": profile_of(dataset.links),
             "derived_features": dataset.features is None or not tells_nodes_apart(dataset.features),
             "weight_unit": dataset.strengths and dataset.strengths.unit,

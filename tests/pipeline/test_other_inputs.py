@@ -148,13 +148,24 @@ def test_a_run_with_no_features_has_its_links_checked(has_sample):
         checked(saved, toy.dataset())
 
 
-def test_with_no_sample_the_columns_beside_a_text_are_still_compared():
-    nodes = NODES.assign(noise=RNG.normal(size=toy.NODES), size=50 + ROWS % 3 * 9 + ROWS / 50)
-    trained(Tables(nodes, EDGES))
+def test_with_no_sample_the_columns_that_the_run_kept_are_still_compared():
+    rows = np.arange(600)
+    size, *noise = np.random.default_rng(1).normal(size=(6, 600))
+    nodes = pd.DataFrame({"label": rows % 3, "size": 50 + rows % 3 * 9 + size})
+    nodes = nodes.join(pd.DataFrame(np.transpose(noise)).add_prefix("noise "))
+    trained(Tables(nodes))
     Path("run/sample.safetensors").unlink()
-    assert checked(SavedRun("run"), Tables(nodes, EDGES)) == []
+    saved = SavedRun("run")
+    assert len(saved.scaling.statistics["mean"]) < 6
+    assert checked(saved, Tables(nodes)) == []
     with pytest.raises(DataError, match="'size': it is around"):
-        checked(SavedRun("run"), Tables(nodes.assign(size=nodes["size"] * 9), EDGES))
+        checked(saved, Tables(nodes.assign(size=nodes["size"] * 9)))
+
+
+def test_kinds_keep_the_runs_numbers():
+    data = Dataset.from_arrays(num_nodes=3, kinds=["user", "actor", "shop"])
+    data = with_the_runs_inputs(data, {"features": 0, "kinds": ["shop", "tag", "user"]})
+    assert (data.kinds.tolist(), data.kind_names) == ([2, -1, 0], ("shop", "tag", "user"))
 
 
 def test_sparse_features_are_compared_in_size_and_order(small_is_large):

@@ -40,10 +40,9 @@ def _findings(run: SavedRun, dataset: Dataset) -> list[Finding]:
     rows = run.rows_in(dataset)
     if sample is None:
         is_same = run.knows_the_graph(dataset)
-        if width := about["features"]:
-            found += features.against_scaling(
-                values[:, :width], columns[:width], run.scaling, is_same
-            )
+        if len(kept := _scaled_columns(run)):
+            scaled = values[:, kept], [columns[index] for index in kept]
+            found += features.against_scaling(*scaled, run.scaling, is_same)
         return [
             *found,
             *links.against_counts(dataset, run.record, None, rows),
@@ -60,6 +59,12 @@ def _findings(run: SavedRun, dataset: Dataset) -> list[Finding]:
         *links.against_pairs(dataset, sample, rows),
         *links.against_weights(dataset, about, sample, rows),
     ]
+
+
+def _scaled_columns(run: SavedRun) -> np.ndarray:
+    """The features that the run's scaling describes: those that its screening kept."""
+    screen = None if run.evidence is None else run.evidence.tensors.get("columns/screen:columns")
+    return np.arange(run.record["data"]["features"]) if screen is None else np.flatnonzero(screen)
 
 
 def _joined(findings: list[str]) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import torch
+
 from dgl_gsl.data import Dataset
 from dgl_gsl.data.matrices import as_sparse
 from dgl_gsl.data.sheets.sheet import plain_name
@@ -27,6 +29,11 @@ def with_the_runs_inputs(dataset: Dataset, about: Mapping[str, Any]) -> Dataset:
     elif dataset.features is not None:
         matrix = as_sparse(dataset.features.detach().cpu().numpy(), dataset.name)
         dataset = replace(dataset, features=None, sparse_features=matrix)
+    if dataset.kinds is not None and (names := about.get("kinds")):
+        # Kinds are numbered by name, so one that is new or gone would shift the others.
+        places = [names.index(name) if name in names else -1 for name in dataset.kind_names]
+        kinds = torch.tensor([*places, -1])[dataset.kinds]
+        dataset = replace(dataset, kinds=kinds, kind_names=tuple(names))
     if (links := dataset.links) is not None and about.get("links"):
         spelt = {plain_name(name): name for name in about["links"]["columns"]}
         columns = {spelt.get(plain_name(name), name): x for name, x in links.columns.items()}

@@ -3,11 +3,12 @@
 import json
 import sys
 import traceback
+from dataclasses import replace
 from unittest.mock import patch
 
 from dgl_gsl import accelerate
 from dgl_gsl.pipeline import run
-from dgl_gsl.training import trainer
+from dgl_gsl.training import Problem, trainer
 
 # isort: split
 import numpy as np
@@ -70,7 +71,10 @@ def train(name, device, **more):
 
 def last_step_of(name, device, recording):
     """What `recording` lists for the last step of a short run."""
-    steps, step = [], trainer.step
+    steps, step, for_a_step = [], trainer.step, Problem.for_a_step
+
+    def on_one_fold(problem):  # each fold is checked in its first step
+        return for_a_step(replace(problem, folds=problem.folds[:1]))
 
     def recorded(*arguments, **options):
         assert not any(x.is_cpu for x in arguments[0].model.parameters())
@@ -78,7 +82,7 @@ def last_step_of(name, device, recording):
             steps.append(traffic)
             return step(*arguments, **options)
 
-    with patch.object(trainer, "step", recorded):
+    with patch.object(trainer, "step", recorded), patch.object(Problem, "for_a_step", on_one_fold):
         train(name, device, epochs=2, hidden=4, layers=2)
     return steps[-1]
 

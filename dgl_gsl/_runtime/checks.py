@@ -148,6 +148,15 @@ def check_finite(values: Tensor, place: str) -> None:
         raise DataError(f"{place}, {axes}: {value} is not finite. Fill in or drop such values.")
 
 
+def side_by_side(*parts: Tensor) -> Tensor:
+    """Their columns in one tensor. What is known of them spares it a check."""
+    joined = torch.cat(parts, dim=1)
+    remembered(
+        _has_finite_sum, joined, by=lambda: all(remembered(_has_finite_sum, x) for x in parts)
+    )
+    return joined
+
+
 def _has_finite_sum(values: Tensor) -> bool:
     return bool(values.detach().sum().isfinite())
 

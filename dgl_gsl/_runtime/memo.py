@@ -5,7 +5,7 @@ Without that promise nothing about a tensor is remembered, since it can change u
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeVar
 from weakref import finalize, ref
 
@@ -32,21 +32,24 @@ def constant_inputs() -> Iterator[None]:
         known.clear()
 
 
-def remembered(find: Callable[..., Fact], *given: Any) -> Fact:
+def remembered(
+    find: Callable[..., Fact], *given: Any, by: Callable[[], Fact] | None = None
+) -> Fact:
     """`find(*given)`, which must not hold its tensors. Within `constant_inputs`, it is found once.
 
-    On a GPU that spares each later step an upload, or a wait for the answer.
+    On a GPU that spares each later step an upload, or a wait for the answer. `by` is a cheaper
+    way to the same fact.
     """
-    tensors = [x for x in given if isinstance(x, Tensor)]
+    tensors, found = [x for x in given if isinstance(x, Tensor)], by or partial(find, *given)
     if not _scopes or any(x.requires_grad or x.is_inference() for x in tensors):
-        return find(*given)
+        return found()
     if not all(isinstance(x, Hashable) for x in given):
-        return find(*given)
+        return found()
     known = _scopes[-1]
     key = find, *((id(x), x._version) if isinstance(x, Tensor) else x for x in given)
     if key not in known:
         with torch.inference_mode(False):
-            fact = find(*given)
+            fact = found()
         known[key] = fact, [ref(x, lambda _: known.pop(key, None)) for x in tensors]
     return known[key][0]
 

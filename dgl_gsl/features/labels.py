@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from dgl_gsl._runtime.checks import side_by_side
 from dgl_gsl.ops.propagation import adjacency_of
 from dgl_gsl.tasks import task_of
 
@@ -31,7 +32,7 @@ class Fold:
 
     @property
     def features(self) -> Tensor:
-        return torch.cat([self.fixed, self.of_labels], dim=1)
+        return side_by_side(self.fixed, self.of_labels)
 
 
 def with_label_features(

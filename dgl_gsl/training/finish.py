@@ -117,7 +117,7 @@ def fit_bands(raw: Tensor, targets: Tensor) -> tuple[list[float], list[float]]:
     """Cuts and half-widths, from numbers [n] and their targets: Mondrian conformal prediction.
 
     Errors often grow with the number, so each band of 100 nodes or more gets its own width: of
-    its n errors, number ⌈0.9 (n + 1)⌉ in order of size.
+    its n errors, number 0.9 (n + 1) in order of size, interpolated, as rounding up is too wide.
     """
     if len(raw) < FEWEST_FOR_AN_INTERVAL:
         return [], []
@@ -130,5 +130,5 @@ def fit_bands(raw: Tensor, targets: Tensor) -> tuple[list[float], list[float]]:
             cuts.append(float(cut))
             start = end
     bands, errors = np.searchsorted(cuts, raw.numpy()), (raw.double() - targets).abs().numpy()
-    by_band = (np.sort(errors[bands == band]) for band in range(len(cuts) + 1))
-    return cuts, [float(x[math.ceil(COVERAGE * (len(x) + 1) - 1e-9) - 1]) for x in by_band]
+    by_band = (errors[bands == band] for band in range(len(cuts) + 1))
+    return cuts, [float(np.quantile(x, COVERAGE, method="weibull")) for x in by_band]

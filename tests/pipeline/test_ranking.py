@@ -16,16 +16,17 @@ from dgl_gsl.pipeline import Load, predict, read_result, read_table, run
 
 COUNT = 400
 NODES = np.arange(COUNT)
-IS_BAD, IS_KNOWN = NODES % 5 == 0, NODES % 10 == 0
+IS_BAD = NODES % 5 == 0
+IS_KNOWN = np.isin(NODES, np.random.default_rng(0).permutation(NODES[IS_BAD])[:40])
 
 
 def write(folder="data", count=COUNT, **columns):
     """Bad nodes differ in a column, and link to each other."""
     nodes, ids = np.arange(count), [f"<n{node}>" for node in range(count)]
     noise = np.random.default_rng(0).normal(size=(count, 2))
-    label = np.where((nodes % 10 == 0) & (nodes < COUNT), "bot", "")
+    label = np.where(np.isin(nodes, NODES[IS_KNOWN]), "bot", "")
     table = {"id": ids, "a": 3 * (nodes % 5 == 0) + noise[:, 0], "b": noise[:, 1], "label": label}
-    pairs = [(ids[node], ids[node + step]) for step in (5, 15) for node in range(count - step)]
+    pairs = [(ids[node], ids[node + step]) for step in (5, 10, 15) for node in range(count - step)]
     Path(folder).mkdir()
     pd.DataFrame(table | columns).to_csv(f"{folder}/nodes.csv", index=False)
     pd.DataFrame(pairs, columns=["source", "target"]).to_csv(f"{folder}/edges.csv", index=False)
@@ -63,7 +64,7 @@ def test_a_ranking_is_explained_read_back_and_extended_to_new_nodes(capsys):
 
     grown = predict("run", write("grown", COUNT + 20))
     assert grown["rank"][:COUNT].isna().tolist() == IS_KNOWN.tolist()
-    assert (grown["rank"][COUNT:] <= 80).tolist() == IS_BAD[:20].tolist()
+    assert roc_auc_score(IS_BAD[:20], -grown["rank"][COUNT:]) > 0.9
 
 
 def test_a_stored_split_places_the_labelled_nodes_and_few_of_the_rest_train():

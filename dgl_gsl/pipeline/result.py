@@ -77,6 +77,7 @@ def result_record(state: State) -> dict[str, Any]:
             "kinds": list(dataset.kind_names),
             "links": profile_of(dataset.links),
             "derived_features": dataset.features is None or not tells_nodes_apart(dataset.features),
+            "label_rows": not dataset.task.is_exclusive,
             "weight_unit": dataset.strengths and dataset.strengths.unit,
             "note": dataset.note,
             "nodes": dataset.num_nodes,

@@ -46,7 +46,6 @@ from dgl_gsl.pipeline.state import State
 from dgl_gsl.pipeline.table_readers import read_table
 from dgl_gsl.repair import EdgeAudit, FittedPrior
 from dgl_gsl.repair.carrying import carried_pairs
-from dgl_gsl.tasks import categorical_task_of
 from dgl_gsl.training import Epoch, Finish, Fit, Problem
 from dgl_gsl.training.devices import seeded
 from dgl_gsl.training.direct import Predictor
@@ -291,8 +290,10 @@ class SavedRun:
         models = self._stored_members(own).values() if isinstance(own, AutoSettings) else [own]
         reads_labels = self.evidence is not None and self.evidence.reads_labels
         if not (reads_labels or any(settings.takes_labels for settings in models)):
-            unknown = categorical_task_of(dataset.labels).unknown
-            return torch.empty(0).long(), torch.full_like(dataset.labels, unknown)
+            # The form of the labels tells the task, and new data may have none.
+            has_rows = self.record["data"].get("label_rows", dataset.multilabel)
+            rows = torch.tensor(torch.nan).expand(count, dataset.num_classes)
+            return torch.empty(0).long(), rows if has_rows else torch.full((count,), -1)
         with damage_explained(self.folder):
             kept = load_file(self.folder / KNOWN_LABELS)
         index = known_labels.recognised(kept, self.rows_in(dataset), dataset)

@@ -40,6 +40,13 @@ def test_every_model_predicts_in_the_targets_unit_and_again_on_new_data(model):
     assert again.scores == state.scores
 
 
+def test_tags_stay_tags_on_new_data_with_no_labels():
+    tags = np.column_stack([TARGETS > 0.5, TARGETS > 1.5]).astype(float)
+    state = run(toy.dataset(labels=tags), "mlp", out="run", **QUICK)
+    bare = toy.dataset(labels=None, train=None, val=None, test=None)
+    np.testing.assert_allclose(predict("run", bare).iloc[:, -2:], state.probabilities, atol=1e-5)
+
+
 @pytest.mark.parametrize("unit", [2.0**-90, 2.0**90])
 def test_the_unit_of_the_targets_changes_nothing_else(unit):
     plain, scaled = (run(numbers(x * TARGETS), "gcn", **QUICK) for x in (1, unit))

@@ -142,6 +142,7 @@ class Columns:
         stays = torch.full((x.shape[1],), tells_nodes_apart(x))
         dropped, texts_stay = torch.zeros_like(stays), torch.ones(len(texts), dtype=torch.bool)
         groups = _in_question(x, [at for _, at in _groups(self._dataset)]) if stays.any() else []
+        groups = [at for at in groups if tells_nodes_apart(x[:, at])]  # a constant does no harm
         pairs = pairs_of(self._dataset.graph)
         if len(x) >= FEWEST_NODES and (groups or texts):
             is_asked = ~stays

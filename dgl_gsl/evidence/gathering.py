@@ -32,7 +32,8 @@ _MOST_DEALS, _NUMBERS_FOR_FOLDS = 4, 1 << 26
 _LABEL_LENGTH = 2.0
 _POSITIONS_IN_A_TABLE = 32
 _ONE_STRANGER_IN, _FEWEST_ROWS_FOR_STRANGERS = 16, 500
-_CLEAR_GAIN = 2.0
+_FEWEST_TO_PROBE = 20
+_CLEAR_GAIN, _LARGE_SHARE = 3.0, 0.3  # in standard errors, and of the error
 
 
 class Evidence:
@@ -92,25 +93,24 @@ class Evidence:
         return self._tables[with_graph]
 
     def needs_the_graph(self) -> bool:
-        """Whether the rest clearly adds to what a network would gather from the columns.
+        """Whether the rest adds much to what a network would gather from the columns.
 
-        Words say so much of a node that a network gains nothing from more, where a probe would.
+        Positions let a network learn its labels by heart, which a small gain does not repay.
         """
         if not self.has_columns:
             return True
-        if not self.has_graph or self.columns.has_words:
-            return False
-        if len(self._val) < 2:
-            return True
+        if not self.has_graph or len(self._val) < _FEWEST_TO_PROBE:
+            return self.has_graph and not self.columns.has_words
         before = linear_errors(self._smoothed, self._train, self._val)
         after = self._errors_with(self._smoothed, self._graph.structure, self._graph.positions)
-        return standard_errors_gained(before, after) > _CLEAR_GAIN
+        is_large = bool(after.mean() < (1 - _LARGE_SHARE) * before.mean())
+        return is_large and standard_errors_gained(before, after) > _CLEAR_GAIN
 
     def likeness(self) -> Tensor | None:
         """The features by which to judge links: the columns, unless positions clearly say more."""
 
         def columns_lead() -> bool:
-            if not self.has_columns or len(self._val) < 2:
+            if not self.has_columns or len(self._val) < _FEWEST_TO_PROBE:
                 return self.has_columns
             blocks = self._smoothed, self._given.positions
             columns, positions = (linear_errors(x, self._train, self._val) for x in blocks)
@@ -122,7 +122,7 @@ class Evidence:
         """That of the graph without the `cut` pairs, if it predicts better; else this one."""
 
         def choose() -> Keys:
-            if len(cut) == 0 or len(self._val) < 2:
+            if len(cut) == 0 or len(self._val) < _FEWEST_TO_PROBE:
                 return cut
             before, after = (x._errors_with() for x in (self, self._without(cut)))
             return cut if after.mean() < before.mean() else cut[:0]

@@ -121,7 +121,7 @@ class Edges:
 
     def _numbers(self) -> dict[str, Tensor]:
         """[E, 1] by name, with the run's median for an empty cell."""
-        links, found = self._links, {}
+        links, found = self._links, dict[str, Tensor]()
         given = {"weight": links.weight, "time": links.time, **links.columns}
         if self._is_directed:
             forward, back = (

@@ -149,10 +149,11 @@ def _cut_by(prior: FittedPrior | None) -> np.ndarray:
 
 
 def _moved(problem: Problem, device: torch.device) -> Problem:
-    move = cache(lambda x: None if x is None else x.to(device))  # folds share their fixed part
-    folds = (Fold(*map(move, (x.nodes, x.fixed, x.of_labels))) for x in problem.folds)
-    names = "features", "labels", "train_nodes", "label_free"
-    return replace(problem, folds=tuple(folds), **{x: move(getattr(problem, x)) for x in names})
+    move: Callable[[Any], Any] = cache(lambda x: x.to(device))  # folds share their fixed part
+    folds = (Fold(move(x.nodes), move(x.fixed), move(x.of_labels)) for x in problem.folds)
+    tensors = {x: getattr(problem, x) for x in ("features", "labels", "train_nodes", "label_free")}
+    moved = {name: move(x) for name, x in tensors.items() if x is not None}
+    return replace(problem, folds=tuple(folds), **moved)
 
 
 def batches_of(problem: Problem, seed: int) -> Batches | None:

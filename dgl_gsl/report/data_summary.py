@@ -55,6 +55,6 @@ def describe_columns(reading: Mapping[str, Any] | None, has_notices: bool) -> di
     if reading["edge_rows"] is not None:
         weights = f"weighted by {reading['weight']}" if reading["weight"] else "unweighted"
         unused = f"; unused: {some(reading['unused'])}" if reading["unused"] else ""
-        links = f"from {reading['edge_rows']:,} rows, direction ignored, {weights}"
+        links = f"from {reading['edge_rows']:,} rows, {weights}"
         links += "" if has_notices else unused
     return {"Links": links, **{kind: some(headers) for kind, headers in by_kind.items()}}

@@ -24,7 +24,7 @@ def run(arguments: argparse.Namespace) -> None:
     from dgl_gsl.pipeline.runs import default_folder, run_grid
     from dgl_gsl.pipeline.saved_run import SavedRun
     from dgl_gsl.report import audit_summary, parameter_summary, score_table, write_report
-    from dgl_gsl.report.data_summary import describe_data
+    from dgl_gsl.report.data_summary import describe_data, meaningless_columns
     from dgl_gsl.report.members import member_summary
     from dgl_gsl.report.pages import PAGE
     from dgl_gsl.report.ranking import top_of_ranking
@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace) -> None:
             summary = audit_summary(state.audit, results[-1]["audit"], ids)
             audit = f"Edge audit, seed {state.seed}; all of it is in edges.csv.\n{summary}"
     parts = score_table(results), interval_summary(results), parameter_summary(results)
-    print(*filter(None, parts), sep="\n\n")
+    print(*filter(None, (*parts, meaningless_columns(results))), sep="\n\n")
     if members := member_summary(results):
         print(f"\n{members.as_markdown()}")
     if results[0]["metric"] == "f1" and (by_class := class_table(results[0])):

@@ -38,17 +38,13 @@ def problem_of(
 ) -> Problem:
     """`prior_of` tells which links are in doubt. A saved run gives what it had `fitted`."""
     labels = dataset.task.hide(dataset.labels, ~split.train)
-    train_nodes, val_nodes = (mask.nonzero().flatten() for mask in (split.train, split.val))
-    shares = None
-    if dataset.metric == "f1" and dataset.task.is_exclusive:
-        shares = class_shares(labels[train_nodes], dataset.num_classes)
     problem = Problem(
         dataset.graph,
         torch.empty(dataset.num_nodes, 0),
         labels,
-        train_nodes,
+        split.train.nonzero().flatten(),
         dataset.num_classes,
-        Validation(val_nodes, dataset.labels[val_nodes], dataset.metric, shares),
+        validation_of(dataset, split),
         strengths=dataset.strengths,
         batch_size=batch_size,
         molecules=dataset.molecules,
@@ -63,6 +59,13 @@ def problem_of(
         if len(fitted.tensors) > known:  # so that a run resumes with the choices that it made
             checkpoints.write("evidence", fitted.tensors)
     return _moved(problem, device) if batch_size is None else problem
+
+
+def validation_of(dataset: Dataset, split: Split) -> Validation:
+    nodes, shares = split.val.nonzero().flatten(), None
+    if dataset.metric == "f1" and dataset.task.is_exclusive:
+        shares = class_shares(dataset.labels[split.train], dataset.num_classes)
+    return Validation(nodes, dataset.labels[nodes], dataset.metric, shares)
 
 
 def with_evidence(

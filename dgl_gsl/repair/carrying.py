@@ -40,7 +40,7 @@ def as_fitted(fitted: FittedPrior, rule: Rule, trusted: float) -> Judged:
 
 
 def carried_pairs(
-    graph: dgl.DGLGraph, feat: Tensor, rule: Rule, old: Any, is_known: np.ndarray
+    graph: dgl.DGLGraph, feat: Tensor | None, rule: Rule, old: Any, is_known: np.ndarray
 ) -> tuple[Keys, np.ndarray]:
     """The sorted pairs of a new graph, with the probabilities that a run's prior gives them."""
     fresh = as_fitted(fit_prior(graph, feat), rule, float(expit(HIGHEST_LOGIT)))

@@ -1,7 +1,7 @@
 """What a run understood of its data, so that a misreading shows before training does."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dgl_gsl.data.sheets.encoding import EMPTY, describe
@@ -58,3 +58,14 @@ def describe_columns(reading: Mapping[str, Any] | None, has_notices: bool) -> di
         links = f"from {reading['edge_rows']:,} rows, {weights}"
         links += "" if has_notices else unused
     return {"Links": links, **{kind: some(headers) for kind, headers in by_kind.items()}}
+
+
+def meaningless_columns(results: Sequence[Mapping[str, Any]]) -> str:
+    """A sentence on the columns that these runs left out, if any."""
+    names = dict.fromkeys(
+        x for run in results for x in run["chosen"].get("meaningless_columns", ())
+    )
+    return (
+        "Left out, as they show no relation to the labels, the links or other columns: "
+        f"{some(list(map(repr, names)))}. To keep every column, add --set evidence=features."
+    ) * bool(names)

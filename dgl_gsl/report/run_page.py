@@ -11,7 +11,7 @@ from dgl_gsl.pipeline.config import label_of
 from dgl_gsl.pipeline.run_folder import damage_explained
 from dgl_gsl.pipeline.saved_run import SavedRun
 from dgl_gsl.report.charts import COLOURS, Series, chart
-from dgl_gsl.report.data_summary import describe_columns
+from dgl_gsl.report.data_summary import describe_columns, meaningless_columns
 from dgl_gsl.report.members import member_summary
 from dgl_gsl.report.neighbourhoods import most_changed
 from dgl_gsl.report.pages import METRIC_NAMES, PAGE, render, write_files
@@ -41,6 +41,7 @@ def write_report(run: str | Path) -> Path:
         columns=describe_columns(result.get("reading"), "notices" in result),
         audit=audit,
         members=member_summary([result]),
+        left_out=meaningless_columns([result]),
         top=top_of_ranking(saved),
     )
     return write_files(saved.folder, {PAGE: page})

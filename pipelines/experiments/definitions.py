@@ -120,6 +120,26 @@ POSTERIOR = {title: (case, "vgcn") for title, case in MANY_LABELS_CASES.items()}
     "Minesweeper, `add:1`": ("minesweeper add:1", TRAINED),
 }
 
+REAL_TABLES = {
+    "Flights (macro F1)": "flights",
+    "Facebook pages": "facebook",
+    "Abstracts": "abstracts",
+    "Bitcoin OTC": "bitcoin_otc",
+    "Tolokers (ROC-AUC)": "tolokers",
+    "Flights' latitude (RMSE)": "flights-latitude",
+}
+MIXED_BENCHMARKS = {
+    "Cora": "cora",
+    "CiteSeer": "citeseer",
+    "Cora, add 5,000": "cora-add_5000",
+    "Cora, Mettack": "cora-mettack-0.25",
+    "CiteSeer, Mettack": "citeseer-mettack-0.25",
+    "Cora, no graph": "cora-nograph",
+    "Chameleon, filtered": "chameleon_filtered",
+    "Squirrel, filtered": "squirrel_filtered",
+    "PolBlogs (no features)": "polblogs-mettack-0",
+}
+
 OURS = {"VGCN": "vgcn", "DIFFormer": "difformer"}
 FORECAST_CASES = {"England COVID": "england_covid", "Chickenpox": "chickenpox"}
 
@@ -196,6 +216,8 @@ EXPERIMENTS = {
         [run for run in _ATTENTION if run.seed < 5 or _is_cheap_and_graphless(run.model)]
     ),
     "under_damage": _accuracy(grid(UNDER_DAMAGE_CASES.values(), UNDER_DAMAGE.values(), 3)),
+    "real_tables": Experiment(measures.mixture, grid(REAL_TABLES.values(), ["auto"], 3)),
+    "mixture": Experiment(measures.mixture, grid(MIXED_BENCHMARKS.values(), ["auto"], 3)),
     "energy": Experiment(measures.energies, grid(["cora"], ENERGY.values(), 3)),
     "new_nodes": Experiment(from_tables, grid(["cora"], OURS.values(), 5)),
     "forecast": Experiment(

@@ -6,6 +6,8 @@ from itertools import accumulate
 from dgl_gsl.evaluation import METRICS
 from dgl_gsl.nn import diffusion_step, energy
 from dgl_gsl.pipeline import Evaluate, Pipeline, State
+from dgl_gsl.pipeline.problems import validation_of
+from dgl_gsl.training import Fit
 from dgl_gsl.transforms import EdgeChanges
 from pipelines import forecast
 from pipelines.experiments.runs import Folders, Run
@@ -39,6 +41,17 @@ def scores_of(state: State) -> Row:
         "best_epoch": state.fit.best.epoch,
         "note": state.dataset.note,
     }
+
+
+def mixture(run: Run, folders: Folders) -> Row:
+    """`auto`, and the test score of each member that it did not drop."""
+    state = Pipeline(run.train(), Evaluate())(run.load(folders))
+    fit, validation = state.fit, validation_of(state.dataset, state.split)
+    row = scores_of(state) | {"coverage": state.scores["test"].get("coverage")}
+    for name, predictions in state.members.items():
+        alone = replace(state, fit=Fit.of(predictions, validation, fit.history, fit.best))
+        row[name] = Evaluate()(alone).test_score
+    return row | {"evidence": state.chosen["evidence"]}
 
 
 def without_features(run: Run, folders: Folders) -> Row:

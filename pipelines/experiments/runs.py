@@ -1,8 +1,8 @@
 """A run is a case, a model and a seed. An experiment is a list of runs, and a way to measure one.
 
 case: data, then any corruptions, as in "cora add:0.5". Data that has no name in the library is a
-    folder of .npz replicates; seed k takes file k mod their number. A file's extra key
-    `clean_edges` [E, 2], the graph before the damage, serves only to score the audit.
+    folder of tables, or of .npz replicates; seed k takes file k mod their number. A file's extra
+    key `clean_edges` [E, 2], the graph before the damage, serves only to score the audit.
 model: a model or a recipe, then any settings, as in "difformer layers=8".
 """
 
@@ -46,6 +46,8 @@ class Run(NamedTuple):
         if name in DATASETS:
             return name
         folder = folders.cases / name
+        if any(folder.glob("nodes.*")):
+            return folder
         if not (files := sorted(folder.glob("*.npz"))):
             raise DataError(f"{folder} is no folder of .npz files. Name its parent with --cases.")
         return files[self.seed % len(files)]
@@ -75,6 +77,8 @@ def grid(cases: Iterable[str], models: Iterable[str], seeds: int) -> list[Run]:
 
 def _replicate(file: Path, seed: int) -> State:
     state = Load(file)(State(seed))
+    if file.is_dir():
+        return state
     with np.load(file) as stored:
         if "clean_edges" not in stored:
             return state

@@ -219,6 +219,21 @@ def posterior(results: Path) -> str:
     return _table(["Graph", "Frozen prior", "Trained posterior", "Gain, seed by seed"], rows)
 
 
+def members(name: str, cases: Mapping[str, str], results: Path) -> str:
+    found = Stored(name, results)
+    columns = {
+        "`auto`": "test",
+        **{f"`{x}`": x for x in ("vgcn", "difformer", "trees", "labelprop")},
+    }
+    return _table(
+        ["Data", *columns],
+        (
+            [title, *(found.cell(case, "auto", x, "RMSE" not in title) for x in columns.values())]
+            for title, case in cases.items()
+        ),
+    )
+
+
 def batches(results: Path) -> str:
     found, titles = Stored("batches", results), {x: title for title, x in d.OURS.items()}
     return _table(
@@ -297,6 +312,8 @@ TABLES: dict[str, Callable[[Path], str]] = {
         by_model_and_case, "without_features", "Model", d.FEATURELESS, d.FEATURELESS_CASES
     ),
     "molecules": molecules,
+    "real_tables": partial(members, "real_tables", d.REAL_TABLES),
+    "mixture": partial(members, "mixture", d.MIXED_BENCHMARKS),
     "many_labels": many_labels,
     "posterior": posterior,
     "batches": batches,

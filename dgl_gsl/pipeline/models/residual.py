@@ -37,6 +37,9 @@ def residual_defaults(problem: Problem, hidden: int | None) -> dict[str, Any]:
     # With many features the labels are soon learned by heart; with few, they are hard to fit.
     is_wide = features >= _WIDE_INPUT
     values |= {"dropout": 0.5, "epochs": 200} if is_wide else {"dropout": 0.2, "epochs": 300}
+    if problem.label_free is not None:  # the evidence has gathered from afar already
+        values |= {"layers": min(values["layers"], _FEWEST_LAYERS), "epochs": 200}
+        values |= {} if isinstance(problem.task, Categorical) else {"dropout": 0.1}
     if problem.has_words:  # beside words, labels as input cost more than they earn
         return values | {"input_dropout": 0.3, "known_labels": False}
     # With folds, the features hold the labels already.

@@ -28,6 +28,8 @@ from dgl_gsl.training.progress import Epoch
 
 _ROWS_AT_A_TIME = 1 << 16
 _CELLS_A_THREAD = 500_000
+# LightGBM's random cuts never part a column's two greatest values, which may be all that counts.
+_FULL_SEARCH_EVERY = 4
 _FIXED = {
     "objective": "none",
     "metric": "None",
@@ -86,6 +88,8 @@ class Trees(Direct):
         fitted = self._link(sums["train"], start, scale)
         for number in count(1):
             if booster is not None:
+                if options["extra_trees"] and number % _FULL_SEARCH_EVERY < 2:
+                    booster.reset_parameter({"extra_trees": number % _FULL_SEARCH_EVERY != 0})
                 booster.update(fobj=slopes)
                 booster.eval_train(keep_sums)
                 booster.eval_valid(keep_sums)

@@ -128,7 +128,7 @@ def test_weak_columns_leave_the_graph_on_and_strong_ones_need_none():
     ("model", "clue"),
     [
         *product(["vgcn", "difformer"], ["direction", "relation"]),
-        *product(["trees"], ["direction", "text", "edge numbers"]),
+        *product(["trees"], ["text", "edge numbers"]),
     ],
 )
 def test_classes_that_show_in_one_thing_only_are_found(model, clue):

@@ -87,6 +87,12 @@ def test_it_scores_a_new_node_and_reads_no_label_of_new_data(saved):
     assert first["prediction"].iloc[-1] == "1"
 
 
+def test_a_network_gets_its_inputs_after_a_member_that_is_none():
+    data = toy.dataset(features=None)
+    state = quick(data, settings={"members": "labelprop,difformer", "epochs": 1}, out="run")
+    np.testing.assert_allclose(predict("run", data).iloc[:, -3:], state.probabilities, atol=1e-4)
+
+
 def test_damaged_trees_are_refused(saved):
     weights = load_file(shutil.copytree(saved.folder, "run") + "/weights.safetensors")
     assert bytes(weights["trees.text"][:5]) == b"tree\n"

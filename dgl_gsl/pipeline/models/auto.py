@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from pydantic import PositiveInt, field_validator
 
 from dgl_gsl.errors import describe_unknown
-from dgl_gsl.pipeline.models.base import Settings, Size
+from dgl_gsl.pipeline.models.base import Inputs, Settings, Size
 from dgl_gsl.pipeline.models.difformer import DifformerSettings
 from dgl_gsl.pipeline.models.direct import LabelpropSettings, TreesSettings
 from dgl_gsl.pipeline.models.vgcn import VgcnSettings
@@ -45,6 +45,12 @@ class AutoSettings(Settings):
 
     def member(self, name: str) -> Settings:
         return MEMBERS[name](**self.model_dump(exclude={"members"}, exclude_none=True))
+
+    def inputs(self) -> Inputs:
+        """The members share them, so they are a network's if any member is one."""
+        names = MEMBERS if self.members is None else self.members.split(",")
+        has_network = any(MEMBERS[name].uses_the_device for name in names)
+        return super().inputs()._replace(for_a_network=has_network)
 
     def members_for(self, size: Size, can_validate: bool = True) -> dict[str, Settings]:
         """By the data's size, and never by the machine's."""

@@ -15,7 +15,7 @@ from dgl_gsl.pipeline.config import ModelConfig, configure
 from dgl_gsl.pipeline.migrations import format_1_choices
 from dgl_gsl.pipeline.mixing import train_mixture
 from dgl_gsl.pipeline.models.auto import AutoSettings
-from dgl_gsl.pipeline.models.base import Settings
+from dgl_gsl.pipeline.models.base import Inputs, Settings
 from dgl_gsl.pipeline.problems import inputs_chosen, problem_of, two_nodes
 from dgl_gsl.pipeline.result import identity, short_hash
 from dgl_gsl.pipeline.run_folder import format_of_checkpoints
@@ -119,18 +119,23 @@ class Train:
         if isinstance(variant, AutoSettings):
             size = size_of(state.require("dataset"), self.device)
             members = variant.members_for(size, bool(state.require("split").val.any()))
-            trained = train_mixture(
-                members, partial(self._problem, state, made), trials, checkpoints
-            )
+            problem_for = partial(self._problem, state, made, variant.inputs())
+            trained = train_mixture(members, problem_for, trials, checkpoints)
         else:
             pinned = self._pinned(variant, checkpoints)
-            problem = self._problem(state, made, variant.with_chosen(pinned()), checkpoints)
+            resumed = variant.with_chosen(pinned())
+            problem = self._problem(state, made, resumed.inputs(), resumed, checkpoints)
             picked |= pinned(problem.batch_size is not None)
             trained = trials.best(variant.with_chosen(picked), problem, checkpoints)
         return replace(trained, chosen=picked | inputs_chosen(trained.problem) | trained.chosen)
 
     def _problem(
-        self, state: State, made: dict[bool, Problem], variant: Settings, checkpoints: Checkpoints
+        self,
+        state: State,
+        made: dict[bool, Problem],
+        inputs: Inputs,
+        variant: Settings,
+        checkpoints: Checkpoints,
     ) -> Problem:
         """Members share what is `made`. On a GPU they need two, if only some train in batches."""
         dataset = state.require("dataset")
@@ -143,7 +148,7 @@ class Train:
         if made and not variant.uses_the_device:
             is_on_cpu = next(iter(made))
         if is_on_cpu not in made:
-            given = dataset, state.require("split"), variant.inputs(), self.device
+            given = dataset, state.require("split"), inputs, self.device
             made[is_on_cpu] = problem_of(
                 *given,
                 size or None,

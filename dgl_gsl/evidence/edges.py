@@ -42,8 +42,9 @@ class Edges:
         links, (kinds, count) = self._links, self._kinds
         if count == 1 and not self._is_directed:
             return None
+        tails, heads, kinds = (x[kinds >= 0] for x in (links.source, links.target, kinds))
         back = kinds + count * self._is_directed
-        parts = (links.source, links.target), (links.target, links.source), (kinds, back)
+        parts = (tails, heads), (heads, tails), (kinds, back)
         source, target, types = (torch.from_numpy(np.concatenate(x)).long() for x in parts)
         return TypedEdges(source, target, types, count * (1 + self._is_directed), self._count)
 
@@ -81,7 +82,8 @@ class Edges:
 
         links = self._links
         cells = {name: x for name, x in links.columns.items() if not isinstance(x, np.ndarray)}
-        if links.relation is not None and len(links.relation_names) > _MOST_KINDS:
+        has_many = self._fitted.one("has_many", lambda: len(links.relation_names) > _MOST_KINDS)
+        if links.relation is not None and has_many:
             names = ["".join(filter(str.isalnum, x)) for x in links.relation_names]
             cells["relation"] = pa.array([*names, ""]).take(links.relation % (len(names) + 1))
         wanted = self._fitted.one("texts", lambda: _hashes(sorted(cells))).tolist()
@@ -97,12 +99,15 @@ class Edges:
 
     @cached_property
     def _kinds(self) -> tuple[np.ndarray, int]:
-        """Each edge's relation and sign as one number, and how many there are. Rare ones join."""
+        """Each edge's relation and sign as one number, and how many there are. Rare ones join.
+
+        One that is new to a run joins them too, or is −1 if the run had none so rare.
+        """
         links = self._links
         codes = np.zeros(len(links), np.int64)
-        if links.relation is not None and self._fitted.one("has_relation", lambda: True):
-            codes += 2 * np.append(_hashes(links.relation_names), 0)[links.relation]
-        self._fitted.one("has_relation", lambda: False)
+        relation = np.full(len(links), -1) if links.relation is None else links.relation
+        if self._fitted.one("has_relation", lambda: bool((relation != relation[:1]).any())):
+            codes += 2 * np.append(_hashes(links.relation_names), 0)[relation]
         if links.sign is not None:
             codes += links.sign < 0
         found, counts = np.unique(codes, return_counts=True)
@@ -116,13 +121,26 @@ class Edges:
             },
         )
         common, count = known["codes"].numpy(), int(known["count"])
-        places = np.where(contains(common, codes), np.searchsorted(common, codes), len(common))
-        return np.minimum(places, count - 1), count
+        rest = count - 1 if count == 1 or count > len(common) else -1
+        return np.where(contains(common, codes), np.searchsorted(common, codes), rest), count
+
+    def _times(self) -> np.ndarray | None:
+        """Within the span of the run's times, since a network fails on any that lie far beyond.
+
+        A window that has moved on is moved back. What is still later counts as the run's latest.
+        """
+        times = self._links.time
+        if times is None or not len(filled := times[np.isfinite(times)]):
+            return times
+        span = np.array([filled.min(), filled.max()])
+        known = self._fitted.one("span", lambda: span).numpy()
+        moved = np.clip(times - max((span - known).min(), 0), *known)
+        return np.where(np.isfinite(times), moved, np.nan)
 
     def _numbers(self) -> dict[str, Tensor]:
         """[E, 1] by name, with the run's median for an empty cell."""
         links, found = self._links, dict[str, Tensor]()
-        given = {"weight": links.weight, "time": links.time, **links.columns}
+        given = {"weight": links.weight, "time": self._times(), **links.columns}
         if self._is_directed:
             forward, back = (
                 a.astype(np.int64) * self._count + b

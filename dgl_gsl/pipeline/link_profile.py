@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from dgl_gsl.data.links import Links
 
-_MOST_RELATIONS = 100
+MOST_RELATIONS = 100
 _ROWS_SAMPLED = 100_000
 
 
@@ -21,7 +21,7 @@ def profile_of(links: Links | None) -> dict[str, Any] | None:
     if len(links) > _ROWS_SAMPLED:
         links = links.take(np.random.default_rng(0).integers(len(links), size=_ROWS_SAMPLED))
     shares = relation_shares(links)
-    common = sorted(shares, key=shares.__getitem__, reverse=True)[:_MOST_RELATIONS]
+    common = sorted(shares, key=shares.__getitem__, reverse=True)[:MOST_RELATIONS]
     return {
         "directed": bool(links.directed),
         "negative": 0.0 if links.sign is None else float((links.sign < 0).mean()),

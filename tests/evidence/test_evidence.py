@@ -10,7 +10,8 @@ import torch
 
 from dgl_gsl.data import Dataset
 from dgl_gsl.errors import DataError, DataWarning
-from dgl_gsl.evidence import Targets
+from dgl_gsl.evidence import Fitted, Targets
+from dgl_gsl.evidence.edges import Edges
 from dgl_gsl.evidence.nearby import nearby_labels
 from dgl_gsl.evidence.screening import chance
 from dgl_gsl.evidence.tokens import fit_guess
@@ -159,6 +160,33 @@ def test_a_featureless_run_scores_new_nodes_but_no_other_graph(model):
         pytest.raises(DataError, match="no features"),
     ):
         predict("run", other, allow_drift=True)
+
+
+def edges_of(fitted, rows=slice(None), **columns):
+    ends = np.c_[IDS, (IDS + 1) % NODES][rows]
+    given = {name: x[rows] for name, x in columns.items()}
+    return Edges(data(edges=ends, edge_data=given, directed=True), fitted)
+
+
+def test_later_edges_are_described_within_the_runs_span_of_time():
+    fitted, times = Fitted(), 1.6e9 + 1000.0 * IDS
+    before = edges_of(fitted, time=times).summaries
+    assert edges_of(fitted, time=times + 1e8).summaries.equal(before)
+    grown = edges_of(fitted, time=np.where(IDS == NODES - 1, 1.7e9, times))
+    assert grown.summaries.equal(before)
+    assert edges_of(fitted, slice(200, None), time=times).summaries[300].equal(before[300])
+
+
+def test_a_relation_that_is_gone_or_new_changes_no_other():
+    fitted, names = Fitted(), np.array([f"r{k}" for k in np.where(IDS < 3, 8, IDS % 8)])
+    before = edges_of(fitted, relation=names).tokens.embedding
+    after = edges_of(fitted, slice(3, None), relation=names).tokens.embedding
+    assert after[4:].equal(before[4:])
+
+    fitted, names = Fitted(), np.array(["a", "b", "c"])
+    before = edges_of(fitted, relation=names[IDS % 2]).typed
+    after = edges_of(fitted, relation=names[np.where(IDS < 3, 2, IDS % 2)]).typed
+    assert after.types.equal(before.types.view(2, -1)[:, 3:].flatten())
 
 
 def test_a_doubted_graph_gives_its_evidence_without_the_cut_pairs():

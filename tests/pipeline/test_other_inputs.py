@@ -114,6 +114,12 @@ def test_later_or_fewer_edges_are_no_drift(of_text):
     assert checked(of_text, Tables(NODES[:4].assign(id=range(900, 904)), few)) == []
 
 
+def test_a_new_relation_is_named(of_text):
+    edges = EDGES.assign(relation=EDGES.relation.where(EDGES.index >= 30, "owes"))
+    (told,) = checked(of_text, Tables(NODES, edges))
+    assert "the relation 'owes' is new" in told
+
+
 def test_a_column_stays_text_whatever_its_new_cells_look_like(of_text):
     nodes = NODES.drop(columns="title").assign(TITLE=ROWS)
     data = load_tables(Tables(nodes, EDGES), of_text.record["reading"])

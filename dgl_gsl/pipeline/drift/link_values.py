@@ -5,7 +5,7 @@ from typing import Any
 
 from dgl_gsl.data import Dataset
 from dgl_gsl.pipeline.drift.findings import MANY, Finding, number
-from dgl_gsl.pipeline.link_profile import profile_of, relation_shares
+from dgl_gsl.pipeline.link_profile import MOST_RELATIONS, profile_of, relation_shares
 
 _FALL = 5
 _MOST_FACTOR, _MOST_FACTOR_OF_TIME = 8, 500  # times move on, but not from seconds to milliseconds
@@ -30,6 +30,10 @@ def against_profile(dataset: Dataset, then: Mapping[str, Any] | None) -> Iterato
             yield Finding(
                 f"the edges: {known:.0%} have a known relation, against {before:.0%} in training"
             )
+        elif len(then["relations"]) < MOST_RELATIONS:  # else the profile does not list them all
+            for name, share in shares.items():
+                if name not in then["relations"] and share * rows >= MANY:
+                    yield Finding(f"the edges: the relation {name!r} is new", is_grave=False)
     if then["time"] and (change := _change(then["time"], now["time"], rows, _MOST_FACTOR_OF_TIME)):
         yield Finding(f"the edges' time: {change}")
     for name, column in then["columns"].items():

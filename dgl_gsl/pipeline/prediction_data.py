@@ -17,6 +17,7 @@ from dgl_gsl.pipeline.as_trained import as_trained
 from dgl_gsl.pipeline.drift import check_drift
 from dgl_gsl.pipeline.drift.inputs import with_the_runs_inputs
 from dgl_gsl.pipeline.migrations import has_first_reading
+from dgl_gsl.pipeline.models.direct import LabelpropSettings
 from dgl_gsl.pipeline.problems import with_evidence
 from dgl_gsl.pipeline.saved_run import SavedRun
 from dgl_gsl.pipeline.sizing import choose_batch_size, size_of
@@ -53,19 +54,25 @@ def data_to_predict(
         molecules=dataset.molecules,
         strengths=dataset.strengths,
     )
+    if isinstance(run.settings, LabelpropSettings) and not problem.task.is_labelled(labels).any():
+        raise DataError(
+            "Label propagation spreads the labels of the run's training nodes, and the new data "
+            "has none of those. Give it together with the old nodes and edges, or train on it."
+        )
     if run.evidence is None:
         assert dataset.features is not None
         return dataset, replace(problem, features=run.scaling(dataset.features))
     problem = with_evidence(problem, dataset, run.inputs, run.evidence, index)
-    _check_placed(problem)
+    _check_placed(problem, index)
     return dataset, problem
 
 
-def _check_placed(problem: Problem) -> None:
+def _check_placed(problem: Problem, index: torch.Tensor) -> None:
     """Far from all of a run's nodes, positions and nearby labels say nothing."""
     assert problem.evidence is not None
     count, linked = problem.evidence.count_strangers()
-    if count == linked > 0 and not problem.evidence.has_columns:
+    knows_none = count == linked > 0 or (len(index) > 0 and bool((index < 0).all()))
+    if knows_none and not problem.evidence.has_columns:
         raise DataError(
             "This run had no features, and knows a node by its links to the run's own nodes. The "
             "new data has none of those: give its edges together with the old ones, or train on it."

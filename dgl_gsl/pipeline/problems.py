@@ -103,6 +103,8 @@ def with_evidence(
     if not with_graph:
         return problem
     prior = prior_of(problem)
+    if prior is not None:  # new links are judged by the same features, and have no validation
+        evidence.likeness()
     problem = replace(
         problem, prior=prior, evidence=(evidence := evidence.repaired(_cut_by(prior)))
     )

@@ -24,6 +24,13 @@ def require_trainable(dataset: Dataset) -> None:
 
 
 def unused_parts(dataset: Dataset, inputs: Inputs) -> tuple[str, ...]:
+    """A sentence on each thing that was given and plays no part."""
+    no_text = f"The setting text_model is not used, since {dataset.name} has no column of text."
+    is_idle = inputs.text_model is not None and not dataset.texts
+    return (no_text,) * is_idle + _beside_the_features(dataset, inputs)
+
+
+def _beside_the_features(dataset: Dataset, inputs: Inputs) -> tuple[str, ...]:
     """A sentence on what the data holds beside its features, if a model gets only those.
 
     Every edge list has a first and a second column, so a direction that is only implied by those

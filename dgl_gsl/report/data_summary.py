@@ -67,5 +67,6 @@ def meaningless_columns(results: Sequence[Mapping[str, Any]]) -> str:
     )
     return (
         "Left out, as they show no relation to the labels, the links or other columns: "
-        f"{some(list(map(repr, names)))}. To keep every column, add --set evidence=features."
+        f"{some(list(map(repr, names)))}. With --set evidence=features a model gets every "
+        "number and category, but no text and none of the graph's evidence."
     ) * bool(names)

@@ -1,6 +1,7 @@
 """The evidence: what it holds, what it must not hold, and what it leaves out."""
 
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pytest
 import scipy.sparse as sp
 import torch
 
-from dgl_gsl.data import Dataset
+from dgl_gsl.data import Dataset, Tables
 from dgl_gsl.errors import DataError, DataWarning
 from dgl_gsl.evidence import Fitted, Targets
 from dgl_gsl.evidence.edges import Edges
@@ -20,6 +21,7 @@ from dgl_gsl.ops.propagation import adjacency_of
 from dgl_gsl.pipeline import predict, run
 from dgl_gsl.pipeline.models.base import Inputs
 from dgl_gsl.pipeline.problems import inputs_chosen, problem_of
+from dgl_gsl.pipeline.trainable import unused_parts
 
 NODES = 450
 IDS = np.arange(NODES)
@@ -160,6 +162,31 @@ def test_a_featureless_run_scores_new_nodes_but_no_other_graph(model):
         pytest.raises(DataError, match="no features"),
     ):
         predict("run", other, allow_drift=True)
+
+
+@pytest.mark.parametrize(("model", "cause"), [("mlp", "no features"), ("labelprop", "spreads")])
+def test_a_run_that_knows_only_its_graph_refuses_a_stranger(model, cause):
+    ids = np.char.add("n", IDS.astype(str))
+    nodes, edges = (
+        pd.DataFrame({"id": ids, "label": CLASSES}),
+        pd.DataFrame(ids[links()], columns=["source", "target"]),
+    )
+    run(Tables(nodes, edges), model, settings={"epochs": 1}, out="run", progress=False)
+    with pytest.raises(DataError, match=cause):
+        predict("run", Tables(pd.DataFrame({"id": ["new"]})), allow_drift=True)
+
+
+def test_a_prior_from_elsewhere_still_settles_how_new_links_are_judged():
+    dataset, prior = data(), SimpleNamespace(probabilities=None)
+    given = dataset, dataset.splits[0], Inputs(for_a_network=False), torch.device("cpu")
+    assert (
+        "columns_lead:value" in problem_of(*given, prior_of=lambda _: prior).evidence.fitted.tensors
+    )
+
+
+def test_a_text_model_with_no_text_is_told():
+    (notice,) = unused_parts(data(), Inputs(text_model="any"))
+    assert "text_model is not used" in notice
 
 
 def edges_of(fitted, rows=slice(None), **columns):

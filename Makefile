@@ -16,7 +16,7 @@ demo: $(INSTALLED)
 	$(BIN)/dgl-gsl compare digits --models gcn,vgcn,difformer --corrupt add:0,1,2 --seeds 2 --out runs/demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # On the lowest versions that pyproject.toml accepts. PYTHON must be 3.11.
 test-lowest:

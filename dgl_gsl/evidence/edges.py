@@ -34,7 +34,12 @@ class Edges:
             links = _NO_EDGES
         self._links = links.take(np.flatnonzero(links.source != links.target))
         self._count, self._fitted = dataset.num_nodes, fitted
-        self._is_directed = bool(fitted.one("is_directed", lambda: links.directed))
+        # Pairs that are merely listed earlier node first would tell a node's row, and so its class
+        # where rows are sorted by class.
+        is_listing = not links.is_stated and not (links.source > links.target).any()
+        self._is_directed = bool(
+            fitted.one("is_directed", lambda: links.directed and not is_listing)
+        )
 
     @cached_property
     def typed(self) -> TypedEdges | None:

@@ -34,7 +34,7 @@ class Stored:
     def cell(self, case: str, model: str, column: str = "test", percent: bool = True) -> str:
         """Mean ± deviation, which says so if some seeds are missing."""
         values = [float(text) if text else None for text in self.texts(case, model, column)]
-        return summary(values, percent) if self.numbers(case, model, column) else ""
+        return summary(values, percent, ".3f") if self.numbers(case, model, column) else ""
 
     def counts(self, case: str, model: str, column: str) -> str:
         counts = Counter(filter(None, self.texts(case, model, column)))

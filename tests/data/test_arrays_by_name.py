@@ -409,7 +409,7 @@ def test_a_run_predicts_by_the_keys_that_it_was_given(key, label):
 
 def test_a_run_from_before_weights_were_read_predicts_without_them():
     old = Tables(npz(edges=EDGES, x=FEATURES, y=["NA", "bot"] * 3), real=["NA"])
-    run(load(old), "gcn", settings={"epochs": 2}, out="out")
+    run(load(old), "gcn", settings={"epochs": 2, "evidence": "features"}, out="out")
     record = Path("out/result.json")
     as_released = {"format_version": 2, "source": {"data": "toy.npz", "root": None}}
     record.write_text(json.dumps(json.loads(record.read_text()) | as_released))

@@ -72,7 +72,7 @@ def test_regression_keeps_the_epoch_with_the_least_error():
     errors = [epoch.val_score for epoch in state.fit.history]
     assert state.scores["val_score"] == pytest.approx(min(errors), rel=1e-4)
     assert state.test_score < 2
-    assert list(pd.read_csv("out/predictions.csv")) == ["graph", "task_0"]
+    assert list(pd.read_csv("out/predictions.csv")) == ["graph", "task_0", "low", "high"]
     assert run("ogbg-molesol", "difformer", **options).scores == state.scores
 
 

@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse as sp
 import torch
 
-from dgl_gsl.data import Dataset, Tables
+from dgl_gsl.data import Dataset, Tables, load
 from dgl_gsl.errors import DataError, DataWarning
 from dgl_gsl.evidence import Fitted, Targets
 from dgl_gsl.evidence.edges import Edges
@@ -89,6 +89,13 @@ def test_test_labels_change_nothing_and_random_labels_are_not_learned(model):
     first, second = (trained(data(labels=x), model) for x in (labels, shuffled))
     assert first.probabilities.equal(second.probabilities)
     assert first.test_score < 1 / 3 + 0.13  # three standard errors
+
+
+def test_pairs_listed_earlier_node_first_have_no_direction():
+    nodes = pd.DataFrame({"id": IDS, "label": CLASSES})
+    for ends, has_direction in ((links(), True), (np.sort(links(), axis=1), False)):
+        dataset = load(Tables(nodes, pd.DataFrame(ends, columns=["source", "target"])))
+        assert (Edges(dataset, Fitted()).typed is not None) == has_direction
 
 
 def test_meaningless_columns_change_no_input():

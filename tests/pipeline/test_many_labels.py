@@ -19,7 +19,8 @@ RESIDUAL = {
 
 
 def trained(model, data, out=None, **settings):
-    return run(data, model, settings=RESIDUAL[model] | settings, out=out, progress=False)
+    settings = RESIDUAL[model] | {"evidence": "columns"} | settings
+    return run(data, model, settings=settings, out=out, progress=False)
 
 
 @pytest.mark.parametrize("model", RESIDUAL)
@@ -28,7 +29,7 @@ def test_no_label_outside_training_reaches_the_model(model):
     shuffled = np.concatenate([labels[:30], (labels[30:] + 1) % 3])
     one, other = (trained(model, toy.dataset(labels=x), epochs=1) for x in (labels, shuffled))
     assert one.chosen["known_labels"]
-    torch.testing.assert_close(one.probabilities, other.probabilities, rtol=0, atol=0)
+    torch.testing.assert_close(one.fit.raw, other.fit.raw, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("model", RESIDUAL)
@@ -43,8 +44,9 @@ def test_new_data_keeps_the_labels_of_the_runs_own_nodes_and_of_no_others(model)
     assert table.prediction[:30].astype(int).tolist() == arrays["labels"][:30].tolist()
     assert (table.confidence[:30] > 0.9999).all()
 
-    with pytest.warns(UserWarning, match="30 of the 30 nodes .* taken as new nodes"):
-        table = predict("run", toy.dataset(features=arrays["features"][::-1].copy()))
+    other = {"features": arrays["features"][::-1].copy(), "edges": 89 - arrays["edges"]}
+    with pytest.warns(UserWarning, match="The 90 nodes .* taken as new nodes"):
+        table = predict("run", toy.dataset(**other))
     assert (table.confidence < 0.9999).all()
 
 
@@ -92,9 +94,11 @@ def test_more_labels_favour_the_residual_network(model, limits, trials, monkeypa
 def test_no_posterior_reads_features_that_hold_the_labels(monkeypatch):
     monkeypatch.setattr("dgl_gsl.features.labels._FEWEST_LABELS_A_CLASS", 1)
     data = toy.dataset(features=None)
-    assert trained("vgcn", data, epochs=1).chosen["posterior"] == "free"
+    assert trained("vgcn", data, epochs=1, evidence="features").chosen["posterior"] == "free"
     with pytest.raises(SettingError, match="would read each node's own"):
-        trained("vgcn", data, posterior="amortised")
+        trained("vgcn", data, posterior="amortised", evidence="features")
+    state = trained("vgcn", data, epochs=1)
+    assert state.model.edges.posterior.feat is state.objective.problem.label_free
 
 
 def test_where_the_prior_cuts_many_edges_the_given_graph_is_tried_too(monkeypatch):

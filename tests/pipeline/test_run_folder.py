@@ -45,7 +45,7 @@ def test_the_folder_holds_what_the_run_computed(tmp_path):
 
 @pytest.mark.parametrize(("prior", "network"), [("fixed", "separate"), ("fitted", "pagerank")])
 def test_the_weights_give_the_predictions_again(prior, network, tmp_path):
-    settings = {"refresh_every": 1, "prior": prior, "network": network}
+    settings = {"refresh_every": 1, "prior": prior, "network": network, "typed_edges": False}
     state = saved(tmp_path / "run", settings=settings)
     weights = load_file(state.folder / "weights.safetensors")
     options = {"prior": stored_prior(weights)} if prior == "fitted" else {}
@@ -161,7 +161,7 @@ def test_appnps_settings_reach_its_network_and_its_saved_run(network):
 
 
 def test_appnps_settings_pass_over_its_rivals_and_are_recorded_only_if_set():
-    settings = {"epochs": 2, "teleport": 0.4}
+    settings = {"epochs": 2, "teleport": 0.4, "typed_edges": False}
     state = run(toy.write(), "vgcn", settings=settings, out="rivals")
     assert len(state.chosen["val_scores"]) == 4
     assert {"teleport", "propagation_steps"} & set(state.config["settings"]) == {"teleport"}

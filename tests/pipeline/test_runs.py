@@ -67,10 +67,10 @@ def test_ordinary_awkward_data_gives_finite_results(model, case, tmp_path):
     assert 0 <= state.test_score <= 1
 
 
-def test_duplicates_loops_and_directions_change_nothing():
+def test_without_direction_duplicates_loops_and_order_change_nothing():
     edges = toy.arrays()["edges"]
     messy = np.concatenate([edges[::-1, ::-1], edges[:50], np.column_stack([NODES, NODES])])
-    clean, dirty = (quick(toy.dataset(edges=e), "vgcn") for e in (edges, messy))
+    clean, dirty = (quick(toy.dataset(edges=e, directed=False), "vgcn") for e in (edges, messy))
     assert clean.probabilities.equal(dirty.probabilities)
 
 

@@ -17,12 +17,12 @@ from dgl_gsl.errors import DataError, DataWarning
 from dgl_gsl.pipeline import Load, Pipeline, Train, compare, predict, read_result, run, tune
 from tests import toy
 
-QUICK = {"settings": {"epochs": 1}}
+QUICK = {"settings": {"epochs": 1, "evidence": "features"}}
 WAYS = {
     "run": lambda data: run(data, "mlp", **QUICK),
     "compare": lambda data: compare(data, ["mlp", "gcn"], seeds=2, **QUICK),
     "tune": lambda data: tune(data, "mlp", "best.toml", trials=2, **QUICK),
-    "steps": lambda data: Pipeline(Load(data), Train("mlp", epochs=1))(),
+    "steps": lambda data: Pipeline(Load(data), Train("mlp", **QUICK["settings"]))(),
 }
 ENDS = toy.arrays()["edges"].T.astype(np.int32)
 UNUSED = "the edges' direction, sign, column 'fee'; the text in 'bio'"
@@ -72,8 +72,8 @@ def test_each_command_and_file_has_each_notice_once(monkeypatch, capsys):
     notice = "Added 3 <nodes>."
     monkeypatch.setitem(DATASETS, "rich", lambda root: replace(rich_data(), notices=(notice,)))
     for words in (
-        "run rich --model mlp --seeds 2 --set epochs=1 --out run",
-        "compare rich --models mlp --seeds 2 --set epochs=1 --out grid",
+        "run rich --model mlp --seeds 2 --set epochs=1 evidence=features --out run",
+        "compare rich --models mlp --seeds 2 --set epochs=1 evidence=features --out grid",
         "predict run/seed-0 --out scores.csv",
         "predict run/seed-0 rich --out scores.csv",
     ):

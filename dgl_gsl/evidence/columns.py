@@ -15,7 +15,7 @@ from dgl_gsl.data.sheets.encoding import width_of
 from dgl_gsl.evidence.fitted import Fitted
 from dgl_gsl.evidence.screening import FEWEST_NODES, meaningless
 from dgl_gsl.evidence.targets import Targets
-from dgl_gsl.evidence.tokens import Tokens
+from dgl_gsl.evidence.tokens import PROSE_WIDTH, Tokens
 from dgl_gsl.features.inputs import fit_scaling, is_bag_of_words, tells_nodes_apart
 from dgl_gsl.features.scaling import Scaling, sample_of
 from dgl_gsl.ops.normalize import l2_normalize
@@ -25,12 +25,13 @@ from dgl_gsl.ops.pairs import pairs_of
 EMBEDDING_LENGTH = 4.0
 _MOST_SCREENED = 256
 _FEWEST_WORDS, _FULLEST_WORD = 256, 0.45
+_MOST_NUMBERS_AS_WORDS = 1 << 25
 
 
 @dataclass(frozen=True)
 class Text:
     name: str
-    tokens: sp.csr_array | None
+    tokens: sp.csr_array
     embedding: Tensor
 
 
@@ -58,6 +59,9 @@ class Columns:
         self.left_out = dropped + [
             x.name for x, y in zip(texts, known["texts"], strict=True) if not y
         ]
+        if fitted.one("as_words", lambda: text_model is None and self._is_only_some_prose()):
+            self.given = torch.from_numpy(sp.hstack([x.tokens for x in self.texts]).toarray())
+            self.texts = []
 
     @cached_property
     def inputs(self) -> Tensor:
@@ -80,7 +84,7 @@ class Columns:
     def tokens(self) -> list[sp.csr_array]:
         """All that is wide and sparse, from which a linear guess at the label can be made."""
         words = [self._words.weights] if self.has_words else []
-        return words + [text.tokens for text in self.texts if text.tokens is not None]
+        return words + [text.tokens for text in self.texts]
 
     @cached_property
     def narrow(self) -> Tensor:
@@ -126,6 +130,13 @@ class Columns:
         z = z - self._fitted.one("medians", lambda: z.median(dim=0).values)
         unit = self._fitted.one("word", lambda: (x := sample_of(words))[x > 0].median())
         return torch.cat([words, unit * z.relu(), unit * (-z).relu()], dim=1)
+
+    def _is_only_some_prose(self) -> bool:
+        """If so, a network gets the words themselves, from which few labels teach it more."""
+        words = sum(text.tokens.shape[1] for text in self.texts)
+        is_prose = all(text.embedding.shape[1] == PROSE_WIDTH for text in self.texts)
+        fits = _FEWEST_WORDS <= words <= _MOST_NUMBERS_AS_WORDS / len(self.given)
+        return self.given.shape[1] == 0 and is_prose and fits
 
     def _kinds(self, count: int) -> Tensor:
         kinds = self._dataset.kinds

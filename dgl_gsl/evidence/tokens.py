@@ -21,7 +21,8 @@ _HASHES = 1 << 20
 _MOST_TOKENS, _MOST_EMBEDDED = 1 << 17, 1 << 14
 _MOST_WORDS_OF_A_NAME = 6
 _ROWS_SAMPLED = 50_000
-_WIDE_FROM_TOKENS_A_ROW, _WIDTHS = 12, (32, 128)
+_PROSE_FROM_TOKENS_A_ROW = 12
+_NAME_WIDTH, PROSE_WIDTH = 32, 128
 _RIDGE, _SOLVER_STEPS = 1.0, 15
 
 
@@ -56,7 +57,10 @@ class Tokens:
             return cls(weights, torch.empty(weights.shape[0], 0))
         weights = sp.csr_array(normalize(weights, copy=False))
         a_row = _median(np.diff(weights.indptr)) if a_row is None else a_row
-        common, width = weights[:, :_MOST_EMBEDDED], _WIDTHS[a_row >= _WIDE_FROM_TOKENS_A_ROW]
+        common, width = (
+            weights[:, :_MOST_EMBEDDED],
+            PROSE_WIDTH if a_row >= _PROSE_FROM_TOKENS_A_ROW else _NAME_WIDTH,
+        )
         axes = fitted.one("axes", lambda: _axes(common, width)).float().numpy()
         rows = l2_normalize(torch.from_numpy(common @ axes))
         return cls(weights, l2_normalize(rows - fitted.one("mean", lambda: rows.mean(dim=0))))

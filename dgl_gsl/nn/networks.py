@@ -202,10 +202,12 @@ class Residual(nn.Module):
         layers = zip(self.norms, self.value_maps, self.own_maps, strict=True)
         for index, (norm, *maps) in enumerate(layers):
             u = normalise(norm, z.flatten(0, 1))
-            update = adjacency.propagate(*(linear(u).view(z.shape) for linear in maps))
-            if self.typed is not None:
-                update = update + self.typed[index](typed, u.view(z.shape))
+            mapped = [linear(u).view(z.shape) for linear in maps]
+            heard = None if self.typed is None else self.typed[index](typed, u.view(z.shape))
             del u  # on a huge graph, each of these is most of a gigabyte
+            update = adjacency.propagate(*mapped)
+            update = update if heard is None else update + heard
+            del mapped, heard
             z = z + dropout(update, self.dropout, self.training, relu=True)
             del update
         logits = self.output(normalise(self.output_norm, z.flatten(0, 1))).unflatten(0, z.shape[:2])

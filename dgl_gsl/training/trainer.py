@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from dgl_gsl._runtime import workers
+from dgl_gsl._runtime.mapped import chunks_of, is_large, write_mapped
 from dgl_gsl.errors import DivergenceError, TrainingError, require_known
 from dgl_gsl.training.batches import Batch, Batches
 from dgl_gsl.training.checkpoints import Checkpoints
@@ -54,7 +55,10 @@ class Fit:
         """Finish any model's final predictions. `best` gets their validation scores."""
         finish, (score, log_loss) = validation.finish(raw), validation.adjusted_score(raw)
         best = Epoch(best.epoch, best.loss, score, log_loss, validation.lower_is_better)
-        return cls(history, best, finish(raw), raw, finish, resumed_from)
+        probabilities = finish(raw)
+        if probabilities is not raw and is_large(*raw.shape):  # it is seldom read again
+            raw = write_mapped(chunks_of(raw))
+        return cls(history, best, probabilities, raw, finish, resumed_from)
 
     @property
     def class_factors(self) -> list[float] | None:

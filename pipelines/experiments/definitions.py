@@ -138,6 +138,11 @@ MIXED_BENCHMARKS = {
     "Chameleon, filtered": "chameleon_filtered",
     "Squirrel, filtered": "squirrel_filtered",
     "PolBlogs (no features)": "polblogs-mettack-0",
+    "Actor": "actor",
+    "Minesweeper (ROC-AUC)": "minesweeper",
+    "Photo": "photo",
+    "Photo, many labels": "photo-many",
+    "Computers, many labels": "computers-many",
 }
 
 OURS = {"VGCN": "vgcn", "DIFFormer": "difformer"}

@@ -98,6 +98,14 @@ def test_pairs_listed_earlier_node_first_have_no_direction():
         assert (Edges(dataset, Fitted()).typed is not None) == has_direction
 
 
+def test_a_little_prose_is_given_as_words_also_on_new_data():
+    texts = {"bio": [f"the {x} rare{k % 200}" for k, x in enumerate(sentences())]}
+    state = trained(data(texts=texts), "vgcn", out="run")
+    assert state.objective.problem.has_words
+    again = predict("run", data(texts=texts)).iloc[:, -3:].to_numpy()
+    np.testing.assert_allclose(again, state.probabilities, atol=1e-4)
+
+
 def test_meaningless_columns_change_no_input():
     rng, signal = np.random.default_rng(2), np.eye(3)[CLASSES][:, :2] + noise(2, seed=3)
     words = rng.random((NODES, 300)) < np.where(np.arange(300) % 3 == CLASSES[:, None], 0.1, 0.01)

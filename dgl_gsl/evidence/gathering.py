@@ -30,7 +30,7 @@ from dgl_gsl.ops.pairs import Keys, contains, decode, encode, graph_of, pairs_of
 _FOLDS, _FOLDS_FOR_A_TABLE = 3, 8
 _MOST_DEALS, _NUMBERS_FOR_FOLDS = 4, 1 << 26
 _LABEL_LENGTH = 2.0
-_POSITIONS_IN_A_TABLE = 32
+_POSITIONS_IN_A_TABLE, _MOST_NUMBERS_KEPT = 32, 1 << 24
 _ONE_STRANGER_IN, _FEWEST_ROWS_FOR_STRANGERS = 16, 500
 _FEWEST_TO_PROBE = 20
 _CLEAR_GAIN, _LARGE_SHARE = 3.0, 0.3  # in standard errors, and of the error
@@ -69,6 +69,8 @@ class Evidence:
         own = EMBEDDING_LENGTH * own if self.columns.has_words else own
         fixed = torch.cat([own, self._graph.structure, self._graph.positions], dim=1)
         of_labels, folds = self._of_labels(self._train), list[Fold]()
+        features = torch.cat([fixed, of_labels], dim=1)
+        fixed = features[:, : fixed.shape[1]]  # a view, so that its copy is freed
         if self._index is None:
             deals = min(max(_NUMBERS_FOR_FOLDS // (_FOLDS * of_labels.numel() + 1), 1), _MOST_DEALS)
             for deal in range(deals):
@@ -80,17 +82,17 @@ class Evidence:
             unplaced, guesses = fixed.clone(), folds[0].of_labels.clone()
             unplaced[:, -self._graph.positions.shape[1] :] = guesses[:, self._guesses_end :] = 0
             folds.append(Fold(folds[0].nodes, unplaced, guesses))
-        both = (torch.cat([fixed, x], dim=1) for x in (of_labels, torch.zeros_like(of_labels)))
-        return next(both), tuple(folds), next(both)
+        return features, tuple(folds), torch.cat([fixed, torch.zeros_like(of_labels)], dim=1)
 
     def table(self, with_graph: bool = True) -> tuple[Tensor, Tensor]:
         """All rows, and the training nodes' rows with their own labels left out."""
         with_graph = (
             with_graph and self.has_graph and bool(self.fitted.one("table_has_graph", lambda: True))
         )
-        if with_graph not in self._tables:
-            self._tables[with_graph] = self._table(with_graph)
-        return self._tables[with_graph]
+        table = self._tables.get(with_graph) or self._table(with_graph)
+        if table[0].numel() <= _MOST_NUMBERS_KEPT:  # a larger one would crowd out the networks
+            self._tables[with_graph] = table
+        return table
 
     def needs_the_graph(self) -> bool:
         """Whether the rest adds much to what a network would gather from the columns.
@@ -101,8 +103,9 @@ class Evidence:
             return True
         if not self.has_graph or len(self._val) < _FEWEST_TO_PROBE:
             return self.has_graph and not self.columns.has_words
-        before = linear_errors(self._smoothed, self._train, self._val)
-        after = self._errors_with(self._smoothed, self._graph.structure, self._graph.positions)
+        smoothed = self._given.smoothed(self.columns.narrow)
+        before = linear_errors(smoothed, self._train, self._val)
+        after = self._errors_with(smoothed, self._graph.structure, self._graph.positions)
         is_large = bool(after.mean() < (1 - _LARGE_SHARE) * before.mean())
         return is_large and standard_errors_gained(before, after) > _CLEAR_GAIN
 
@@ -112,7 +115,7 @@ class Evidence:
         def columns_lead() -> bool:
             if not self.has_columns or len(self._val) < _FEWEST_TO_PROBE:
                 return self.has_columns
-            blocks = self._smoothed, self._given.positions
+            blocks = self._given.smoothed(self.columns.narrow), self._given.positions
             columns, positions = (linear_errors(x, self._train, self._val) for x in blocks)
             return standard_errors_gained(columns, positions) < _CLEAR_GAIN
 
@@ -204,10 +207,6 @@ class Evidence:
         own, on_edges = self.columns.tokens, self.edges.tokens
         found = {"own": sp.hstack(own, format="csr")} if own else {}
         return found | ({} if on_edges is None else {"edges": on_edges.weights})
-
-    @cached_property
-    def _smoothed(self) -> Tensor:
-        return self._given.smoothed(self.columns.narrow)
 
     def _around(self) -> list[Tensor]:
         """For the test of meaningless columns: the neighbours' labels, and the degree."""

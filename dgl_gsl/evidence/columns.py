@@ -13,7 +13,7 @@ from torch import Tensor
 from dgl_gsl.data import Dataset
 from dgl_gsl.data.sheets.encoding import width_of
 from dgl_gsl.evidence.fitted import Fitted
-from dgl_gsl.evidence.screening import FEWEST_NODES, meaningless
+from dgl_gsl.evidence.screening import FEWEST_LABELS, FEWEST_NODES, meaningless
 from dgl_gsl.evidence.targets import Targets
 from dgl_gsl.evidence.tokens import PROSE_WIDTH, Tokens
 from dgl_gsl.features.inputs import fit_scaling, is_bag_of_words, tells_nodes_apart
@@ -56,9 +56,8 @@ class Columns:
         self.texts = [text for text, stays in zip(texts, known["texts"], strict=True) if stays]
         groups = _groups(dataset) if known["dropped"].any() else []
         dropped = [name for name, at in groups if known["dropped"][at].any()]
-        self.left_out = dropped + [
-            x.name for x, y in zip(texts, known["texts"], strict=True) if not y
-        ]
+        dropped += [x.name for x, stays in zip(texts, known["texts"], strict=True) if not stays]
+        self.left_out = list(dict.fromkeys(dropped))  # a column may be categories and text
         if fitted.one("as_words", lambda: text_model is None and self._is_only_some_prose()):
             self.given = torch.from_numpy(sp.hstack([x.tokens for x in self.texts]).toarray())
             self.texts = []
@@ -155,7 +154,7 @@ class Columns:
         groups = _in_question(x, [at for _, at in _groups(self._dataset)]) if stays.any() else []
         groups = [at for at in groups if tells_nodes_apart(x[:, at])]  # a constant does no harm
         pairs = pairs_of(self._dataset.graph)
-        if len(x) >= FEWEST_NODES and (groups or texts):
+        if len(x) >= FEWEST_NODES and sum(map(len, labels)) >= FEWEST_LABELS and (groups or texts):
             is_asked = ~stays
             for at in groups:
                 is_asked[at] = True

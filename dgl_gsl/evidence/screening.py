@@ -12,14 +12,15 @@ from torch import Tensor
 
 from dgl_gsl.evidence.probes import forest_errors, standard_errors_gained
 from dgl_gsl.evidence.targets import Targets
+from dgl_gsl.features.inputs import compress
 from dgl_gsl.features.scaling import standardise
 from dgl_gsl.ops.pairs import Keys, decode
 
-FEWEST_NODES = 200  # with fewer, no test could tell a weak column from none
+FEWEST_NODES, FEWEST_LABELS = 200, 40  # with fewer, no test could tell a weak column from none
 _ROWS_SAMPLED, _PAIRS_SAMPLED = 20_000, 100_000
 _CHANCE, _CHANCE_FOR_LABELS = 0.0005, 0.004
 _SKETCH = 128
-_GAIN_TO_STAY = 1.5
+_GAIN_TO_STAY, _CHANCE_TO_STAY = 3.0, 0.01
 _MOST_DEVIATIONS = 3
 
 
@@ -34,7 +35,7 @@ def meaningless(
     """For each of `groups`, which is one column of the data as [N, any].
 
     `others` holds the columns that are not in question, and `around` gives what the graph says
-    of each node. Columns that fail every test still stay if a forest gains from them together.
+    of each node. Columns that fail every test still stay if they say something together.
     """
     labelled = train.joined(val).at_most(_ROWS_SAMPLED)
     rows = slice(None, None, 1 + len(others) // _ROWS_SAMPLED)
@@ -47,16 +48,14 @@ def meaningless(
     ]
     for context in around() if suspects else ():
         suspects = [k for k in suspects if chance(scores[k][rows], context[rows]) > _CHANCE]
+    if suspects:  # two suspects cannot vouch for each other
+        cleared = [others[rows], *(z[rows] for k, z in enumerate(scores) if k not in suspects)]
+        sketch = _sketch(torch.cat(cleared, dim=1))
+        suspects = [k for k in suspects if chance(scores[k][rows], sketch) > _CHANCE]
     if suspects:
-        sketches = _sketches([*(z[rows] for z in scores), _standardised(others[rows])])
-        total = sum(sketches)
-        suspects = (
-            [k for k in suspects if chance(scores[k][rows], total - sketches[k]) > _CHANCE]
-            if len(groups) > 1 or others.shape[1]
-            else suspects
-        )
-    if suspects and _add_together(groups, suspects, others, train, val):
-        suspects = []
+        together = torch.cat([scores[k][labelled.nodes] for k in suspects], dim=1)
+        add_up = chance(together, labelled.rows) < _CHANCE_TO_STAY
+        suspects = [] if add_up or _interact(groups, suspects, others, train, val) else suspects
     return [k in suspects for k in range(len(groups))]
 
 
@@ -86,26 +85,25 @@ def _chance_on_pairs(z: Tensor, source: Keys, target: Keys) -> float:
     return float(2 * norm.sf(abs((z[source] * z[target]).sum()) / spread.sqrt()))
 
 
-def _standardised(x: Tensor) -> Tensor:
-    return standardise(x) if x.shape[1] else x
-
-
-def _sketches(blocks: Sequence[Tensor]) -> list[Tensor]:
-    """Random maps into one space, where a sum stands for the blocks side by side."""
+def _sketch(x: Tensor) -> Tensor:
+    """A random map to a few columns, which keeps covariances roughly as they are."""
+    if x.shape[1] == 0:
+        return x
     generator = torch.Generator().manual_seed(0)
-    return [x @ torch.randn(x.shape[1], _SKETCH, generator=generator) for x in blocks]
+    return standardise(x) @ torch.randn(x.shape[1], _SKETCH, generator=generator)
 
 
-def _add_together(
+def _interact(
     groups: Sequence[Tensor], suspects: list[int], others: Tensor, train: Targets, val: Targets
 ) -> bool:
     if len(val) < 2:
         return False
-    from dgl_gsl.features.inputs import compress
-
     kept = [x for k, x in enumerate(groups) if k not in suspects]
     narrow = compress(others, 16) if others.shape[1] else others
     base = torch.cat([torch.zeros(len(others), 1), narrow, *kept], dim=1)
-    extended = torch.cat([base, *(groups[k] for k in suspects)], dim=1)
-    before, after = (forest_errors(x, train, val) for x in (base, extended))
-    return standard_errors_gained(before, after) > _GAIN_TO_STAY
+    added = torch.cat([groups[k] for k in suspects], dim=1)
+    errors = forest_errors(torch.cat([base, added], dim=1), train, val)
+    # Even noise can help a forest, by making its trees differ.
+    shuffled = added[torch.randperm(len(added), generator=torch.Generator().manual_seed(0))]
+    rivals = (forest_errors(x, train, val) for x in (base, torch.cat([base, shuffled], dim=1)))
+    return all(standard_errors_gained(rival, errors) > _GAIN_TO_STAY for rival in rivals)

@@ -110,6 +110,7 @@ def test_meaningless_columns_change_no_input():
     rng, signal = np.random.default_rng(2), np.eye(3)[CLASSES][:, :2] + noise(2, seed=3)
     words = rng.random((NODES, 300)) < np.where(np.arange(300) % 3 == CLASSES[:, None], 0.1, 0.01)
     junk = np.c_[noise(3), np.eye(4)[rng.integers(4, size=NODES)], rng.permutation(NODES)]
+    junk[:, 1] += junk[:, 0]  # they cannot vouch for each other
     for features in (None, signal, words):
         extended = junk if features is None else np.c_[features, junk]
         plain, noisy = (problem(data(features=x)) for x in (features, extended))

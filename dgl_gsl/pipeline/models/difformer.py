@@ -86,7 +86,8 @@ class DifformerSettings(ModelSettings):
     def alternatives(self, problem: Problem) -> dict[str, dict[str, Any]]:
         """The published layer, under strong decay, can win until labels and features are plenty."""
         residual, labels = {"residual": self._for_residual(problem)}, len(problem.train_nodes)
-        has_plenty = labels > PLENTY_OF_LABELS and not _is_featureless(problem)
+        has_columns = problem.evidence.has_columns if problem.evidence else not problem.derived
+        has_plenty = labels > PLENTY_OF_LABELS and has_columns
         if self.update == "residual" or (
             self.update is None and (has_plenty or problem.molecules is not None)
         ):

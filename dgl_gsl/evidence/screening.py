@@ -7,7 +7,7 @@ Each test's null is that the column's cells were dealt to the nodes at random.
 from collections.abc import Callable, Sequence
 
 import torch
-from scipy.stats import gamma, norm
+from scipy.special import gammaincc
 from torch import Tensor
 
 from dgl_gsl.evidence.probes import forest_errors, standard_errors_gained
@@ -67,7 +67,7 @@ def chance(a: Tensor, b: Tensor) -> float:
     if not mean > 1e-12:
         return 1.0
     size = (a.T @ b).square().sum() / count
-    return float(gamma.sf(size, mean**2 / variance, scale=variance / mean))
+    return float(gammaincc(float(mean**2 / variance), float(size * mean / variance)))
 
 
 def _scores(group: Tensor) -> Tensor:
@@ -82,7 +82,7 @@ def _chance_on_pairs(z: Tensor, source: Keys, target: Keys) -> float:
     spread = (z.T @ z / len(z)).square().sum() * len(source)
     if not spread > 0:
         return 1.0
-    return float(2 * norm.sf(abs((z[source] * z[target]).sum()) / spread.sqrt()))
+    return float(torch.erfc((z[source] * z[target]).sum().abs() / (2 * spread).sqrt()))
 
 
 def _sketch(x: Tensor) -> Tensor:

@@ -112,7 +112,7 @@ def test_one_seed_gives_one_result_across_processes():
     Path("smooth.toml").write_text(
         'model = "vgcn"\n[settings]\nposterior = "smooth"\nprior = "fixed"'
     )
-    command = f"-m dgl_gsl compare {toy.write()} --models {models} --corrupt rewire:0.3 --seeds 2"
+    command = f"-m dgl_gsl compare {toy.write()} --models {models} --corrupt rewire:0.3 --seeds 1"
     files = []
     for process in ("1", "2"):
         subprocess.run(

@@ -94,8 +94,9 @@ def test_vgcn_computes_what_the_cpu_does(posterior, network):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 @pytest.mark.parametrize("model", ["vgcn", "difformer"])
 def test_mixed_precision_learns_as_full_precision_does(device, model):
+    settings = {"epochs": 12} | ({"prior": "fixed"} if model == "vgcn" else {})
     full, mixed = (
-        run(toy.write(), model, settings={"epochs": 12, "precision": name}, device=device, out=name)
+        run(toy.write(), model, settings=settings | {"precision": name}, device=device, out=name)
         for name in ("float32", "bfloat16")
     )
     assert full.scores["test_score"] > 0.7

@@ -14,7 +14,8 @@ def arrays(**changes):
     return {
         "features": np.eye(3, 6)[nodes % 3] * 2 + rng.normal(size=(NODES, 6)),
         "labels": nodes % 3,
-        "edges": np.column_stack([source, (source + 3 * rng.integers(30, size=200)) % NODES]),
+        # With the lower node first they have no direction, which would cost every test a trial.
+        "edges": np.sort(np.c_[source, (source + 3 * rng.integers(30, size=200)) % NODES], axis=1),
         "train": nodes < 30,
         "val": (nodes >= 30) & (nodes < 60),
         "test": nodes >= 60,

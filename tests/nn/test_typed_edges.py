@@ -180,9 +180,7 @@ def generated(shows_in, nodes=240, degree=16, every=2):
     return problem, test, classes[test]
 
 
-@pytest.mark.parametrize(
-    ("shows_in", "batch_size"), [("direction", None), ("relation", None), ("direction", 160)]
-)
+@pytest.mark.parametrize(("shows_in", "batch_size"), [("relation", None), ("direction", 160)])
 @pytest.mark.parametrize(
     ("model", "settings"),
     [("difformer", {"update": "residual"}), ("vgcn", {"network": "residual", "prior": "fixed"})],

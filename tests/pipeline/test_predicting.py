@@ -111,6 +111,7 @@ def test_edge_weights_are_used(model, batch_size):
     settings = {"epochs": 40, "batch_size": batch_size} | (
         {"network": "gcn", "prior": "fixed"} if model == "vgcn" else {}
     )
+    settings |= {"update": "none"} if model == "difformer" else {}
     weighted, plain = (
         run(d, model, settings=settings, progress=False)
         for d in (data, replace(data, strengths=None))

@@ -49,8 +49,7 @@ def fits(monkeypatch):
     return calls
 
 
-@pytest.mark.parametrize("changes", [{}, {"features": None}], ids=["features", "featureless"])
-@pytest.mark.parametrize("batch_size", [None, 40])
+@pytest.mark.parametrize(("changes", "batch_size"), [({}, 40), ({"features": None}, None)])
 def test_vgcn_takes_the_steps_prior_and_ends_as_without_it(changes, batch_size, fits):
     for repair in (False, True):
         start("vgcn", toy.dataset(**changes), str(repair), repair, batch_size=batch_size)

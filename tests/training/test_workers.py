@@ -51,12 +51,13 @@ def test_two_workers_give_the_gradients_of_one_process(monkeypatch):
 
 @pytest.mark.parametrize("model", ["difformer", "vgcn"])
 def test_a_two_worker_run_resumes_after_one_of_them_is_killed(model):
-    settings = ["epochs=60", "patience=0", "checkpoint_every=1"] + [
+    settings = ["epochs=60", "patience=0", "checkpoint_every=1", "layers=2"] + [
         "network=gcn",
         "prior=fixed",
         "posterior=free",
         "refresh_every=2",
     ] * (model == "vgcn")
+    settings += ["update=residual"] * (model == "difformer")
     words = "-m", "dgl_gsl", "run", toy.write(), "--model", model, "--set", *settings, "--out"
     printed = torchrun(*words, "whole").communicate()[0]
     assert printed.count("test accuracy") == 1

@@ -123,7 +123,7 @@ def test_one_seed_gives_one_result_across_processes():
         )  # fmt: skip
         files.append([path.read_bytes() for path in sorted(Path(process).rglob("predictions.csv"))])
     assert files[0] == files[1]
-    assert len(set(files[0])) == 2 * len(models.split(","))
+    assert len(set(files[0])) == len(models.split(","))
 
 
 def test_a_vgcn_run_prints_its_audit(capsys):

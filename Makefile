@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 LOWEST ?= build/lowest
 
-.PHONY: install demo test test-lowest lint gpu-check
+.PHONY: install demo test test-slow test-lowest lint gpu-check
 
 install: $(INSTALLED)
 
@@ -16,7 +16,10 @@ demo: $(INSTALLED)
 	$(BIN)/dgl-gsl compare digits --models gcn,vgcn,difformer --corrupt add:0,1,2 --seeds 2 --out runs/demo
 
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"
+
+test-slow: $(INSTALLED)
+	$(BIN)/pytest -m slow
 
 # On the lowest versions that pyproject.toml accepts. PYTHON must be 3.11.
 test-lowest:

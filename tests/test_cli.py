@@ -107,6 +107,7 @@ def test_help_and_typing_errors_do_not_import_torch(command):
     assert "torch" not in imported
 
 
+@pytest.mark.slow
 def test_one_seed_gives_one_result_across_processes():
     models = ",".join([*sorted(MODELS.keys() - {"auto"}), "sage-reference", "smooth.toml"])
     Path("smooth.toml").write_text(

@@ -153,6 +153,7 @@ def test_growth_is_from_the_row_before_in_the_same_series():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read /proc")
+@pytest.mark.slow
 def test_a_benchmark_replaces_its_own_row_and_no_other():
     pytest.importorskip("torch_geometric")
     before = store.read(store.RESULTS / "speed.csv")

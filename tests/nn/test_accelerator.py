@@ -121,6 +121,7 @@ def test_numba_and_hand_written_gradients_stay_in_their_package():
 
 
 @pytest.mark.parametrize("layer", ["default", "workqueue"])
+@pytest.mark.slow
 def test_forked_children_and_threads_get_the_parents_results(layer):
     variables = {"NUMBA_THREADING_LAYER": layer, "NUMBA_NUM_THREADS": "2", "OMP_NUM_THREADS": "2"}
     done = subprocess.run(

@@ -135,6 +135,7 @@ def test_the_features_of_a_graph_leave_it_editable():
     ("name", "is_accelerated"),
     [*product(["difformer", "vgcn"], [True, False]), ("advanced, in a batch", True)],
 )
+@pytest.mark.slow
 def test_a_compiled_model_computes_the_same(name, is_accelerated):
     graph = dgl.batch([dense.awkward_graph()] * (1 + ("batch" in name)))
     feat = torch.randn(graph.num_nodes(), 5)

@@ -174,6 +174,7 @@ assert live("killed") == 0
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork")
+@pytest.mark.slow
 def test_a_run_killed_at_twenty_random_moments_ends_as_an_undisturbed_one():
     toy.write()
     subprocess.run([sys.executable, "-c", LIVES], check=True)

@@ -147,6 +147,7 @@ def test_the_advanced_kernel_is_refused_past_its_limit(monkeypatch):
 
 
 @pytest.mark.parametrize("model", ["vgcn", "difformer", "gcn"])
+@pytest.mark.slow
 def test_default_settings_learn_cora(model, shared_data):
     state = Pipeline(Load("cora", shared_data), Train(model, epochs=80), Evaluate())()
     assert state.scores["val_score"] > 0.77

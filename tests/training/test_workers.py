@@ -50,6 +50,7 @@ def test_two_workers_give_the_gradients_of_one_process(monkeypatch):
 
 
 @pytest.mark.parametrize("model", ["difformer", "vgcn"])
+@pytest.mark.slow
 def test_a_two_worker_run_resumes_after_one_of_them_is_killed(model):
     settings = ["epochs=60", "patience=0", "checkpoint_every=1", "layers=2"] + [
         "network=gcn",

@@ -23,7 +23,7 @@ from dgl_gsl.features.inputs import (
 from dgl_gsl.ops.neighbours import EXACT_UP_TO_ROWS, neighbour_pairs
 from dgl_gsl.ops.normalize import l2_normalize
 from dgl_gsl.ops.pair_graph import PairGraph
-from dgl_gsl.ops.pairs import Keys, contains, count_pairs, graph_of
+from dgl_gsl.ops.pairs import Keys, contains, count_pairs, decode, graph_of
 from dgl_gsl.repair.belief import Belief, BelievedGraph
 from dgl_gsl.repair.budget import budget_for, can_fit
 from dgl_gsl.repair.cross_fitted import CrossFitted
@@ -96,7 +96,14 @@ class PriorFit:
             log_ratios = self._of_every_edge(evidence, standardise)
             best = self._best_candidates(evidence)
             rule, belief = self._choose(rule, evidence, log_ratios, best)
-        return self._result(rows, evidence, log_ratios, best, rule)
+        prior = self._result(rows, evidence, log_ratios, best, rule)
+        doubt = np.zeros(self.num_nodes, np.float32)
+        for part in chunks(len(prior.audit.keys)):
+            fake = ((1 - prior.audit.real_probability[part]) * prior.audit.observed[part]).numpy()
+            for ends in decode(prior.audit.keys[part]):
+                doubt += np.bincount(ends, fake, self.num_nodes)
+        suspicion = torch.from_numpy(doubt / (doubt + 3))
+        return replace(prior, audit=replace(prior.audit, node_suspicion=suspicion))
 
     def _embed(self, graph: dgl.DGLGraph | None, feat: Tensor | None) -> tuple[Tensor, Tensor]:
         """Unit rows that say how alike nodes are: at full width if there is room, and narrow."""

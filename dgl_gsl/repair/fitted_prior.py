@@ -55,15 +55,17 @@ class FittedPrior(EdgePrior):
             "observed": audit.observed,
             "real_probability": audit.real_probability,
             "probabilities": torch.as_tensor(self.probabilities),
+            "node_suspicion": audit.node_suspicion,
             "numbers": torch.from_numpy(np.array(numbers, dtype=np.float64)),  # None is NaN
         }
 
     @classmethod
     def from_tensors(cls, stored: Mapping[str, Tensor]) -> "FittedPrior":
         share, cut, level = (None if math.isnan(x) else x for x in stored["numbers"].tolist())
-        audit = EdgeAudit(
+        audit = _audit(
             stored["keys"].numpy(), stored["observed"], stored["real_probability"], share
         )
+        audit = replace(audit, node_suspicion=stored.get("node_suspicion", audit.node_suspicion))
         return cls(probabilities=stored["probabilities"], audit=audit, rule=Rule(cut, level))
 
     @classmethod
@@ -76,8 +78,14 @@ class FittedPrior(EdgePrior):
             for old, new in zip(observed, candidates, strict=True)
         )
         is_observed = np.insert(np.ones(len(observed.keys), bool), places, False)
-        audit = EdgeAudit(keys, torch.from_numpy(is_observed), torch.from_numpy(real), fake_share)
+        audit = _audit(keys, torch.from_numpy(is_observed), torch.from_numpy(real), fake_share)
         return cls(probabilities=torch.from_numpy(probabilities), audit=audit, rule=rule)
+
+
+def _audit(keys: Keys, observed: Tensor, real: Tensor, share: float | None) -> EdgeAudit:
+    if share is None:
+        return EdgeAudit(keys, observed, real, None, withheld="there are too few links to tell")
+    return EdgeAudit(keys, observed, real, share, (max(share - 0.05, 0), min(share + 0.05, 1)))
 
 
 class Rated(NamedTuple):

@@ -1,11 +1,15 @@
 """The errors that dgl_gsl raises on purpose. Each names the place, the cause and the cure."""
 
+import re
 import sys
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any
+
+# What a terminal would obey, and what would reverse the text after it.
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 class GslError(Exception):
@@ -51,6 +55,11 @@ def describe_unknown(kind: str, name: object, known: Collection[str]) -> str:
     return f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(known)}."
 
 
+def printable(text: object) -> str:
+    """With control characters written out, so that the users' text cannot steer a terminal."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
 def require_known(kind: str, name: object, known: Collection[str]) -> None:
     if name not in known:
         raise SettingError(describe_unknown(kind, name, known))
@@ -71,7 +80,7 @@ def plain_notices() -> Iterator[None]:
             show_other(message, category, *place, **more)
         elif str(message) not in said:
             said.add(str(message))
-            print(f"Note: {message}", file=sys.stderr)
+            print(f"Note: {printable(message)}", file=sys.stderr)
 
     with warnings.catch_warnings(action="always", category=DataWarning):
         warnings.showwarning = show
@@ -84,7 +93,7 @@ def exit_on_error() -> Iterator[None]:
     try:
         yield
     except GslError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {printable(error)}", file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)

@@ -57,6 +57,13 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     _add_shared(run, seeds=1, corrupt="such as add:0.5; several apply in turn")
     run.add_argument("--out", type=Path, metavar="DIR", help="run folder (default: under ./runs)")
 
+    audit = parsers.add_parser("audit", help="rank suspect links and nodes; needs no labels")
+    audit.set_defaults(command=commands.audit)
+    _add_data(audit, corrupt="such as add:0.5, to see how much of it the audit finds")
+    audit.add_argument("--pairs", type=Path, metavar="FILE", help="a table of pairs to score too")
+    audit.add_argument("--seed", type=int, default=0, help="default: 0")
+    audit.add_argument("--out", type=Path, metavar="DIR", help="its folder (default: under ./runs)")
+
     compare = parsers.add_parser("compare", help="tabulate models against corruptions")
     compare.set_defaults(command=commands.compare)
     compare.add_argument("--models", required=True, metavar="A,B", help="models or recipes")
@@ -90,7 +97,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     return arguments
 
 
-def _add_shared(command: argparse.ArgumentParser, seeds: int, corrupt: str) -> None:
+def _add_data(command: argparse.ArgumentParser, corrupt: str) -> None:
     add = command.add_argument
     add(
         "data",
@@ -98,14 +105,19 @@ def _add_shared(command: argparse.ArgumentParser, seeds: int, corrupt: str) -> N
         help="a folder of tables, a table, a workbook, a file of a graph, or a name such as digits",
     )
     add("--corrupt", action="append", default=[], metavar="NAME:AMOUNT", help=corrupt)
+    add("--task", choices=("classes", "tags", "number"), help="what the labels are")
+    _add_data_options(command)
+
+
+def _add_shared(command: argparse.ArgumentParser, seeds: int, corrupt: str) -> None:
+    _add_data(command, corrupt)
+    add = command.add_argument
     add("--repair", action="store_true", help="audit the edges, and train on the repaired graph")
     add("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE", help="see: list")
     add("--seed", type=int, default=0, help="the first seed (default: 0)")
     add("--seeds", type=int, default=seeds, metavar="N", help=f"how many (default: {seeds})")
     add("--split", type=int, metavar="K", help="stored split (default: seed mod splits)")
-    add("--task", choices=("classes", "tags", "number"), help="what the labels are")
     add("--metric", metavar="NAME", help="accuracy, rocauc, f1 or ap (default: the data's)")
-    _add_data_options(command)
     add("--device", default="cpu", help="cpu (default), cuda or cuda:K")
 
 

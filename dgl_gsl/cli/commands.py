@@ -8,9 +8,10 @@ import os
 import sys
 import warnings
 from pathlib import Path
+from typing import Any
 
 from dgl_gsl import pipeline
-from dgl_gsl.errors import DataWarning, SettingError, require_setting
+from dgl_gsl.errors import DataWarning, SettingError, printable, require_setting
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -53,19 +54,48 @@ def run(arguments: argparse.Namespace) -> None:
             _tell(f"The page is {page if page.exists() else write_report(page.parent)}")
             top = top or top_of_ranking(SavedRun(page.parent))
         if state.audit is not None and not audit:
-            ids = state.require("dataset").node_ids
-            summary = audit_summary(state.audit, results[-1]["audit"], ids)
+            data = state.require("dataset")
+            names = data.node_ids, data.display_names
+            summary = audit_summary(state.audit, results[-1]["audit"], *names)
             audit = f"Edge audit, seed {state.seed}; all of it is in edges.csv.\n{summary}"
     parts = score_table(results), interval_summary(results), parameter_summary(results)
-    print(*filter(None, (*parts, meaningless_columns(results))), sep="\n\n")
+    _show("\n\n".join(filter(None, (*parts, meaningless_columns(results)))))
     if members := member_summary(results):
-        print(f"\n{members.as_markdown()}")
+        _show(f"\n{members.as_markdown()}")
     if results[0]["metric"] == "f1" and (by_class := class_table(results[0])):
-        print(f"\nBy class, seed {seeds[0]}\n{by_class}")
+        _show(f"\nBy class, seed {seeds[0]}\n{by_class}")
     if top:
-        print(f"\nRanking, seed {seeds[0]}. {top.as_markdown()}")
+        _show(f"\nRanking, seed {seeds[0]}. {top.as_markdown()}")
     if audit:
-        print(f"\n{audit}")
+        _show(f"\n{audit}")
+
+
+def audit(arguments: argparse.Namespace) -> None:
+    from dgl_gsl.pipeline import Corrupt, Load, State
+    from dgl_gsl.pipeline.auditing import run_audit
+    from dgl_gsl.pipeline.result import short_hash
+    from dgl_gsl.report import audit_summary, write_report
+    from dgl_gsl.report.audit import scored_summary
+    from dgl_gsl.report.data_summary import describe_data
+    from dgl_gsl.report.pages import PAGE
+
+    def folder_for(named: dict[str, Any]) -> Path:
+        own = f"{Path(named['config']['data']).stem}-audit-{short_hash(named)}"
+        return arguments.out.expanduser() if arguments.out else Path("runs", own)
+
+    def on_start(state: State) -> None:
+        _tell(describe_data(state))
+
+    chain = [Corrupt(spec) for spec in arguments.corrupt]
+    load = Load(_data(arguments), arguments.root, task=arguments.task)
+    done = run_audit(load, chain, arguments.seed, arguments.pairs, folder_for, on_start)
+    assert done.folder is not None
+    page, names = done.folder / PAGE, (done.dataset.node_ids, done.dataset.display_names)
+    _tell(f"The audit is in {done.folder}")
+    _tell(f"The page is {page if page.exists() else write_report(done.folder)}")
+    _show(audit_summary(done.audit, done.result["audit"], *names))
+    if done.scored_pairs is not None:
+        _show(f"\n{scored_summary(done.scored_pairs)}")
 
 
 def compare(arguments: argparse.Namespace) -> None:
@@ -85,7 +115,7 @@ def compare(arguments: argparse.Namespace) -> None:
     if arguments.out is not None:
         check_ours(arguments.out, *TABLE_FILES)
     results = pipeline.compare(_data(arguments), models, settings=settings, seeds=seeds, **options)
-    print(score_table(results))
+    _show(score_table(results))
     _tell("\n".join(filter(None, [interval_summary(results), parameter_summary(results)])))
     if arguments.out is not None and is_first_worker():
         _tell(f"The page is {write_comparison(results, arguments.out)}")
@@ -144,7 +174,11 @@ def _seeds(arguments: argparse.Namespace) -> range:
 
 
 def _tell(progress: str) -> None:
-    print(progress, file=sys.stderr)
+    print(printable(progress), file=sys.stderr)
+
+
+def _show(result: str) -> None:
+    print(printable(result))
 
 
 def is_first_worker() -> bool:

@@ -1,3 +1,5 @@
+from .auditing import AuditedGraph as AuditedGraph
+from .auditing import audit as audit
 from .models import MODELS as MODELS
 from .models.base import ModelSettings as ModelSettings
 from .predicting import predict as predict

@@ -37,6 +37,8 @@ def predict(
     """
     saved = SavedRun(run)
     record = saved.record
+    if not saved.has_model:
+        raise RunFolderError(f"{saved.folder} holds an audit, and no model. Train one with run.")
     if out is not None:
         out = Path(out).expanduser()
         _check_replaceable(out, saved.folder)

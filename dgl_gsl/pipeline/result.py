@@ -18,11 +18,12 @@ from dgl_gsl.pipeline.fingerprints import Fingerprints
 from dgl_gsl.pipeline.link_profile import profile_of
 from dgl_gsl.pipeline.run_folder import FORMAT_VERSION
 from dgl_gsl.pipeline.state import State
+from dgl_gsl.pipeline.stored_audit import audit_record
 
 
 def with_fingerprints(state: State) -> State:
     """Later steps share them, unless one changes the data or the split."""
-    dataset, split, known = state.require("dataset"), state.require("split"), state.fingerprints
+    dataset, split, known = state.require("dataset"), state.split, state.fingerprints
     if known is not None and known.dataset is dataset and known.split is split:
         return state
     return replace(state, fingerprints=Fingerprints(dataset, split))
@@ -54,16 +55,42 @@ def result_record(state: State) -> dict[str, Any]:
         return dict(state.result)
     state = with_fingerprints(state)
     dataset, split, fit = (state.require(name) for name in ("dataset", "split", "fit"))
-    changes, rows = state.changes, "nodes" if dataset.molecules is None else "graphs"
-    named = identity(state)
-    libraries = {name: version(name) for name in ("torch", "numpy", "numba", "ogb")}
+    rows, about = "nodes" if dataset.molecules is None else "graphs", _about_the_data(state)
+    about["data"] |= {
+        "derived_features": dataset.features is None or not tells_nodes_apart(dataset.features),
+        "label_rows": not dataset.task.is_exclusive,
+        **{f"{part}_{rows}": int(mask.sum()) for part, mask in vars(split).items()},
+    }
     return {
         "format_version": FORMAT_VERSION,
         **state.require("scores"),
-        **named,
+        **about,
         "chosen": dict(state.chosen),
         "finish": fit.finish.as_record(),
         "task": dataset.task.fitted_to(dataset.labels[split.train]).as_record(),
+        "parameters": state.num_parameters,
+        "best_epoch": fit.best.epoch,
+        "best_epoch_scores": [fit.best.val_score, fit.best.val_log_loss],
+        "epochs_run": len(fit.history),
+        "resumed_from_epoch": state.resumed_from_epoch,
+        **_about_the_process(state),
+    }
+
+
+def audit_result(state: State) -> dict[str, Any]:
+    """Of an audit by itself."""
+    return {
+        "format_version": FORMAT_VERSION,
+        "audit": audit_record(state.require("audit"), state.changes),
+        **_about_the_data(with_fingerprints(state)),
+        **_about_the_process(state),
+    }
+
+
+def _about_the_data(state: State) -> dict[str, Any]:
+    dataset, changes, named = state.require("dataset"), state.changes, identity(state)
+    return {
+        **named,
         "source": state.source,
         "reading": dataset.reading,
         **({"first_reading": True} if state.has_first_reading else {}),
@@ -76,21 +103,19 @@ def result_record(state: State) -> dict[str, Any]:
             "texts": list(dataset.texts),
             "kinds": list(dataset.kind_names),
             "links": profile_of(dataset.links),
-            "derived_features": dataset.features is None or not tells_nodes_apart(dataset.features),
-            "label_rows": not dataset.task.is_exclusive,
             "weight_unit": dataset.strengths and dataset.strengths.unit,
             "note": dataset.note,
             "nodes": dataset.num_nodes,
             "pairs": dataset.graph.num_edges() // 2,
             "pairs_added": 0 if changes is None else len(changes.added),
             "pairs_removed": 0 if changes is None else len(changes.removed),
-            **{f"{part}_{rows}": int(mask.sum()) for part, mask in vars(split).items()},
         },
-        "parameters": state.num_parameters,
-        "best_epoch": fit.best.epoch,
-        "best_epoch_scores": [fit.best.val_score, fit.best.val_log_loss],
-        "epochs_run": len(fit.history),
-        "resumed_from_epoch": state.resumed_from_epoch,
+    }
+
+
+def _about_the_process(state: State) -> dict[str, Any]:
+    libraries = {name: version(name) for name in ("torch", "numpy", "numba", "ogb")}
+    return {
         "seconds": {**state.seconds, "total": sum(state.seconds.values())},
         "peak_memory_mb": peak_memory_mb(),
         "versions": {

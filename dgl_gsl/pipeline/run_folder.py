@@ -27,7 +27,12 @@ MEMBERS = "members.safetensors"
 EVIDENCE = "evidence.safetensors"
 SAMPLE = "sample.safetensors"
 SPLIT = "split.safetensors"
+LABELS = "labels.csv"
+SUSPECT_NODES = "suspect_nodes.csv"
+SCORED_PAIRS = "scored_pairs.csv"
+DISPLAY_NAMES = "display_names.csv"
 _OWNER = "run.json"
+SINCE_FORMAT_3 = LABELS, SUSPECT_NODES, SCORED_PAIRS, DISPLAY_NAMES
 _FILES = (
     "predictions.csv",
     "history.csv",
@@ -35,6 +40,7 @@ _FILES = (
     "edges.parquet",
     "uncertainty.csv",
     "changes.csv",
+    *SINCE_FORMAT_3,
     "weights.safetensors",
     "scaling.safetensors",
     "prior.safetensors",
@@ -127,6 +133,7 @@ def claimed(folder: Path, identity: Mapping[str, Any]) -> Iterator[Path]:
             ) from None
     with lock:
         check_writable(folder, identity)
+        _check_later_names(folder)
         # Through renames, the checkpoint folder never exists without the name of its run.
         with _explained(folder):
             shutil.rmtree(aside, ignore_errors=True)
@@ -179,6 +186,16 @@ def damage_explained(folder: Path) -> Iterator[None]:
             f"{folder} holds a finished run, but a file is missing or damaged ({error}). "
             "Delete the folder to train again."
         ) from error
+
+
+def _check_later_names(folder: Path) -> None:
+    """Beside a run of an earlier format, files with these names are the user's."""
+    stored = _record_in(folder)
+    taken = [name for name in SINCE_FORMAT_3 if (folder / name).exists()]
+    if taken and stored is not None and stored["format_version"] < 3:
+        raise RunFolderError(
+            f"{folder} has {', '.join(taken)}, which this run would replace. Move these files."
+        )
 
 
 def _write_record(path: Path, record: Mapping[str, Any]) -> None:

@@ -24,13 +24,13 @@ from dgl_gsl.errors import RunFolderError
 from dgl_gsl.evaluation import is_error
 from dgl_gsl.evidence import Fitted
 from dgl_gsl.features.scaling import Scaling
-from dgl_gsl.ops.pairs import encode
 from dgl_gsl.pipeline import known_labels
 from dgl_gsl.pipeline.config import configure
 from dgl_gsl.pipeline.data_sample import DataSample
 from dgl_gsl.pipeline.fingerprints import Fingerprints
 from dgl_gsl.pipeline.models.auto import AutoSettings
 from dgl_gsl.pipeline.models.base import Inputs, Settings
+from dgl_gsl.pipeline.node_names import ids_of
 from dgl_gsl.pipeline.problems import problem_of
 from dgl_gsl.pipeline.ranking import Ranked
 from dgl_gsl.pipeline.run_folder import (
@@ -38,11 +38,13 @@ from dgl_gsl.pipeline.run_folder import (
     KNOWN_LABELS,
     MEMBERS,
     SAMPLE,
+    SINCE_FORMAT_3,
     SPLIT,
     damage_explained,
     read_result,
 )
 from dgl_gsl.pipeline.state import State
+from dgl_gsl.pipeline.stored_audit import StoredAudit
 from dgl_gsl.pipeline.table_readers import read_table
 from dgl_gsl.repair import EdgeAudit, FittedPrior
 from dgl_gsl.repair.carrying import carried_pairs
@@ -69,6 +71,11 @@ class SavedRun:
             )
         return record
 
+    @property
+    def has_model(self) -> bool:
+        """An audit by itself has none."""
+        return "model" in self.record["config"]
+
     @cached_property
     def settings(self) -> Settings:
         """Those that were asked for, filled in with those that the run chose."""
@@ -78,13 +85,11 @@ class SavedRun:
 
     @cached_property
     def weights(self) -> dict[str, Tensor]:
-        with damage_explained(self.folder):
-            return load_file(self.folder / "weights.safetensors")
+        return self._tensors("weights.safetensors")
 
     @cached_property
     def scaling(self) -> Scaling:
-        with damage_explained(self.folder):
-            return Scaling.from_tensors(load_file(self.folder / "scaling.safetensors"))
+        return Scaling.from_tensors(self._tensors("scaling.safetensors", "kind"))
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -97,32 +102,35 @@ class SavedRun:
     def evidence(self) -> Fitted | None:
         if self.inputs.evidence == "features":
             return None
-        with damage_explained(self.folder):
-            return Fitted(load_file(self.folder / EVIDENCE))
+        return Fitted(self._tensors(EVIDENCE, "with_graph:value"))
 
     @cached_property
     def prior(self) -> FittedPrior | None:
         """What the step Repair fitted, if the run had it."""
         if not self.record["config"].get("repair"):
             return None
-        with damage_explained(self.folder):
-            return FittedPrior.from_tensors(load_file(self.folder / "prior.safetensors"))
+        return FittedPrior.from_tensors(self._tensors("prior.safetensors", "keys"))
 
     @cached_property
     def sample(self) -> DataSample | None:
         """Earlier formats kept none, and its owner may delete it, since it has rows of the data."""
         if not (self.folder / SAMPLE).exists():
             return None
-        with damage_explained(self.folder):
-            return DataSample(**{k: x.numpy() for k, x in load_file(self.folder / SAMPLE).items()})
+        return DataSample(**{k: x.numpy() for k, x in self._tensors(SAMPLE, "nodes").items()})
 
     @cached_property
     def split(self) -> Split | None:
         """Kept where the seed does not tell it, after tuning; and for a ranking's stand-ins."""
         if not (self.folder / SPLIT).exists():
             return None
+        return Split(**self._tensors(SPLIT, "train"))
+
+    def _tensors(self, name: str, *needed: str) -> dict[str, Tensor]:
         with damage_explained(self.folder):
-            return Split(**load_file(self.folder / SPLIT))
+            tensors = load_file(self.folder / name)
+            if not tensors or not tensors.keys() >= set(needed):
+                raise ValueError(f"{name} lacks the run's tensors")
+            return tensors
 
     def knows_the_graph(self, dataset: Dataset) -> bool:
         return Fingerprints(dataset).of_graph == self.record["data"]["graph_fingerprint"]
@@ -147,7 +155,10 @@ class SavedRun:
             return read_table(self.folder / f"{name}.csv")
 
     def has_table(self, name: str) -> bool:
-        return (self.folder / f"{name}.csv").exists()
+        """Beside a run of an earlier format, a file with a later name is the user's."""
+        file = f"{name}.csv"
+        is_ours = file not in SINCE_FORMAT_3 or self.record["format_version"] >= 3
+        return is_ours and (self.folder / file).exists()
 
     def history(self, lower_is_better: bool) -> list[Epoch]:
         table = self.table("history")
@@ -170,34 +181,35 @@ class SavedRun:
 
     def members(self) -> dict[str, Tensor]:
         """The calibrated predictions [N, C] of the members of `auto`, if the folder has them."""
-        if not (self.folder / MEMBERS).exists():
-            return {}
-        with damage_explained(self.folder):
-            return load_file(self.folder / MEMBERS)
+        return self._tensors(MEMBERS) if (self.folder / MEMBERS).exists() else {}
 
     def pairs(self, ids: pa.Array) -> pd.DataFrame:
         """The columns of `edges.csv`, with the ends as indices into the `predictions`' `ids`."""
-        whole, names = self.folder / "edges.parquet", ids.cast(pa.string())
+        whole = self.folder / "edges.parquet"
         with damage_explained(self.folder):
             table = pd.read_parquet(whole) if whole.exists() else self.table("edges")
-            ends = {end: pa.array(table[end]) for end in ("source", "target")}
-            if whole.exists() and pa.types.is_integer(ends["source"].type):
-                return table
-            places = {end: pc.index_in(x.cast(pa.string()), names) for end, x in ends.items()}
-            return table.assign(**{end: x.to_numpy() for end, x in places.items()})
+            is_numbered = table["source"].dtype.kind == "i"
+            return table if is_numbered else _numbered(table, ids, "source", "target")
 
     def audit(self, ids: pa.Array) -> EdgeAudit | None:
         if "audit" not in self.record:
             return None
         if self.prior is not None:
             return self.prior.audit
-        table = self.pairs(ids).dropna(subset="real_probability")
+        pairs, nodes = self.pairs(ids), None
         with damage_explained(self.folder):
-            keys = encode(table["source"], table["target"])
-            order = np.argsort(keys)
-            observed = torch.from_numpy(table["observed"].to_numpy(bool)[order])
-            real = torch.from_numpy(table["real_probability"].to_numpy(np.float64)[order])
-        return EdgeAudit(keys[order], observed, real, self.record["audit"]["estimated_fake_share"])
+            if "reason" not in pairs and self.record["format_version"] >= 3:  # it is a huge graph
+                top = _numbered(self.table("edges"), ids, "source", "target")
+                pairs = pairs.merge(top.filter(["source", "target", "reason"]), how="left")
+            if self.has_table("suspect_nodes"):
+                nodes = _numbered(self.table("suspect_nodes"), ids, "node")
+            return StoredAudit.of(self.record["audit"], pairs, nodes)
+
+    def display_names(self) -> pd.Series:
+        """By id. It is empty if the data had none."""
+        if not self.has_table("display_names"):
+            return pd.Series([], dtype=object)
+        return self.table("display_names").set_index("node")["name"]
 
     def problem(self, state: State, device: torch.device) -> Problem:
         """As the model saw it in training. `state` has the run's own data."""
@@ -294,8 +306,7 @@ class SavedRun:
             has_rows = self.record["data"].get("label_rows", dataset.multilabel)
             rows = torch.tensor(torch.nan).expand(count, dataset.num_classes)
             return torch.empty(0).long(), rows if has_rows else torch.full((count,), -1)
-        with damage_explained(self.folder):
-            kept = load_file(self.folder / KNOWN_LABELS)
+        kept = self._tensors(KNOWN_LABELS, "nodes", "labels")
         index = known_labels.recognised(kept, self.rows_in(dataset), dataset)
         return index, known_labels.carried_labels(kept, index, count)
 
@@ -308,6 +319,12 @@ class SavedRun:
         return pairs[(pairs["source"] >= 0) & (pairs["target"] >= 0)], is_known
 
 
+def _numbered(table: pd.DataFrame, ids: pa.Array, *headers: str) -> pd.DataFrame:
+    """With places in `ids` for the ids under these headers."""
+    cells = {header: pa.array(table[header]).cast(pa.string()) for header in headers}
+    places = {header: pc.index_in(x, ids.cast(pa.string())) for header, x in cells.items()}
+    return table.assign(**{header: x.to_numpy() for header, x in places.items()})
+
+
 def _rows_in(dataset: Dataset, old_ids: pa.Array) -> np.ndarray:
-    ids = pa.array(np.arange(dataset.num_nodes)) if dataset.node_ids is None else dataset.node_ids
-    return pc.index_in(old_ids.cast(pa.string()), ids.cast(pa.string())).fill_null(-1).to_numpy()
+    return pc.index_in(old_ids.cast(pa.string()), ids_of(dataset)).fill_null(-1).to_numpy()

@@ -19,7 +19,7 @@ def as_text(values: pa.Array) -> pa.Array:
 
 def as_written(values: pa.Array) -> pa.Array:
     """The inverse of `as_text`."""
-    was_changed = pc.and_(
-        pc.starts_with(values, "'"), pc.match_substring_regex(values, _STARTS_FORMULA)
-    )
+    if not pc.any(is_marked := pc.starts_with(values, "'")).as_py():
+        return values
+    was_changed = pc.and_(is_marked, pc.match_substring_regex(values, _STARTS_FORMULA))
     return pc.if_else(was_changed, pc.utf8_slice_codeunits(values, 1), values)

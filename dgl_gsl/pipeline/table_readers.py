@@ -10,16 +10,21 @@ import pyarrow.csv
 from dgl_gsl.pipeline.spreadsheet_text import as_written
 
 _TEXT_COLUMNS = ("node", "graph", "source", "target", "prediction")
+# Further on in predictions.csv, these would be the names of classes.
+_LATER_TEXT = ("reason", "name", "source_name", "target_name", "split", "given", "suggested")
 _OF_A_NUMBER = ["prediction", "low", "high"]
 
 
 def read_table(path: str | Path) -> pd.DataFrame:
-    """Any CSV file of a run folder. Ids and predicted classes are text."""
+    """Any CSV file of a run folder. Ids, names, classes and reasons are text."""
     path = Path(path)
     with path.open(encoding="utf-8") as file:
         first = re.split("[,\n]", file.readline())
-    first = first[: 1 if first[1:4] == _OF_A_NUMBER else 2]
-    names = [f"f{index}" for index, name in enumerate(first) if name in _TEXT_COLUMNS]
+    is_predictions = first[:1] == ["graph"] or first[1:2] == ["prediction"]
+    if is_predictions:
+        first = first[: 1 if first[1:4] == _OF_A_NUMBER else 2]
+    texts = _TEXT_COLUMNS + _LATER_TEXT * (not is_predictions)
+    names = [f"f{index}" for index, name in enumerate(first) if name in texts]
     parsing = pyarrow.csv.ParseOptions(newlines_in_values=True)
     header = pyarrow.csv.open_csv(path, parse_options=parsing).schema.names
     table = pyarrow.csv.read_csv(

@@ -11,7 +11,8 @@ from dgl_gsl.tasks import Regression
 
 
 def describe_data(state: State) -> str:
-    data, split = state.require("dataset"), state.require("split")
+    """An audit has no split, and nothing is said of its labels."""
+    data = state.require("dataset")
     lines = [f"{data.name}: {data.num_nodes:,} nodes, {data.graph.num_edges() // 2:,} links"]
     lines += [
         f"{role}: {names}"
@@ -21,6 +22,13 @@ def describe_data(state: State) -> str:
         lines.append(f"Text: {some(list(data.texts))}")
     if (matrix := data.sparse_features) is not None:
         lines.append(f"Sparse features: {data.num_features:,} columns, {matrix.nnz:,} entries")
+    if state.split is not None:
+        lines += _describe_labels(state)
+    return "\n  ".join([*lines, *(f"Note: {notice}" for notice in state.notices)])
+
+
+def _describe_labels(state: State) -> list[str]:
+    data, split, lines = state.require("dataset"), state.require("split"), []
     if data.only_positives:
         count, stand_ins = int(data.labels.sum()), int((split.train & (data.labels == 0)).sum())
         lines.append(
@@ -37,8 +45,7 @@ def describe_data(state: State) -> str:
         lines.append(f"Target: {len(known):,} numbers, from {known.min():g} to {known.max():g}")
     sizes = ", ".join(f"{part} {int(mask.sum()):,}" for part, mask in vars(split).items())
     lines.append(f"Split, {'drawn' if state.config['split'] == 'drawn' else 'as given'}: {sizes}")
-    notes = [f"Note: {notice}" for notice in state.notices]
-    return "\n  ".join([*lines, f"Metric: {data.metric}", *notes])
+    return [*lines, f"Metric: {data.metric}"]
 
 
 def describe_columns(reading: Mapping[str, Any] | None, has_notices: bool) -> dict[str, str]:

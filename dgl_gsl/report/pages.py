@@ -34,6 +34,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters["percent"] = lambda x: "–" if x is None else f"{x:.1%}"
+_templates.filters["thousands"] = "{:,}".format
 _templates.filters["amount"] = amount
 
 

@@ -5,17 +5,19 @@ from typing import Any, NamedTuple
 
 from dgl_gsl.data.labels import has_only_positives
 from dgl_gsl.pipeline.saved_run import SavedRun
-from dgl_gsl.report.tables import markdown_table, span, summary
+from dgl_gsl.report.nodes import Showing, Shown
+from dgl_gsl.report.tables import markdown_table, node_label, span, summary
 
 _ROWS = 10
 
 
 class Top(NamedTuple):
     meaning: list[str]
-    rows: list[list[str]]
+    rows: list[tuple[str, Shown, str]]
 
     def as_markdown(self) -> str:
-        return "\n".join([*self.meaning, "", markdown_table(["rank", "node", "score"], self.rows)])
+        rows = [[rank, node_label(node.id, node.name), score] for rank, node, score in self.rows]
+        return "\n".join([*self.meaning, "", markdown_table(["rank", "node", "score"], rows)])
 
 
 def top_of_ranking(run: SavedRun) -> Top | None:
@@ -23,7 +25,8 @@ def top_of_ranking(run: SavedRun) -> Top | None:
     if not has_only_positives(run.record["data"]["classes"]):
         return None
     first = run.table("predictions").dropna(subset="rank").nsmallest(_ROWS, "rank")
-    rows = [[f"{x.rank:.0f}", str(x.node), f"{x.score:.3f}"] for x in first.itertuples()]
+    show = Showing(run.display_names())
+    rows = [(f"{x.rank:.0f}", show(x.node), f"{x.score:.3f}") for x in first.itertuples()]
     return Top(_meaning(run.record), rows)
 
 

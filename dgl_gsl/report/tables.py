@@ -5,10 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
-from dgl_gsl.errors import SettingError
+from rich.cells import cell_len, set_cell_size
+
+from dgl_gsl.errors import SettingError, printable
 from dgl_gsl.evaluation import is_error
 from dgl_gsl.pipeline.config import label_of
 from dgl_gsl.pipeline.migrations import as_format_1
+
+_LONGEST_NAME = 32
 
 
 class Grid(NamedTuple):
@@ -123,9 +127,22 @@ def amount(number: float) -> str:
 
 
 def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    lines = [header, ["-" * width for width in widths], *rows]
-    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+    lines = [[_cell(text) for text in line] for line in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join("| " + " | ".join(map(set_cell_size, x, widths)) + " |" for x in lines)
+
+
+def node_label(node: object, name: object = None) -> str:
+    """A display name, cut short if it is long, with the id that the tables know it by."""
+    if name in (None, "", node):
+        return str(node)
+    name = str(name)
+    return f"{name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + '…'} ({node})"
+
+
+def _cell(text: str) -> str:
+    return printable(text).replace("\n", "\\n").replace("|", "\\|")
 
 
 def _caption(results: Sequence[Mapping[str, Any]], has_test: bool, wanted: str) -> str:

@@ -28,8 +28,8 @@ def lower_the_limits(monkeypatch):
     monkeypatch.setattr("dgl_gsl.data.numeric_csv._CHUNK_ROWS", 999)
     monkeypatch.setattr("dgl_gsl.data.arrays._INT32_PAIRS", range(10**6))
     monkeypatch.setattr("dgl_gsl.repair.budget.HUGE_GRAPH_PAIRS", 100)
-    monkeypatch.setattr("dgl_gsl.pipeline.table_writers._ALL_PAIRS_UP_TO", 100)
-    monkeypatch.setattr("dgl_gsl.pipeline.table_writers._TOP_PAIRS", 50)
+    monkeypatch.setattr("dgl_gsl.pipeline.audit_tables._ALL_PAIRS_UP_TO", 100)
+    monkeypatch.setattr("dgl_gsl.pipeline.audit_tables._TOP_PAIRS", 50)
 
 
 @pytest.mark.parametrize("name", ["ogbn-products", "ogbn-papers100M"])

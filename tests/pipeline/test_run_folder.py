@@ -36,7 +36,7 @@ def test_the_folder_holds_what_the_run_computed(tmp_path):
     assert (predictions.prediction == predictions.node % 3)[60:].mean() == result["test_score"]
 
     edges, changes = (pd.read_csv(state.folder / f"{name}.csv") for name in ("edges", "changes"))
-    assert list(edges) == ["source", "target", "observed", "probability", "real_probability"]
+    assert ",".join(edges) == "source,target,observed,probability,real_probability,reason"
     assert (edges.source < edges.target).all()
     assert not edges.duplicated(["source", "target"]).any()
     assert edges.observed.sum() == result["data"]["pairs"] < len(edges)

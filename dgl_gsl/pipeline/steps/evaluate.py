@@ -11,7 +11,6 @@ from dgl_gsl.evaluation import (
     diagnostics,
     interval,
     ogb_score,
-    score_audit,
     share_interval,
 )
 from dgl_gsl.evaluation.diagnosis import coverage
@@ -19,6 +18,7 @@ from dgl_gsl.evaluation.metrics import OF_DECISIONS
 from dgl_gsl.evaluation.ranking import found_in_tops
 from dgl_gsl.pipeline.ranking import Ranked
 from dgl_gsl.pipeline.state import State
+from dgl_gsl.pipeline.stored_audit import audit_record
 from dgl_gsl.training import Fit
 
 
@@ -41,8 +41,7 @@ class Evaluate:
             "test": test,
         }
         if state.audit is not None:
-            truth = {} if state.changes is None else score_audit(state.audit, state.changes)
-            scores["audit"] = {"estimated_fake_share": state.audit.fake_share, **truth}
+            scores["audit"] = audit_record(state.audit, state.changes)
         return replace(state, fit=fit, scores=scores)
 
 

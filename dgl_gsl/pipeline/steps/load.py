@@ -67,18 +67,19 @@ class Load:
         split, stored = dataset.choose_split(seed, self.split), len(dataset.splits)
         index = int(seed % stored if self.split is None else self.split) if stored else "drawn"
         config = {"data": dataset.name, "split": index, "metric": dataset.metric}
-        state = State(seed, {**config, "corrupt": []}, dataset, split, self._record)
+        state = State(seed, {**config, "corrupt": []}, dataset, split, self.record)
         return replace(state, has_first_reading=self._first_read is not None)
 
     @cached_property
-    def _record(self) -> dict[str, Any] | None:
+    def record(self) -> dict[str, Any] | None:
+        """Where the data is read from, unless it is in memory."""
         source = self.source
         if not isinstance(source, str | os.PathLike | Tables):
             return None
         if (tables := as_tables(source)) is not None:
             return record_of(tables)
         if isinstance(source, Tables):  # arrays by name, with the keys that the user chose
-            record = Load(source.nodes, task=self.task)._record
+            record = Load(source.nodes, task=self.task).record
             return record and record | {"columns": source.chosen()}
         is_name = str(source).lower() in map(str.lower, DATASETS)
         return {

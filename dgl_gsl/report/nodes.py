@@ -34,7 +34,7 @@ class Showing:
         if not (run.has_model and run.has_table("edges")):
             return cls(run.display_names())
         table, classes = run.table("predictions"), run.record["data"]["classes"]
-        predicted = table.set_index("node").iloc[:, 0]
+        predicted = table.iloc[:, 1].set_axis(table.iloc[:, 0])
         has_colours = predicted.dtype.kind not in "fi" and len(classes) <= len(COLOURS)
         colours = dict(zip(classes, COLOURS, strict=False)) if has_colours else {}
         return cls(run.display_names(), predicted, colours)

@@ -5,6 +5,8 @@ number. With these, the sum stays in registers at any width. Arrays must be cont
 counts from their first entry, and nothing past `count` entries is read or written.
 """
 
+from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import Any
 
 from llvmlite import ir
@@ -19,6 +21,7 @@ intrinsic: Any = extending.intrinsic
 
 _INT = ir.IntType(32)
 _CACHE_LINE = 64
+_NARROW = 8, 16
 
 
 class _Lanes(types.Type):
@@ -50,17 +53,14 @@ def load(_: Any, array: Any, offset: Any, count: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
-        pointer = _address(context, builder, array, *arguments[:2])
-        pointer, count = builder.bitcast(pointer, vector.as_pointer()), arguments[2]
+        start, count = _address(context, builder, array, *arguments[:2]), arguments[2]
         result = cgutils.alloca_once(builder, vector)
-        # Processors with no masked load should pay for one only in the last part of a row.
-        with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES))) as (full, part):
-            with full:
-                builder.store(builder.load(pointer, align=1), result)
-            with part:
-                operands = pointer, _INT(1), _first(builder, count), ir.Constant(vector, None)
-                name = f"masked.load.{_suffix(array)}.p0"
-                builder.store(_call(builder, name, vector, *operands), result)
+        for size, mask in _by_count(builder, count):
+            nothing = ir.Constant(ir.VectorType(vector.element, size), None)
+            pointer = builder.bitcast(start, nothing.type.as_pointer())
+            name = f"masked.load.{_suffix(array, size)}.p0"
+            part = _call(builder, name, nothing.type, pointer, _INT(1), mask, nothing)
+            builder.store(_resized(builder, part, LANES), result)
         return builder.load(result)
 
     return _Lanes(array.dtype)(array, types.intp, types.intp), emit
@@ -69,10 +69,11 @@ def load(_: Any, array: Any, offset: Any, count: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, offset: Any, count: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer = _address(context, builder, array, *arguments[:2])
-        pointer, mask = builder.bitcast(pointer, arguments[3].type.as_pointer()), arguments[2]
-        operands = arguments[3], pointer, _INT(1), _first(builder, mask)
-        _call(builder, f"masked.store.{_suffix(array)}.p0", ir.VoidType(), *operands)
+        start = _address(context, builder, array, *arguments[:2])
+        for size, mask in _by_count(builder, arguments[2]):
+            part = _resized(builder, arguments[3], size)
+            operands = part, builder.bitcast(start, part.type.as_pointer()), _INT(1), mask
+            _call(builder, f"masked.store.{_suffix(array, size)}.p0", ir.VoidType(), *operands)
 
     return types.void(array, types.intp, types.intp, lanes), emit
 
@@ -140,20 +141,47 @@ def _address(context: Any, builder: Any, array: Any, value: Any, offset: Any) ->
     return builder.gep(context.make_array(array)(context, builder, value).data, [offset])
 
 
-def _repeated(builder: Any, number: Any) -> Any:
-    vector = ir.Constant(ir.VectorType(number.type, LANES), None)
+def _repeated(builder: Any, number: Any, size: int = LANES) -> Any:
+    vector = ir.Constant(ir.VectorType(number.type, size), None)
     vector = builder.insert_element(vector, number, _INT(0))
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INT, LANES), None))
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INT, size), None))
 
 
-def _first(builder: Any, count: Any) -> Any:
-    """The mask of the first `count` lanes."""
-    lanes = ir.Constant(ir.VectorType(_INT, LANES), list(range(LANES)))
-    return builder.icmp_signed("<", lanes, _repeated(builder, builder.trunc(count, _INT)))
+def _resized(builder: Any, vector: Any, size: int) -> Any:
+    """Cut short, or filled up with zeros."""
+    lanes = [min(lane, vector.type.count) for lane in range(size)]
+    chosen = ir.Constant(ir.VectorType(_INT, size), lanes)
+    return builder.shuffle_vector(vector, ir.Constant(vector.type, None), chosen)
 
 
-def _suffix(of: Any) -> str:
-    return f"v{LANES}f{of.dtype.bitwidth}"
+def _by_count(builder: Any, count: Any) -> Iterator[tuple[int, Any]]:
+    """A branch for each size of vector, with the mask of its first `count` lanes.
+
+    Without AVX-512, each register of a masked access is slow, even where its mask is empty.
+    """
+    with ExitStack() as branches:
+
+        def branch(applies: Any) -> Any:
+            this, others = branches.enter_context(builder.if_else(applies))
+            with this:
+                yield
+            branches.enter_context(others)
+
+        for _ in branch(builder.icmp_signed(">=", count, count.type(LANES))):
+            yield LANES, ir.Constant(ir.VectorType(ir.IntType(1), LANES), [1] * LANES)
+        for size in _NARROW:
+            for _ in branch(builder.icmp_signed("<=", count, count.type(size))):
+                yield size, _first(builder, count, size)
+        yield LANES, _first(builder, count, LANES)
+
+
+def _first(builder: Any, count: Any, size: int) -> Any:
+    lanes = ir.Constant(ir.VectorType(_INT, size), list(range(size)))
+    return builder.icmp_signed("<", lanes, _repeated(builder, builder.trunc(count, _INT), size))
+
+
+def _suffix(of: Any, size: int = LANES) -> str:
+    return f"v{size}f{of.dtype.bitwidth}"
 
 
 def _call(builder: Any, name: str, returns: Any, *operands: Any, **options: Any) -> Any:

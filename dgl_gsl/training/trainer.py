@@ -12,6 +12,7 @@ from torch import Tensor
 
 from dgl_gsl._runtime import workers
 from dgl_gsl._runtime.mapped import chunks_of, is_large, write_mapped
+from dgl_gsl._runtime.optimizers import Adam
 from dgl_gsl.errors import DivergenceError, TrainingError, require_known
 from dgl_gsl.training.batches import Batch, Batches
 from dgl_gsl.training.checkpoints import Checkpoints
@@ -187,9 +188,7 @@ def _is_outpaced(best: Epoch | None, rival: Fit | None, epochs: int) -> bool:
 def _adam(objective: Objective, lr: float, weight_decay: float) -> torch.optim.Adam:
     decayed = objective.decayed_parameters()
     others = [p for p in objective.model.parameters() if not any(p is d for d in decayed)]
-    optimizer = torch.optim.Adam(
-        [{"params": decayed}], lr, weight_decay=weight_decay, fused=_HAS_FUSED_ADAM
-    )
+    optimizer = Adam([{"params": decayed}], lr, weight_decay=weight_decay, fused=_HAS_FUSED_ADAM)
     optimizer.add_param_group({"params": others, "weight_decay": 0.0})
     return optimizer
 

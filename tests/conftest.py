@@ -1,15 +1,52 @@
+import gc
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import settings
 
 from dgl_gsl import accelerate  # first, since on Python 3.12 DGL imports only after dgl_gsl
 from dgl_gsl._cpu import jit
+from dgl_gsl.training import problem
+from tests.shared_fits import once_per_input
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    """Spare each search for garbage the libraries' million objects."""
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _both_forms_of_each_loop():
+    """On one thread, float64 still takes the threaded form, and so meets the dense formulas.
+
+    Compiling it for float32 as well would take a minute.
+    """
+    compiled, has_threads = jit._compiled, jit._has_threads
+
+    def by_precision(loop, parallel):
+        def call(*arguments):
+            is_single = any(isinstance(x, np.ndarray) and x.dtype.char == "f" for x in arguments)
+            compiled(loop, parallel and (has_threads() or not is_single))(*arguments)
+
+        return call
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(jit, "_has_threads", lambda: True)
+        patch.setattr(jit, "_compiled", by_precision)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shared_fits():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(problem, "fit_prior", once_per_input(problem.fit_prior))
+        yield
 
 
 @pytest.fixture(scope="session")

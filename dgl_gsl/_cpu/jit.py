@@ -55,7 +55,7 @@ def cpu_kernel(loop: Callable[..., None]) -> Callable[..., None]:
         given = [
             a.contiguous().numpy(force=True) if isinstance(a, Tensor) else a for a in arguments
         ]
-        if not is_parallel or _Pool.is_lost:
+        if not is_parallel or _Pool.is_lost or not _has_threads():
             _run(_compiled(loop, parallel=False), given)
             return
         with _Pool.lock:
@@ -63,6 +63,11 @@ def cpu_kernel(loop: Callable[..., None]) -> Callable[..., None]:
             _run(_compiled(loop, parallel=True), given)
 
     return launch
+
+
+def _has_threads() -> bool:
+    """Without them, a loop compiles in a third of the time."""
+    return torch.get_num_threads() > 1
 
 
 @cache

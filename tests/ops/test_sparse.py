@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import weakref
@@ -195,7 +196,9 @@ def test_all_zero_weights_give_finite_values_and_gradients():
 
 def test_a_kernel_leaves_the_thread_count_alone():
     script = (
-        "import torch; from dgl_gsl.ops.dropout import dropout; torch.set_num_threads(1);"
+        "import torch; from dgl_gsl.ops.dropout import dropout; torch.set_num_threads(2);"
         "dropout(torch.ones(9), 0.5); print(torch.get_num_threads())"
     )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "1"
+    variables = os.environ | {"NUMBA_NUM_THREADS": "3"}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=variables, text=True)
+    assert printed.strip() == "2"

@@ -1,4 +1,5 @@
 import gc
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -9,15 +10,19 @@ from hypothesis import settings
 
 from dgl_gsl import accelerate  # first, since on Python 3.12 DGL imports only after dgl_gsl
 from dgl_gsl._cpu import jit
-from dgl_gsl.training import problem
+from dgl_gsl.repair import fit_prior
 from tests.shared_fits import once_per_input
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
 
+def pytest_configure():
+    """The libraries make a million objects that are never garbage."""
+    gc.set_threshold(20_000)
+
+
 def pytest_collection_finish():
-    """Spare each search for garbage the libraries' million objects."""
     gc.freeze()
 
 
@@ -43,9 +48,17 @@ def _both_forms_of_each_loop():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _shared_fits():
+def _quicker_runs():
+    """Runs share their priors, and do not wait for the disk, which only a power cut could tell."""
+    shared, parts = (
+        once_per_input(fit_prior),
+        ("dgl_gsl.repair", "dgl_gsl.training", "dgl_gsl.auditing"),
+    )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(problem, "fit_prior", once_per_input(problem.fit_prior))
+        for name, module in list(sys.modules.items()):
+            if name.startswith(parts) and vars(module).get("fit_prior") is fit_prior:
+                patch.setattr(module, "fit_prior", shared)
+        patch.setattr("os.fsync", lambda file: None)
         yield
 
 

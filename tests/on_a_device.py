@@ -62,7 +62,7 @@ RUNS = WHOLE | OTHERS
 def train(name, device, **more):
     data, model, settings = RUNS[name]
     if model == "auto":
-        more = {"epochs": more["epochs"]}
+        more = {key: more[key] for key in more.keys() & {"epochs", "checkpoint_every"}}
     if model == "vgcn":  # both only save time
         more |= {"prior": "fixed", "prediction_samples": 2}
     options = {"root": "root", "out": f"{name}-{device}", "progress": False, "device": device}

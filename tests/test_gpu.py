@@ -161,7 +161,18 @@ def test_validation_in_batches_leaves_the_gpu_only_if_it_does_not_fit(monkeypatc
 
 
 @needs_gpu
-@pytest.mark.parametrize("name", ["difformer", "vgcn-appnp"])
+def test_a_run_leaves_the_gpus_random_state_alone():
+    torch.cuda.manual_seed(5)
+    before = torch.cuda.get_rng_state()
+    for device in ("cpu", "cuda"):
+        on_a_device.train("mlp", device, epochs=2)
+        assert torch.cuda.get_rng_state().equal(before)
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    "name", ["difformer", "vgcn-appnp", "difformer-batches", "vgcn-batches", "auto"]
+)
 def test_a_stopped_run_goes_on_as_if_it_had_not_stopped(name, monkeypatch, tmp_path):
     settings, step, calls = {"epochs": 6, "checkpoint_every": 1}, trainer.step, iter(range(99))
 
@@ -177,6 +188,7 @@ def test_a_stopped_run_goes_on_as_if_it_had_not_stopped(name, monkeypatch, tmp_p
     (tmp_path / "other").mkdir()
     monkeypatch.chdir(tmp_path / "other")
     whole = on_a_device.train(name, "cuda", **settings)
-    assert resumed.resumed_from_epoch == 3
+    assert resumed.resumed_from_epoch == (1 if "batches" in name else 3)  # 3 batches an epoch
     losses = ([epoch.loss for epoch in x.fit.history] for x in (resumed, whole))
     np.testing.assert_allclose(*losses, rtol=1e-3)
+    torch.testing.assert_close(resumed.fit.raw, whole.fit.raw, atol=2e-3, rtol=0)

@@ -72,6 +72,9 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         torch.cuda.device(device) if is_gpu else nullcontext(),
         torch.random.fork_rng([device] * is_gpu),
     ):
-        torch.manual_seed(seed)
+        # `torch.manual_seed` is slow, and would also seed the GPUs whose state does not come back.
+        torch.default_generator.manual_seed(seed)
+        if is_gpu:
+            torch.cuda.manual_seed(seed)
         dgl.seed(seed % 2**31)
         yield

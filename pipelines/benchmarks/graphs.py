@@ -1,4 +1,4 @@
-"""Generated graphs. Their features and labels are random, so they show cost only."""
+"""Generated graphs. But for `planted`, their labels are random, so they show cost only."""
 
 import numpy as np
 
@@ -11,10 +11,22 @@ _SMALL_PART = 400
 
 
 def skewed(nodes: int, pairs: int, features: int = 128, classes: int = 40) -> Dataset:
-    """Heavy-tailed degrees, with the hubs spread over the ids."""
-    rng = np.random.default_rng(0)
-    popular = rng.permutation(nodes)[(nodes * rng.random(pairs) ** 2).astype(int)]
-    return _with_edges(np.c_[popular, rng.integers(nodes, size=pairs)], nodes, features, classes)
+    return _with_edges(_skewed_pairs(nodes, pairs), nodes, features, classes)
+
+
+def planted(nodes: int, pairs: int, features: int = 128, classes: int = 10) -> Dataset:
+    """Classes that show a little in the features and in the edges. Half of the nodes train."""
+    rng, labels = np.random.default_rng(1), np.arange(nodes) % classes
+    source, target = _skewed_pairs(nodes, pairs).T
+    alike = (target - labels[target] + labels[source]) % nodes
+    edges = np.sort(np.c_[source, np.where(rng.random(pairs) < 0.2, alike, target)], axis=1)
+    centres = rng.standard_normal((classes, features), dtype=np.float32) / features**0.5
+    x, part = (
+        centres[labels] + rng.standard_normal((nodes, features), np.float32),
+        rng.random(nodes),
+    )
+    split = {"train": part < 0.5, "val": (part >= 0.5) & (part < 0.7), "test": part >= 0.7}
+    return Dataset.from_arrays(labels=labels, features=x, edges=edges, task="classes", **split)
 
 
 def many_small(count: int, features: int = 128, classes: int = 40) -> Dataset:
@@ -37,6 +49,13 @@ def small_part(data: Dataset) -> Dataset:
     return Dataset.from_arrays(
         labels=labels, features=data.features[nodes], edges=edges, task="classes"
     )
+
+
+def _skewed_pairs(nodes: int, pairs: int) -> np.ndarray:
+    """Heavy-tailed degrees, with the hubs spread over the ids."""
+    rng = np.random.default_rng(0)
+    popular = rng.permutation(nodes)[(nodes * rng.random(pairs) ** 2).astype(int)]
+    return np.c_[popular, rng.integers(nodes, size=pairs)]
 
 
 def _with_edges(edges: np.ndarray, nodes: int, features: int, classes: int) -> Dataset:

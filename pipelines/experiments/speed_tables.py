@@ -31,6 +31,9 @@ def speed_tables(rows: list[Row]) -> str:
 
 
 def _table(rows: list[Row]) -> str:
+    if rows[0].get("score"):
+        header = ["Model", "GPU", "CPU", "CPU's time ÷ GPU's", "Accuracy, GPU", "Accuracy, CPU"]
+        return markdown_table(header, [_paired(row)[:4] + _scores(row) for row in rows])
     if rows[0]["peer_seconds"]:
         header = ["Case", "dgl_gsl", "Peer", "Peer's time ÷ ours", "Our memory", "Peer's memory"]
         return markdown_table(header, [_paired(row) for row in rows])
@@ -47,6 +50,10 @@ def _paired(row: Row) -> list[str]:
     times = (_duration(row[column]) for column in ("seconds", "peer_seconds"))
     sizes = (_memory(row[column]) for column in ("megabytes", "peer_megabytes"))
     return [row["case"], *times, f"{float(row['ratio']):.3g}", *sizes]
+
+
+def _scores(row: Row) -> list[str]:
+    return [f"{100 * float(row[column]):.1f}" for column in ("score", "peer_score")]
 
 
 def _growth(before: Row, row: Row, column: str) -> str:

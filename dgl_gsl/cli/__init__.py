@@ -78,6 +78,17 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     predict.add_argument("--allow-drift", action="store_true", help="go on if the data has moved")
     predict.add_argument("--out", type=Path, required=True, metavar="FILE", help="a CSV file")
 
+    explain = parsers.add_parser("explain", help="show what weighed most on one node's prediction")
+    explain.set_defaults(command=commands.explain)
+    explain.add_argument("run", metavar="RUN", help="the folder of a run or an audit")
+    explain.add_argument("node", metavar="NODE", help="an id, or a display name")
+    explain.add_argument("data", metavar="DATA", nargs="?", help="the run's data, if it has moved")
+    explain.add_argument("--about", metavar="CLASS", help="default: the predicted class")
+    explain.add_argument(
+        "--top", type=int, default=5, metavar="N", help="of each kind (default: 5)"
+    )
+    _add_data_options(explain)
+
     tune = parsers.add_parser("tune", help="search settings on validation, and write a recipe")
     tune.set_defaults(command=commands.tune)
     tune.add_argument("--model", required=True, metavar="NAME", help="a model or a recipe")

@@ -127,6 +127,15 @@ def predict(arguments: argparse.Namespace) -> None:
     _tell(f"Wrote {len(table):,} predictions to {arguments.out}")
 
 
+def explain(arguments: argparse.Namespace) -> None:
+    from dgl_gsl.report import explanation_summary
+
+    options = {name: getattr(arguments, name) for name in ("about", "top", "root")}
+    warnings.simplefilter("ignore", DataWarning)  # the run has told them
+    found = pipeline.explain(arguments.run, arguments.node, _data(arguments), **options)
+    _show(explanation_summary(found))
+
+
 def tune(arguments: argparse.Namespace) -> None:
     from dgl_gsl.pipeline.config import configure, parse_settings
 

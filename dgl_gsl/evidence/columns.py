@@ -54,7 +54,7 @@ class Columns:
         known = fitted.keep("screen", lambda: self._screen(x, texts, labels, around))
         self.given = x if known["columns"].all() else x[:, known["columns"]]
         self.texts = [text for text, stays in zip(texts, known["texts"], strict=True) if stays]
-        groups = _groups(dataset) if known["dropped"].any() else []
+        groups = column_groups(dataset) if known["dropped"].any() else []
         dropped = [name for name, at in groups if known["dropped"][at].any()]
         dropped += [x.name for x, stays in zip(texts, known["texts"], strict=True) if not stays]
         self.left_out = list(dict.fromkeys(dropped))  # a column may be categories and text
@@ -151,7 +151,9 @@ class Columns:
     ) -> dict[str, Tensor]:
         stays = torch.full((x.shape[1],), tells_nodes_apart(x))
         dropped, texts_stay = torch.zeros_like(stays), torch.ones(len(texts), dtype=torch.bool)
-        groups = _in_question(x, [at for _, at in _groups(self._dataset)]) if stays.any() else []
+        groups = (
+            _in_question(x, [at for _, at in column_groups(self._dataset)]) if stays.any() else []
+        )
         groups = [at for at in groups if tells_nodes_apart(x[:, at])]  # a constant does no harm
         pairs = pairs_of(self._dataset.graph)
         if len(x) >= FEWEST_NODES and sum(map(len, labels)) >= FEWEST_LABELS and (groups or texts):
@@ -186,7 +188,7 @@ def _texts(dataset: Dataset, model: str | None, fitted: Fitted) -> list[Text]:
     return texts
 
 
-def _groups(dataset: Dataset) -> list[tuple[str, slice]]:
+def column_groups(dataset: Dataset) -> list[tuple[str, slice]]:
     """Each column of the data by name, with its place among the features."""
     width = 0 if dataset.features is None else dataset.features.shape[1]
     groups, start = [], 0

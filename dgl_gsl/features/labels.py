@@ -50,13 +50,13 @@ def with_label_features(
     fold_of = torch.randperm(len(train_nodes), generator=generator) % _FOLDS
 
     def spread(shown: Tensor) -> Tensor:
-        return _spread(graph, train_nodes[shown], rows[shown])
+        return spread_labels(graph, train_nodes[shown], rows[shown])
 
     folds = (Fold(train_nodes[fold_of == k], features, spread(fold_of != k)) for k in range(_FOLDS))
     return torch.cat([features, spread(fold_of >= 0)], dim=1), tuple(folds)
 
 
-def _spread(graph: dgl.DGLGraph, nodes: Tensor, rows: Tensor) -> Tensor:
+def spread_labels(graph: dgl.DGLGraph, nodes: Tensor, rows: Tensor) -> Tensor:
     """Label propagation with the known rows held fixed, as shares of what reaches each node."""
     rows = F.pad(rows, (0, 1), value=1)[:, None]
     adjacency = adjacency_of(graph, None, like=rows)

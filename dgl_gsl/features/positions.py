@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from dgl_gsl._runtime.checks import check_features, check_single_graph
+from dgl_gsl._runtime.held import can_be_held
 from dgl_gsl.errors import DataError, require_setting
 from dgl_gsl.features.inputs import compress, similarity_features, smooth_basis
 from dgl_gsl.ops.neighbours import EXACT_UP_TO_ROWS, neighbour_pairs
@@ -28,6 +29,7 @@ _ROUNDS, _STEPS_A_ROUND = 10, 8
 _ROUNDING = 1e-4
 
 
+@can_be_held
 @torch.no_grad()
 @torch.autocast("cpu", enabled=False)
 def node_positions(graph: dgl.DGLGraph | None, feat: Tensor, width: int = 64) -> Tensor:

@@ -21,6 +21,7 @@ from dgl_gsl._cpu.formats import COO, coo_of, csr_of
 from dgl_gsl._cpu.sparse import SparseMatrix
 from dgl_gsl._cpu.streaming import RowBatches, StreamedMatrix
 from dgl_gsl._runtime.eager import eager
+from dgl_gsl._runtime.held import can_be_held
 from dgl_gsl._runtime.memo import once_per_graph
 from dgl_gsl._runtime.precision import at_least_float32
 from dgl_gsl.ops.devices import with_edges
@@ -203,6 +204,7 @@ def _looped_graph(graph: dgl.DGLGraph) -> dgl.DGLGraph | None:
     return with_edges(graph, *(torch.cat([ids, nodes]) for ids in graph.edges()))
 
 
+@can_be_held
 def steps_to_spread(num_nodes: int, num_pairs: float, most: int) -> int:
     """How many steps of propagation a graph needs: the denser it is, the fewer."""
     mean_degree = max(2 * num_pairs / max(num_nodes, 1), 2)

@@ -1,5 +1,7 @@
 from .auditing import AuditedGraph as AuditedGraph
 from .auditing import audit as audit
+from .explaining import Explanation as Explanation
+from .explaining import explain as explain
 from .models import MODELS as MODELS
 from .models.base import ModelSettings as ModelSettings
 from .predicting import predict as predict

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from dgl_gsl.data import Dataset, Tables, load
 from dgl_gsl.data.first_formats import as_first_read
@@ -27,6 +28,11 @@ from dgl_gsl.pipeline.trainable import warn_of
 from dgl_gsl.training import Problem, Validation
 
 _MOST_UNPLACED = 0.1
+_HAS_CHANGED = "The data has changed since this run. To score it as it is, give it as DATA."
+_NEEDS_ITS_OWN = (
+    "This run had no features, and derived them from its own graph and labels. They mean "
+    "nothing on other data: train it again, with the default evidence."
+)
 
 
 def data_to_predict(
@@ -38,22 +44,13 @@ def data_to_predict(
 ) -> tuple[Dataset, Problem]:
     """With no `data`, the run's own. New data is scaled as the run's was, and needs no labels."""
     if data is None or (run.record["data"]["derived_features"] and run.evidence is None):
-        state = _load_as_trained(run, data, root)
-        return state.require("dataset"), run.problem(state, device)
+        if state := _load_as_trained(run, data, root):
+            return state.require("dataset"), run.problem(state, device)
+        raise DataError(_HAS_CHANGED if data is None else _NEEDS_ITS_OWN)
     dataset = _load_new_data(run.record, data, root, allow_drift)
     warn_of(check_drift(run, dataset, allow_drift))
-    nobody, (index, labels) = torch.empty(0, dtype=torch.int64), run.known_in(dataset)
-    problem = Problem(
-        dataset.graph,
-        torch.empty(dataset.num_nodes, 0),
-        labels,
-        nobody,
-        dataset.num_classes,
-        Validation(nobody, labels[nobody], run.record["metric"]),
-        batch_size=choose_batch_size(run.settings, size_of(dataset, device)),
-        molecules=dataset.molecules,
-        strengths=dataset.strengths,
-    )
+    index, labels = run.known_in(dataset)
+    problem = bare_problem(run, dataset, labels, device)
     if isinstance(run.settings, LabelpropSettings) and not problem.task.is_labelled(labels).any():
         raise DataError(
             "Label propagation spreads the labels of the run's training nodes, and the new data "
@@ -67,7 +64,33 @@ def data_to_predict(
     return dataset, problem
 
 
-def _check_placed(problem: Problem, index: torch.Tensor) -> None:
+def bare_problem(run: SavedRun, dataset: Dataset, labels: Tensor, device: torch.device) -> Problem:
+    """With no features yet, and no node to train or validate on."""
+    nobody = torch.empty(0, dtype=torch.int64)
+    return Problem(
+        dataset.graph,
+        torch.empty(dataset.num_nodes, 0),
+        labels,
+        nobody,
+        dataset.num_classes,
+        Validation(nobody, labels[nobody], run.record["metric"]),
+        batch_size=choose_batch_size(run.settings, size_of(dataset, device)),
+        molecules=dataset.molecules,
+        strengths=dataset.strengths,
+    )
+
+
+def own_data(run: SavedRun, data: Any, root: str | Path | None) -> State:
+    """The run's data as it was trained on: from where it was, or from `data`."""
+    if state := _load_as_trained(run, data, root):
+        return state
+    raise DataError(
+        f"{'The data has changed since' if data is None else 'This is not the data of'} this run. "
+        "Give the data that it was trained on as DATA."
+    )
+
+
+def _check_placed(problem: Problem, index: Tensor) -> None:
     """Far from all of a run's nodes, positions and nearby labels say nothing."""
     assert problem.evidence is not None
     count, linked = problem.evidence.count_strangers()
@@ -87,10 +110,10 @@ def _check_placed(problem: Problem, index: torch.Tensor) -> None:
         )
 
 
-def _load_as_trained(run: SavedRun, data: Any, root: str | Path | None) -> State:
+def _load_as_trained(run: SavedRun, data: Any, root: str | Path | None) -> State | None:
     result, source = run.record, run.record["source"]
     if data is None and source is None:
-        raise SettingError("This run was trained on data in memory. Pass that data to predict.")
+        raise SettingError("This run was trained on data in memory. Pass that data too.")
     given = data
     if given is None:
         is_tables = "nodes" in source
@@ -103,16 +126,7 @@ def _load_as_trained(run: SavedRun, data: Any, root: str | Path | None) -> State
     if has_first_reading(result):
         first = as_first_read(given, result["data"]["classes"], result["reading"])
         load = load if first is None else load.with_first_reading(first)
-    if state := as_trained(result, load, run.split):
-        return state
-    if data is None:
-        raise DataError(
-            "The data has changed since this run. To score it as it is, give it as DATA."
-        )
-    raise DataError(
-        "This run had no features, and derived them from its own graph and labels. They mean "
-        "nothing on other data: train it again, with the default evidence."
-    )
+    return as_trained(result, load, run.split)
 
 
 def _load_new_data(

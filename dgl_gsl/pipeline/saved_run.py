@@ -24,6 +24,7 @@ from dgl_gsl.errors import RunFolderError
 from dgl_gsl.evaluation import is_error
 from dgl_gsl.evidence import Fitted
 from dgl_gsl.features.scaling import Scaling
+from dgl_gsl.ops.pairs import encode
 from dgl_gsl.pipeline import known_labels
 from dgl_gsl.pipeline.config import configure
 from dgl_gsl.pipeline.data_sample import DataSample
@@ -53,6 +54,9 @@ from dgl_gsl.training.devices import seeded
 from dgl_gsl.training.direct import Predictor
 from dgl_gsl.training.mixture import Mixture
 from dgl_gsl.transforms.repair import repaired_pairs
+
+# New data; or for a part of the run's own graph, its rows of `edges.csv`; or None for all of it.
+NewGraph = Dataset | pd.DataFrame | None
 
 
 class SavedRun:
@@ -219,7 +223,7 @@ class SavedRun:
 
     @contextmanager
     def rebuilt(
-        self, problem: Problem, device: torch.device, new_graph: Dataset | None = None
+        self, problem: Problem, device: torch.device, new_graph: NewGraph = None
     ) -> Iterator[Predictor]:
         """The trained model, under the run's seed. Give `new_graph` unless it is the run's own."""
         settings, weights, chosen = self.settings, self.weights, self.record["chosen"]
@@ -237,15 +241,18 @@ class SavedRun:
         weights: Mapping[str, Tensor],
         chosen: Mapping[str, Any],
         problem: Problem,
-        new_graph: Dataset | None,
+        new_graph: NewGraph,
     ) -> Predictor:
         problem = self._repaired(settings, problem, new_graph)
         if new_graph is None:
             return settings.restore(problem, weights)
+        if isinstance(new_graph, pd.DataFrame):  # it has no new pair for a prior to judge
+            known = new_graph, np.ones(len(problem.labels), bool)
+            return settings.carry_over(problem, weights, {**chosen, "graph": None}, lambda: known)
         return settings.carry_over(problem, weights, chosen, lambda: self._known_pairs(new_graph))
 
     def _mixture(
-        self, auto: AutoSettings, problem: Problem, device: torch.device, new_graph: Dataset | None
+        self, auto: AutoSettings, problem: Problem, device: torch.device, new_graph: NewGraph
     ) -> Mixture:
         rows, members = self.record["chosen"]["mixture"], {}
         for name, settings in self._stored_members(auto).items():
@@ -286,12 +293,16 @@ class SavedRun:
                 members=self.members(),
             )
 
-    def _repaired(self, settings: Settings, problem: Problem, new_graph: Dataset | None) -> Problem:
+    def _repaired(self, settings: Settings, problem: Problem, new_graph: NewGraph) -> Problem:
         """Known pairs keep their weight, and new ones are judged as the run judged its own."""
         prior, pairs = self.prior, settings.repaired_pairs(self.prior)
         if prior is None or pairs is None:
             return problem
-        if new_graph is not None:
+        if isinstance(new_graph, pd.DataFrame):
+            keys = encode(new_graph["source"], new_graph["target"])
+            order = np.argsort(keys)
+            pairs = repaired_pairs(keys[order], new_graph["probability"].to_numpy()[order])
+        elif new_graph is not None:
             given = problem.graph, problem.likeness(), prior.rule
             pairs = repaired_pairs(*carried_pairs(*given, *self._known_pairs(new_graph)))
         return problem.repaired(pairs)

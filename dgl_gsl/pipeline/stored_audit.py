@@ -43,9 +43,7 @@ class StoredAudit(EdgeAudit):
         keys = encode(pairs["source"], pairs["target"])
         order, interval = np.argsort(keys), record.get("fake_share_interval")
         reasons = pairs["reason"].fillna("") if "reason" in pairs else pa.repeat("", len(pairs))
-        nodes = (
-            pd.DataFrame({"node": [], "suspicion": [], "reason": []}) if nodes is None else nodes
-        )
+        nodes = pd.DataFrame(columns=["node", "suspicion", "reason"]) if nodes is None else nodes
         nodes = nodes.sort_values("node")
         return cls(
             keys[order],

@@ -8,6 +8,7 @@ import pandas as pd
 
 from dgl_gsl.pipeline.saved_run import SavedRun
 from dgl_gsl.report.charts import COLOURS
+from dgl_gsl.report.tables import prediction_label
 
 _GREY = "#888888"
 
@@ -41,6 +42,5 @@ class Showing:
 
     def __call__(self, node: str) -> Shown:
         name = self.names.get(node, "")
-        predicted = "" if self.predicted is None else self.predicted[node]
-        predicted = predicted if isinstance(predicted, str) else f"{predicted:.4g}"
+        predicted = "" if self.predicted is None else prediction_label(self.predicted[node])
         return Shown(node, name * (name != node), predicted, self.colours.get(predicted, _GREY))

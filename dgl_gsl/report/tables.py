@@ -141,6 +141,10 @@ def node_label(node: object, name: object = None) -> str:
     return f"{name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + '…'} ({node})"
 
 
+def prediction_label(predicted: str | float) -> str:
+    return predicted if isinstance(predicted, str) else f"{predicted:.4g}"
+
+
 def _cell(text: str) -> str:
     return printable(text).replace("\n", "\\n").replace("|", "\\|")
 

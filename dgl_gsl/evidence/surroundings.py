@@ -68,3 +68,10 @@ class Surroundings:
         if len(by_type) * few.shape[1] <= 2 * _MOST_COLUMNS_SPREAD:
             blocks += [torch.from_numpy(matrix @ few.numpy()) for matrix in by_type]
         return torch.cat(blocks, dim=1)
+
+
+def with_unplaced(fitted: Fitted, node: int) -> Fitted:
+    """Without the stored position of `node`, which then takes its neighbours' mean."""
+    names = [name for name in fitted.tensors if name.endswith("/positions:value")]
+    cleared = {name: fitted.tensors[name].index_fill(0, torch.tensor(node), 0) for name in names}
+    return Fitted(fitted.tensors | cleared)

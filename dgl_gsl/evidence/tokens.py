@@ -3,6 +3,9 @@
 Tokens are hashed, so a run stores no word of the data. The counts stay sparse throughout.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +27,10 @@ _ROWS_SAMPLED = 50_000
 _PROSE_FROM_TOKENS_A_ROW = 12
 _NAME_WIDTH, PROSE_WIDTH = 32, 128
 _RIDGE, _SOLVER_STEPS = 1.0, 15
+
+_cut_before: ContextVar[dict[str, tuple[pa.Array, sp.csr_array]] | None] = ContextVar(
+    "cut_before", default=None
+)
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,16 @@ class Tokens:
         return cls(weights, l2_normalize(rows - fitted.one("mean", lambda: rows.mean(dim=0))))
 
 
+@contextmanager
+def remembering_cells() -> Iterator[None]:
+    """For encoding nearly the same texts many times: no cell is cut into tokens twice."""
+    token = _cut_before.set({})
+    try:
+        yield
+    finally:
+        _cut_before.reset(token)
+
+
 def count_words(cells: pa.Array) -> sp.csr_array:
     return _hashed(cells, token_pattern=r"\w+|[^\w\s|;,.:'\"()\[\]/-]")
 
@@ -95,7 +112,15 @@ def _hashed(cells: pa.Array, **options: object) -> sp.csr_array:
     count = HashingVectorizer(
         n_features=_HASHES, norm=None, alternate_sign=False, dtype=np.float32, **options
     )
-    rows = sp.csr_array(count.transform(distinct.to_pylist() or [""]))
+    memory = _cut_before.get()
+    known, rows = (memory or {}).get(str(options), (distinct[:0], None))
+    new = distinct.filter(pc.invert(pc.is_in(distinct, known)))
+    if rows is None or len(new):
+        of_new = sp.csr_array(count.transform(new.to_pylist() or [""]))[: len(new)]
+        rows = of_new if rows is None else sp.vstack([rows, of_new], format="csr")
+    distinct = pa.concat_arrays([known, new])
+    if memory is not None:
+        memory[str(options)] = distinct, rows
     return rows[np.asarray(pc.index_in(cells, distinct))]
 
 

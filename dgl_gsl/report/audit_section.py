@@ -11,7 +11,7 @@ from dgl_gsl.report.charts import Series, chart
 from dgl_gsl.report.neighbourhoods import most_changed
 from dgl_gsl.report.nodes import Showing
 
-ROWS = 12
+ROWS = 10
 
 
 def audit_section(run: SavedRun, show: Showing) -> dict[str, Any] | None:

@@ -69,8 +69,14 @@ def chart(
         "x_ticks": [
             (at, f"{value:,.6g}") for at, value in zip(across(x_ticks), x_ticks, strict=True)
         ],
-        "y_ticks": [(at, f"{value:,.6g}") for at, value in zip(up(y_ticks), y_ticks, strict=True)],
+        "y_ticks": [(at, _short(value)) for at, value in zip(up(y_ticks), y_ticks, strict=True)],
     }
+
+
+def _short(value: float) -> str:
+    """So that it stays clear of the axis's title."""
+    unit, suffix = (1e6, "M") if abs(value) >= 1e6 else (1e3, "k") if abs(value) >= 1e3 else (1, "")
+    return f"{value / unit:.6g}{suffix}"
 
 
 def _ticks(values: np.ndarray) -> np.ndarray:

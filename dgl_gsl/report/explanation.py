@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dgl_gsl.data.labels import has_only_positives
-from dgl_gsl.pipeline.explaining.explanation import Explanation, Weights
+from dgl_gsl.pipeline.explaining import Explanation
+from dgl_gsl.pipeline.explaining.weights import Weights
 from dgl_gsl.report.audit import Wording
 from dgl_gsl.report.tables import markdown_table, node_label, prediction_label
 
@@ -49,10 +50,10 @@ def _weights(weights: Weights, nodes: int) -> Iterator[str]:
     limits += [f"on the {weights.nodes_used:,} nearest nodes"] * (weights.nodes_used < nodes)
     without = {"links": "with none of its links", "columns": "with no columns"}
     scores = [f"{without[kind]}, {shown(score)}" for kind, score in weights.without.items()]
-    asked = ", ".join(["Asked again", *limits]) + "," * bool(limits)
-    first = f"the model gives {'' if is_number else f'{weights.about} '}{shown(weights.score)}"
+    asked = ", ".join(["Asked again", *limits])
+    first = f"the model gives {shown(weights.score)}" + f" for {weights.about!r}" * (not is_number)
     yield (
-        f"{asked} {'; '.join([first, *scores])}.\nA weight is how far that falls"
+        f"{asked}, {'; '.join([first, *scores])}.\nA weight is how far that falls"
         f"{'' if is_number else ', in points,'} when one thing is removed. Below 0, it rises."
     )
     lists = {
@@ -78,6 +79,8 @@ def _weights(weights: Weights, nodes: int) -> Iterator[str]:
             yield markdown_table([*titles, "weight"], cells)
         elif titles[0] != "word":
             idle.append(titles[0])
+    if len(weights.labelled_nodes) and not weights.reads_labels:
+        yield "This model read labels only in training, so those nodes weigh by their links alone."
     if idle:
         yield f"No single {' or '.join(idle)} moves this prediction."
 

@@ -164,7 +164,7 @@ def test_no_link_is_called_fake_where_the_share_is_withheld(links, audited_as, i
     record = json.loads(Path("out/result.json").read_bytes())["audit"]
     assert list(record.values()) == [share, ends and list(ends), why]
     page = write_report("out").read_text(encoding="utf-8").partition("<body>")[2]
-    page = re.sub(r'<small class="why">.*?</small>|<[^>]*>|suspect_nodes.csv', "", page)
+    page = re.sub(r'<td class="why">.*?</td>|<[^>]*>|suspect_nodes.csv', "", page)
     printed = re.sub(r"[^|\n]*\|$", "", audit_summary(done.audit, record), flags=re.MULTILINE)
     for text in (page, printed):
         assert ("12.5% to 50.0%" if is_stated else why) in text

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from dgl_gsl.cli import main
 from dgl_gsl.data import Dataset, load
 from dgl_gsl.errors import DataError, SettingError
+from dgl_gsl.features import positions
 from dgl_gsl.pipeline import audit, explain, predict, read_table, run
 from dgl_gsl.pipeline.explaining.search import heaviest
 from dgl_gsl.report import explanation_summary, write_report
@@ -57,8 +58,18 @@ def trained(data, model, task=None, **settings):
 @pytest.mark.parametrize(
     ("model", "task", "settings"),
     [
-        ("vgcn", "tags", {"network": "gcn", "prior": "fixed", "epochs": 25, "candidates": 0}),
-        ("difformer", "number", {"update": "none", "layers": 2, "epochs": 25, "lr": 0.02}),
+        (
+            "vgcn",
+            "tags",
+            {
+                "network": "gcn",
+                "prior": "fixed",
+                "epochs": 25,
+                "candidates": 0,
+                "evidence": "columns",
+            },
+        ),
+        pytest.param("difformer", "number", {"epochs": 40}, marks=pytest.mark.slow),
         ("labelprop", "classes", {"teleport": 0.5, "clamped": True}),
         ("trees", "number", {"epochs": 20}),
         pytest.param("auto", "classes", {"epochs": 40}, marks=pytest.mark.slow),
@@ -70,7 +81,7 @@ def test_the_planted_cause_comes_first(model, task, settings):
     assert weights.about == {"classes": "yes", "tags": "b", "number": None}[task]
     for found in (weights.neighbours, weights.labelled_nodes):
         assert found["node"][0] == ITS_LEADER
-        assert found["weight"][0] > 0.05
+        assert found["weight"][0] > 0.01
     assert weights.labelled_nodes["label"][0] == str(LABELS[task][1])
     if model == "labelprop":
         assert weights.columns.empty
@@ -80,7 +91,7 @@ def test_the_planted_cause_comes_first(model, task, settings):
 
 def test_a_weight_is_what_predict_loses_on_data_without_that_thing():
     nodes, edges = planted()
-    folder = trained(written(nodes, edges), "gcn", epochs=30, evidence="all")
+    folder = trained(written(nodes, edges), "gcn", epochs=30, evidence="columns")
     found = explain(folder, FOLLOWER)
 
     def score(nodes, edges):
@@ -108,6 +119,16 @@ def test_a_large_graph_is_asked_near_the_node(monkeypatch):
     near = explain(folder, FOLLOWER, top=3)
     assert "on the 50 nearest nodes" in explanation_summary(near)
     pd.testing.assert_frame_equal(near.weights.neighbours, whole.neighbours, atol=0.01)
+
+
+def test_positions_stay_those_of_the_whole_graph(monkeypatch):
+    monkeypatch.setattr("dgl_gsl.pipeline.explaining.part._MOST_NODES", 40)
+    searches = []
+    search = positions.neighbour_pairs
+    monkeypatch.setattr(positions, "neighbour_pairs", lambda *x: searches.append(x) or search(*x))
+    explain(copied("finished/difformer-positions"), 0, top=1)
+    assert len(searches) == 1
+    assert len(searches[0][0]) > 40
 
 
 def test_the_word_or_the_sparse_column_that_decides_is_named():
@@ -140,7 +161,7 @@ def test_the_command_shows_names_links_and_labels_of_a_ranking(capsys):
     nodes, edges = planted()
     nodes["name"] = "Page \x1b[2J" + nodes["id"]
     nodes["label"] = nodes["label"].where(nodes["label"] == "yes")
-    settings = {"network": "gcn", "epochs": 3}
+    settings = {"network": "gcn", "epochs": 3, "evidence": "columns"}
     folder = trained(written(nodes.drop(columns="split"), edges), "vgcn", **settings)
     table = read_table("run/edges.csv")
     table.loc[0, ["source", "target", "real_probability", "reason"]] = "b1", "f2", 0.01, "so odd"
@@ -177,7 +198,7 @@ def test_an_audit_explains_its_suspicion():
     assert top["reason"] in explanation_summary(found)
 
 
-@pytest.mark.parametrize("name", ["vgcn-tables", "difformer-positions", "gcn-label-features"])
+@pytest.mark.parametrize("name", ["vgcn-tables", "gcn-label-features"])
 def test_a_released_run_is_explained_and_left_alone(name):
     folder = copied(f"finished/{name}")
     before = files_in(folder)

@@ -14,7 +14,7 @@ from dgl_gsl.evidence.columns import column_groups
 from dgl_gsl.ops.pairs import decode, encode
 from dgl_gsl.pipeline.explaining.part import Part
 
-_MOST_LABELLED = 256
+_MOST_LABELLED, _MOST_IF_UNREAD = 256, 16
 _FEW_COLUMNS = 12
 _LONGEST_TEXT = 40
 
@@ -38,9 +38,10 @@ def links(part: Part, node: int, near: np.ndarray) -> Causes:
     return Causes(others, lambda at: [part.without_pairs(encode(node, others[at]))])
 
 
-def labelled_nodes(part: Part, labelled: np.ndarray, near: np.ndarray) -> Causes:
+def labelled_nodes(part: Part, labelled: np.ndarray, near: np.ndarray, are_read: bool) -> Causes:
     """Such a node loses its label and its links."""
-    nodes, keys = _by(near, labelled)[:_MOST_LABELLED], part.used_pairs()
+    nodes = _by(near, labelled)[: _MOST_LABELLED if are_read else _MOST_IF_UNREAD]
+    keys = part.used_pairs()
     ends = np.stack(decode(keys))
 
     def removed(at: np.ndarray) -> list[Part]:
@@ -85,22 +86,17 @@ def columns(part: Part, node: int, near: np.ndarray) -> Causes:
 
 
 def words(part: Part, node: int) -> Causes:
-    """A word of the node's own text is deleted from all texts. The items are (column, word)."""
-    texts = part.dataset.texts
+    """A word is deleted from the node's own text. The items are (column, word)."""
+    texts, is_own = part.dataset.texts, np.arange(len(part.nodes)) == node
+    own = {name: re.split(r"(\w+)", text[node].as_py() or "") for name, text in texts.items()}
     items = [
-        (name, word)
-        for name, text in texts.items()
-        for word in dict.fromkeys(re.findall(r"\w+", (text[node].as_py() or "").lower()))
+        *dict.fromkeys((name, x.lower()) for name, pieces in own.items() for x in pieces[1::2])
     ]
 
     def removed(at: np.ndarray) -> list[Part]:
-        changed = dict(texts)
-        for name in {items[index][0] for index in at}:
-            either = "|".join(items[index][1] for index in at if items[index][0] == name)
-            pattern = rf"(?i)(^|[^\pL\pN_])(?:{either})($|[^\pL\pN_])"
-            for _ in range(2):  # two such words in a row share the gap between them
-                changed[name] = pc.replace_substring_regex(changed[name], pattern, r"\1\2")
-        return [part.with_data(texts=changed)]
+        gone = {items[index] for index in at}
+        left = {k: "".join(x for x in own[k] if (k, x.lower()) not in gone) for k in texts}
+        return [part.with_data(texts={k: pc.if_else(is_own, left[k], texts[k]) for k in texts})]
 
     return Causes(items, removed)
 

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from dgl_gsl._runtime.held import holding
 from dgl_gsl.data import Dataset
+from dgl_gsl.evidence.surroundings import with_unplaced
 from dgl_gsl.features.labels import spread_labels
 from dgl_gsl.ops.pairs import Keys, contains, decode, encode, graph_of, pairs_of
 from dgl_gsl.ops.propagation import adjacency_of
@@ -23,7 +24,8 @@ from dgl_gsl.training import Finish, Problem
 from dgl_gsl.training.direct import Predictor
 
 _CPU = torch.device("cpu")
-_MOST_NODES, _MOST_EDGES = 4_000, 200_000
+_FEWEST_NODES, _MOST_NODES = 500, 4_000
+_MOST_EDGES, _MOST_NUMBERS = 200_000, 4_000_000
 _LEAST_PROBABILITY = 0.05
 _STEPS, _TELEPORT = 8, 0.2
 _NO_PAIRS = pd.DataFrame({x: np.empty(0, int) for x in ("source", "target", "observed")})
@@ -46,8 +48,11 @@ class Part:
         added = self.pairs[self.pairs["probability"] >= _LEAST_PROBABILITY]
         return np.union1d(pairs_of(self.dataset.graph), encode(added["source"], added["target"]))
 
-    def around(self, node: int) -> tuple["Part", np.ndarray]:
-        """The part nearest to `node`, and how near each of its nodes is, by PageRank."""
+    def around(self, node: int, width: int) -> tuple["Part", np.ndarray]:
+        """The part nearest to `node`, and how near each of its nodes is, by PageRank.
+
+        `width` is that of the model's input, of which the part holds a bounded amount.
+        """
         graph = graph_of(self.used_pairs(), len(self.nodes))
         start = torch.zeros(len(self.nodes), 1, 1).index_fill_(0, torch.tensor(node), 1)
         adjacency = adjacency_of(graph, None, start)
@@ -55,7 +60,8 @@ class Part:
         is_next = adjacency.multiply(start).flatten().numpy() > 0
         # What no walk reaches is sampled, as attention needs some of all kinds of node.
         order = np.lexsort((np.random.default_rng(0).random(len(near)), -near, ~is_next))
-        order = np.append(node, order[order != node])[:_MOST_NODES]
+        most = np.clip(_MOST_NUMBERS // max(width, 1), _FEWEST_NODES, _MOST_NODES)
+        order = np.append(node, order[order != node])[:most]
         ranks = np.full(len(near), len(order))
         ranks[order] = np.arange(len(order))
         later_ends = np.maximum(*(ranks[x.numpy()] for x in graph.edges()))
@@ -115,10 +121,11 @@ class Part:
 class FrozenModel:
     """Call it on a `Part` for the predictions [n, C]. VGCN takes its mean graph, free of noise.
 
-    Positions and the depth of propagation stay those of the `whole` graph.
+    The `node` is placed by the links that it has left, as a new one would be. Other positions, and
+    the depth of propagation, stay those of the `whole` graph.
     """
 
-    def __init__(self, run: SavedRun, state: State, pairs: pd.DataFrame | None) -> None:
+    def __init__(self, run: SavedRun, state: State, pairs: pd.DataFrame | None, node: int) -> None:
         dataset, self._run = state.require("dataset"), run
         index, labels = run.known_in(dataset)
         if len(index) == 0:
@@ -129,9 +136,12 @@ class FrozenModel:
         )
         is_derived = run.evidence is None and run.record["data"]["derived_features"]
         self._derived = run.problem(state, _CPU) if is_derived else None
+        self.reads_labels = len(index) > 0 or bool(self._derived and self._derived.folds)
+        self._evidence = run.evidence and with_unplaced(run.evidence, node)
         self._held: dict[tuple[str, int], Any] = {}
         with holding(self._held), self._rebuilt(self.whole) as (_, problem):
             self._finish = Finish.of_result(run.record, problem.task)
+            self.width = problem.features.shape[1]
 
     @torch.no_grad()
     def __call__(self, part: Part) -> Tensor:
@@ -148,10 +158,10 @@ class FrozenModel:
     def _problem(self, part: Part) -> Problem:
         run, data = self._run, part.dataset
         problem = bare_problem(run, data, part.labels, _CPU)
-        if run.evidence is not None:
+        if self._evidence is not None:
             index = torch.full((len(self.whole.nodes),), -1)
             index[part.nodes] = torch.arange(len(part.nodes))
-            return with_evidence(problem, data, run.inputs, run.evidence, index)
+            return with_evidence(problem, data, run.inputs, self._evidence, index)
         if self._derived is None:
             assert data.features is not None
             return replace(problem, features=run.scaling(data.features))

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -56,7 +56,7 @@ from dgl_gsl.training.mixture import Mixture
 from dgl_gsl.transforms.repair import repaired_pairs
 
 # New data; or for a part of the run's own graph, its rows of `edges.csv`; or None for all of it.
-NewGraph = Dataset | pd.DataFrame | None
+NewGraph: TypeAlias = Dataset | pd.DataFrame | None
 
 
 class SavedRun:

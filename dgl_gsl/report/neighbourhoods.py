@@ -10,6 +10,7 @@ from dgl_gsl.report.nodes import Showing
 from dgl_gsl.report.tables import node_label
 
 _DRAWN = 6
+_MOST_COUNTED = 50_000  # from the top of each list
 _MOST_NEIGHBOURS = 16
 _SUGGESTED_FROM = 0.25
 _RADIUS = 84
@@ -21,11 +22,14 @@ def most_changed(edges: pd.DataFrame, show: Showing) -> list[dict[str, Any]]:
     codes = np.select([observed & (real < 0.5), observed], [2, 0], 1)
     kind = pd.Categorical.from_codes(codes, ["kept", "missing", "suspect"])
     links = edges[["source", "target", "real_probability"]].assign(kind=kind)
-    links = links[observed | is_suggested]
-    changed = links[links["kind"] != "kept"]
+    is_changed = (observed | is_suggested).to_numpy() & (codes > 0)
+    surest = [np.flatnonzero(is_changed & (codes == code))[:_MOST_COUNTED] for code in (2, 1)]
+    changed = links.iloc[np.concatenate(surest)]
     counts = pd.concat([changed["source"], changed["target"]]).value_counts(sort=False)
-    drawings = []
-    for centre in counts.nlargest(_DRAWN).index:
+    centres, drawings = counts.nlargest(_DRAWN).index, []
+    is_at_one = links["source"].isin(centres) | links["target"].isin(centres)
+    links = links[is_at_one & (observed | is_suggested)]
+    for centre in centres:
         around = links[(links["source"] == centre) | (links["target"] == centre)]
         # Evenly spaced, so that the drawing has each kind in its true share.
         shown = around.sort_values(["kind", "real_probability"])[

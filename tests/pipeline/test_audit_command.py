@@ -105,6 +105,7 @@ def test_one_file_of_edges_gives_ranked_tables_and_a_page(capsys):
             "line 2, column '1': 'N3' is none of the data's nodes. Did you mean 'n3'",
         ),
         ("n1,n2\nn4,n4\n", "line 2, column '2': 'n4' is both ends"),
+        ("n1,n/b\nn3,4\nn5,6\n", "'n1' and 'n/b', is neither a header nor a pair"),
         ("source,target\n", "lists no pairs"),
         ("n1\nn2\n", "lists no pairs"),
     ],

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dgl_gsl.data.sheets.formats import read_sheet
-from dgl_gsl.data.sheets.headers import Wanted
+from dgl_gsl.data.sheets.headers import Wanted, counts_columns
 from dgl_gsl.data.sheets.id_spelling import folded, refuse_inexact_floats, respelled
 from dgl_gsl.data.sheets.ids import NodeIds
 from dgl_gsl.data.sheets.names import usual_ends
@@ -60,6 +60,12 @@ def _ends(sheet: Sheet, known: NodeIds, roles: Tables) -> tuple[str, str]:
         return usual
     with_ids = sorted(id_columns(sheet, known), key=headers.index) if headers[2:] else []
     source, target, *_ = with_ids if with_ids[1:] else headers
+    is_id = sheet.has_header and known.holds(pa.array([source, target])).any()
+    if is_id and not counts_columns(headers):
+        raise DataError(
+            f"{sheet.name}: the first row, {source!r} and {target!r}, is neither a header nor a "
+            "pair of the data's nodes. Correct it, or put source,target above the pairs."
+        )
     return source, target
 
 

@@ -27,7 +27,7 @@ class Causes:
     averaged.
     """
 
-    items: Sequence[Any]
+    items: Sequence[Any] | np.ndarray
     removed: Callable[[np.ndarray], list[Part]]
 
 

@@ -59,7 +59,7 @@ def explain(
     table = saved.table("predictions" if saved.has_model else "suspect_nodes")
     names = saved.display_names()
     row = _find(str(node), table.iloc[:, 0], names, saved.folder)
-    node = table.iloc[row, 0]
+    node = str(table.iloc[row, 0])
     with damage_explained(saved.folder):
         explanation = Explanation(
             node,

@@ -94,6 +94,11 @@ class Evidence:
             self._tables[with_graph] = table
         return table
 
+    @property
+    def given(self) -> Surroundings:
+        """Those of the graph before any repair."""
+        return self._given
+
     def needs_the_graph(self) -> bool:
         """Whether the rest adds much to what a network would gather from the columns.
 

@@ -12,6 +12,7 @@ from dgl_gsl.data import Dataset
 from dgl_gsl.errors import DataWarning
 from dgl_gsl.nn.label_encoder import LabelEncoder
 from dgl_gsl.ops.pairs import contains, decode, encode, pairs_of
+from dgl_gsl.pipeline.label_correction import stored_correction
 from dgl_gsl.pipeline.state import State
 from dgl_gsl.tasks import categorical_task_of
 
@@ -26,6 +27,7 @@ def labels_to_keep(state: State) -> dict[str, Tensor] | None:
     if not (takes or (state.evidence is not None and state.evidence.reads_labels)):
         return None
     dataset, nodes = state.require("dataset"), state.require("split").train.nonzero().flatten()
+    nodes, labels = (stored_correction(state.evidence) or (nodes, dataset.labels[nodes]))[:2]
     marked, (source, target) = torch.arange(dataset.num_nodes), dataset.graph.edges()
     marked, some = (
         marked[:: 1 + len(marked) // _SAMPLED],
@@ -33,7 +35,7 @@ def labels_to_keep(state: State) -> dict[str, Tensor] | None:
     )
     return {
         "nodes": nodes,
-        "labels": dataset.labels[nodes],
+        "labels": labels,
         "marked": marked.clone(),
         "marks": _marks(dataset, marked),
         "pairs": torch.from_numpy(encode(source[some], target[some])),

@@ -15,6 +15,7 @@ from dgl_gsl.evidence import Evidence, Fitted, Targets
 from dgl_gsl.features.inputs import fit_scaling, input_features, tells_nodes_apart
 from dgl_gsl.features.labels import Fold, with_label_features
 from dgl_gsl.features.scaling import Scaling
+from dgl_gsl.pipeline.label_correction import correction_chosen, correction_of, trained_on
 from dgl_gsl.pipeline.models.base import Inputs
 from dgl_gsl.repair import FittedPrior
 from dgl_gsl.tasks import class_shares
@@ -77,13 +78,10 @@ def with_evidence(
     prior_of: Callable[[Problem], FittedPrior | None] = lambda problem: None,
 ) -> Problem:
     """On new data, `index` has the new row of each of the run's nodes, or −1."""
-    task, validation = problem.task, problem.validation
-    known = task.is_labelled(problem.labels).nonzero().flatten()
-    train, val = (
-        Targets.of(task, nodes, labels, problem.num_classes, fitted)
-        for nodes, labels in ((known, problem.labels[known]), (validation.nodes, validation.labels))
-    )
-    evidence = Evidence(dataset, train, val, fitted, inputs.scaling, inputs.text_model, index)
+    evidence = _evidence_of(problem, dataset, inputs, fitted, index)
+    if index is None and (correction := correction_of(problem, dataset, inputs, evidence)):
+        problem = trained_on(problem, correction)
+        evidence = _evidence_of(problem, dataset, inputs, fitted, index)
 
     def wants_graph() -> bool:
         if inputs.evidence is None and inputs.for_a_network:
@@ -114,12 +112,25 @@ def with_evidence(
     return replace(problem, features=features, folds=folds, label_free=label_free)
 
 
+def _evidence_of(
+    problem: Problem, dataset: Dataset, inputs: Inputs, fitted: Fitted, index: Tensor | None
+) -> Evidence:
+    task, validation = problem.task, problem.validation
+    known = task.is_labelled(problem.labels).nonzero().flatten()
+    train, val = (
+        Targets.of(task, nodes, labels, problem.num_classes, fitted)
+        for nodes, labels in ((known, problem.labels[known]), (validation.nodes, validation.labels))
+    )
+    return Evidence(dataset, train, val, fitted, inputs.scaling, inputs.text_model, index)
+
+
 def inputs_chosen(problem: Problem) -> dict[str, Any]:
     """For a run's `chosen`: which evidence its networks got, and the columns that it left out."""
     if problem.evidence is None:
         return {}
     left_out = problem.evidence.columns.left_out
-    chosen = {"evidence": "all" if problem.derived else "columns"}
+    chosen: dict[str, Any] = {"evidence": "all" if problem.derived else "columns"}
+    chosen |= correction_chosen(problem.evidence.fitted)
     return chosen | ({"meaningless_columns": left_out} if left_out else {})
 
 

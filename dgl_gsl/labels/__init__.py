@@ -1,0 +1,1 @@
+"""Wrong labels: a ranking of the doubtful ones, and their correction before training."""

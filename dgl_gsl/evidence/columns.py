@@ -53,6 +53,7 @@ class Columns:
         texts = [text for text in _texts(dataset, text_model, fitted) if text.embedding.shape[1]]
         known = fitted.keep("screen", lambda: self._screen(x, texts, labels, around))
         self.given = x if known["columns"].all() else x[:, known["columns"]]
+        self.dropped = x[:, known["dropped"]]
         self.texts = [text for text, stays in zip(texts, known["texts"], strict=True) if stays]
         groups = column_groups(dataset) if known["dropped"].any() else []
         dropped = [name for name, at in groups if known["dropped"][at].any()]

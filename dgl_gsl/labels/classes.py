@@ -11,6 +11,7 @@ from dgl_gsl.labels.guesses import Clues, Guess, at_most, ridge_regression, self
 from dgl_gsl.labels.noise import Noise, sample_size
 
 _FEW_LABELS = 5_000  # with more, the unlabelled nodes have little to add
+_MOST_LIKELIHOODS = 1 << 17
 _LEAST_SHARE_OF_THE_USUAL = 0.2
 
 
@@ -60,7 +61,7 @@ class ClassGuesses:
         return self._taught(likelihoods, shares)
 
     def _taught(self, likelihoods: Tensor, shares: Tensor) -> "ClassGuesses":
-        if len(self.teachers) > _FEW_LABELS:
+        if len(likelihoods) > _FEW_LABELS or likelihoods.numel() > _MOST_LIKELIHOODS:
             return self
         return replace(self, taught=self_training(self.clues, self.teachers, likelihoods, shares))
 

@@ -18,6 +18,7 @@ _MOST_LABELS, _MOST_SCORES = 5_000, 1 << 20
 _SPREAD_OF_WEIGHTS, _SPREAD_OF_BIASES, _SPREAD_OF_RATES = 3.0, 1.0, 0.5
 _USUAL_RATE, _SPREAD_OF_THE_MEAN_RATE = 0.05, 2.0
 _PRIOR_MISTAKES_A_CLASS = 4.0
+_MOST_CLASSES = 128  # with more, R is uniform
 _STEPS = 100
 
 
@@ -44,10 +45,11 @@ class Noise:
         scores = (scores - scores.mean(axis=1, keepdims=True)).astype(np.float64)
         unit = np.sqrt(np.square(scores).mean(axis=(0, 1))).clip(min=1e-9)
         top = logit(min(most, 0.9 * (1 - 1 / classes)))  # beyond chance, classes would swap names
-        start = np.zeros(1 + guesses + classes * (classes + 2))
+        start = np.zeros(1 + guesses + 2 * classes + classes**2 * (classes <= _MOST_CLASSES))
         start[0], start[1 : 1 + guesses] = min(logit(0.2), top), 1 / guesses
         low, high = np.full_like(start, -np.inf), np.full_like(start, np.inf)
-        high[0] = top
+        # A guess that leaves a label out leans against it, which a negative weight could read.
+        high[0], low[1 : 1 + guesses] = top, 0
         best = minimize(
             cost_and_gradient,
             start,
@@ -87,24 +89,26 @@ def cost_and_gradient(x: np.ndarray, scores: np.ndarray, given: np.ndarray) -> t
     np.add.at(counts.T, given, posterior)
 
     mean = np.zeros(1 + guesses + 2 * classes)
-    mean[0] = logit(_USUAL_RATE)
+    mean[0], mean[1] = logit(_USUAL_RATE), 1  # with few labels, the first guess orders them
     spreads = _SPREAD_OF_THE_MEAN_RATE, _SPREAD_OF_WEIGHTS, _SPREAD_OF_BIASES, _SPREAD_OF_RATES
     spread = np.repeat(spreads, [1, guesses, classes, classes])
     deviations = (np.concatenate([level, weights, biases, offsets]) - mean) / spread
     imagined = _PRIOR_MISTAKES_A_CLASS / (classes - 1)
-    log_mistakes = np.log(mistakes[is_other].clip(min=1e-300)).sum()
+    log_mistakes = np.log((classes - 1) * mistakes[is_other].clip(min=1e-300)).sum()
     cost = deviations @ deviations / 2 - np.log(likelihoods).sum() - imagined * log_mistakes
 
     of_logits, wrong = beliefs - posterior, (counts + imagined) * is_other
     of_rates = rates * counts.sum(axis=1) - (counts * is_other).sum(axis=1)
     of_likelihood = [[of_rates.sum()], of_logits.ravel() @ flat, of_logits.sum(axis=0), of_rates]
     of_mistakes = mistakes * wrong.sum(axis=1, keepdims=True) - wrong
-    return cost, np.append(np.concatenate(of_likelihood) + deviations / spread, of_mistakes)
+    gradient = np.append(np.concatenate(of_likelihood) + deviations / spread, of_mistakes)
+    return cost, gradient[: len(x)]
 
 
 def _unpacked(x: np.ndarray, classes: int, guesses: int) -> tuple[np.ndarray, ...]:
     level, weights, biases, offsets, rest = np.split(x, np.cumsum([1, guesses, classes, classes]))
-    others = np.where(np.eye(classes, dtype=bool), -np.inf, rest.reshape(classes, classes))
+    rest = rest.reshape(classes, classes) if len(rest) else np.zeros(1)
+    others = np.where(np.eye(classes, dtype=bool), -np.inf, rest)
     return level, weights, biases, offsets, expit(level + offsets), softmax(others, axis=1)
 
 

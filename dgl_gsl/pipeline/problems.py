@@ -38,19 +38,7 @@ def problem_of(
     fitted: Fitted | None = None,
 ) -> Problem:
     """`prior_of` tells which links are in doubt. A saved run gives what it had `fitted`."""
-    labels = dataset.task.hide(dataset.labels, ~split.train)
-    problem = Problem(
-        dataset.graph,
-        torch.empty(dataset.num_nodes, 0),
-        labels,
-        split.train.nonzero().flatten(),
-        dataset.num_classes,
-        validation_of(dataset, split),
-        strengths=dataset.strengths,
-        batch_size=batch_size,
-        molecules=dataset.molecules,
-        checkpoints=checkpoints,
-    )
+    problem = replace(bare_problem(dataset, split), batch_size=batch_size, checkpoints=checkpoints)
     if has_features_only(dataset, inputs):
         problem = _with_features(problem, dataset, inputs.scaling)
     else:
@@ -60,6 +48,20 @@ def problem_of(
         if len(fitted.tensors) > known:  # so that a run resumes with the choices that it made
             checkpoints.write("evidence", fitted.tensors)
     return _moved(problem, device) if batch_size is None else problem
+
+
+def bare_problem(dataset: Dataset, split: Split) -> Problem:
+    """With no features yet."""
+    return Problem(
+        dataset.graph,
+        torch.empty(dataset.num_nodes, 0),
+        dataset.task.hide(dataset.labels, ~split.train),
+        split.train.nonzero().flatten(),
+        dataset.num_classes,
+        validation_of(dataset, split),
+        strengths=dataset.strengths,
+        molecules=dataset.molecules,
+    )
 
 
 def validation_of(dataset: Dataset, split: Split) -> Validation:
@@ -78,10 +80,10 @@ def with_evidence(
     prior_of: Callable[[Problem], FittedPrior | None] = lambda problem: None,
 ) -> Problem:
     """On new data, `index` has the new row of each of the run's nodes, or −1."""
-    evidence = _evidence_of(problem, dataset, inputs, fitted, index)
+    evidence = evidence_of(problem, dataset, inputs, fitted, index)
     if index is None and (correction := correction_of(problem, dataset, inputs, evidence)):
         problem = trained_on(problem, correction)
-        evidence = _evidence_of(problem, dataset, inputs, fitted, index)
+        evidence = evidence_of(problem, dataset, inputs, fitted, index)
 
     def wants_graph() -> bool:
         if inputs.evidence is None and inputs.for_a_network:
@@ -112,7 +114,7 @@ def with_evidence(
     return replace(problem, features=features, folds=folds, label_free=label_free)
 
 
-def _evidence_of(
+def evidence_of(
     problem: Problem, dataset: Dataset, inputs: Inputs, fitted: Fitted, index: Tensor | None
 ) -> Evidence:
     task, validation = problem.task, problem.validation
@@ -136,10 +138,13 @@ def inputs_chosen(problem: Problem) -> dict[str, Any]:
 
 def has_features_only(dataset: Dataset, inputs: Inputs) -> bool:
     """Molecules have their own encoder. On a huge graph, the rest would take too much memory."""
-    is_huge = dataset.num_nodes >= _HUGE_FROM_NODES or dataset.graph.num_edges() >= _HUGE_FROM_EDGES
     wants_more = inputs.evidence == "all" or dataset.texts or dataset.sparse_features is not None
     is_asked = inputs.evidence == "features" or dataset.molecules is not None
-    return is_asked or (is_huge and not wants_more)
+    return is_asked or (is_huge(dataset) and not wants_more)
+
+
+def is_huge(dataset: Dataset) -> bool:
+    return dataset.num_nodes >= _HUGE_FROM_NODES or dataset.graph.num_edges() >= _HUGE_FROM_EDGES
 
 
 def _with_features(problem: Problem, dataset: Dataset, scaling: str) -> Problem:

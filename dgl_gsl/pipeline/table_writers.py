@@ -15,9 +15,10 @@ from torch import Tensor
 from dgl_gsl.data import Dataset
 from dgl_gsl.ops.pairs import decode
 from dgl_gsl.pipeline.audit_tables import PairTable, node_table
+from dgl_gsl.pipeline.label_table import has_label_table, label_table
 from dgl_gsl.pipeline.node_names import Namer
 from dgl_gsl.pipeline.ranking import Ranked
-from dgl_gsl.pipeline.run_folder import DISPLAY_NAMES, SUSPECT_NODES, Writer
+from dgl_gsl.pipeline.run_folder import DISPLAY_NAMES, LABELS, SUSPECT_NODES, Writer
 from dgl_gsl.pipeline.spreadsheet_text import as_text
 from dgl_gsl.pipeline.state import State
 from dgl_gsl.structure.distribution import EdgeDistribution
@@ -35,6 +36,8 @@ def table_writers(state: State) -> dict[str, Writer]:
         "predictions.csv": partial(prediction_table, *given, for_spreadsheets=True),
         "history.csv": lambda: pd.DataFrame(fit.history).drop(columns="lower_is_better"),
     }
+    if has_label_table(state):
+        tables[LABELS] = partial(label_table, state, for_spreadsheets=True)
     edges, objective = None, state.objective
     if isinstance(objective, Mixture):
         objective = objective.members.get("vgcn")

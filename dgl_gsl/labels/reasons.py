@@ -1,0 +1,74 @@
+"""Why a label is in doubt or is not, in plain words."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from dgl_gsl.labels.audit import LabelAudit
+from dgl_gsl.tasks import Regression, Task
+
+
+def reasons_for(
+    task: Task, names: Sequence[str], audit: LabelAudit, rows: np.ndarray, labels: np.ndarray
+) -> list[str]:
+    """For these `rows` of the audit, which have these `labels`. `names` are the classes'."""
+    parts = labels, *(x[rows] for x in (*audit.doubts, audit.counts.round(), audit.sums))
+    reason: Callable[..., str] = _of_a_number if isinstance(task, Regression) else _of_tags
+    reason = _of_a_class if task.is_exclusive else reason
+    return [reason(names, *row) for row in zip(*parts, strict=True)]
+
+
+def _of_a_class(
+    names: Sequence[str], given: int, guess: int, _: float, count: np.ndarray, votes: np.ndarray
+) -> str:
+    total, own, other = int(count[0]), round(votes[given]), round(votes[guess])
+    if guess == given:
+        agree = f"; {_of(own, total)} {_are(own)} {names[given]}" if total else ""
+        return f"nodes like it have the same label{agree}"
+    likeness = f"nodes like it are labelled {names[guess]}"
+    if total == 0:
+        return likeness
+    near = f"{_of(other, total)} {_are(other)} {names[guess]}, and {own or 'none'} {names[given]}"
+    return f"{likeness}; {near}"
+
+
+def _of_tags(
+    names: Sequence[str],
+    given: np.ndarray,
+    suggested: np.ndarray,
+    errors: np.ndarray,
+    counts: np.ndarray,
+    sums: np.ndarray,
+) -> str:
+    tag = errors.argmax()
+    if suggested[tag] == given[tag] or np.isnan(given[tag]):
+        return "nodes like it have the same tags"
+    likeness = f"nodes like it {'lack' if given[tag] else 'have'} the tag {names[tag]}"
+    total, own = int(counts[tag]), round(sums[tag])
+    near = f"; {_of(own, total)} {'has' if own <= 1 else 'have'} it"
+    return likeness + near * (total > 0)
+
+
+def _of_a_number(
+    names: Sequence[str],
+    given: np.ndarray,
+    suggested: np.ndarray,
+    errors: np.ndarray,
+    counts: np.ndarray,
+    sums: np.ndarray,
+) -> str:
+    at = np.where(np.isnan(given), -1, errors).argmax()
+    which, total = f" in {names[at]}" * (len(names) > 1), int(counts[at])
+    likeness = f"nodes like it have about {suggested[at]:.3g}{which}, and it has {given[at]:.3g}"
+    if total == 0:
+        return likeness
+    near = "labelled neighbour has" if total == 1 else f"{total:,} labelled neighbours average"
+    return f"{likeness}; its {near} {sums[at] / total:.3g}"
+
+
+def _of(count: int, total: int) -> str:
+    return f"{count:,} of {total:,} labelled neighbour{'s' * (total > 1)}"
+
+
+def _are(count: int) -> str:
+    return "is" if count == 1 else "are"

@@ -16,8 +16,6 @@ from dgl_gsl.repair.audit import EdgeAudit, top_places
 
 _ALL_PAIRS_UP_TO = 5_000_000
 _TOP_PAIRS = 500_000
-# Of each ranked list. For millions of pairs, sentences would cost more than the audit does.
-_MOST_REASONS = 200_000
 
 
 class PairTable:
@@ -45,15 +43,14 @@ class PairTable:
         real = np.concatenate([self._real(places) for places in self._runs()] or [np.empty(0)])
         count = _TOP_PAIRS if self.is_huge else None
         lists = [top_places(real, self._observed, observed, count) for observed in (True, False)]
-        reasons = pa.concat_arrays([self._reasons(places, _MOST_REASONS) for places in lists])
         places = np.concatenate(lists)
-        return self._table(places, decode(self._keys[places]), name, reasons)
+        return self._table(places, decode(self._keys[places]), name, self._reasons(places))
 
     def listed(self, pairs: np.ndarray, name: Namer) -> pd.DataFrame:
         """The rows of `pairs` [n, 2], in their order and with their ends as given."""
         assert self._audit is not None
         places = self._audit.places_of(pairs)
-        return self._table(places, tuple(pairs.T), name, self._reasons(places, len(places)))
+        return self._table(places, tuple(pairs.T), name, self._reasons(places))
 
     def write_parquet(self, name: Namer, path: Path) -> None:
         tables = (self._table(x, decode(self._keys[x]), name) for x in self._runs())
@@ -93,23 +90,18 @@ class PairTable:
         real = self._audit.real_probability.numpy()
         return np.where(places < len(real), real.take(places, mode="clip"), np.nan)
 
-    def _reasons(self, places: np.ndarray, most: int) -> pa.Array:
-        """In a ranked list, the pairs that the audit did not score come last."""
-        if self._audit is None:
-            return pa.repeat("", len(places))
-        scored = places[:most][places[:most] < len(self._audit.keys)]
-        return _padded(self._audit.reasons(scored), len(places))
+    def _reasons(self, places: np.ndarray) -> pa.Array:
+        """Empty for a pair that no audit scored."""
+        scored = places[places < (0 if self._audit is None else len(self._audit.keys))]
+        reasons = self._audit.reasons(scored) if self._audit and len(scored) else []
+        # In a ranked list, such pairs come last.
+        return pa.array(reasons + [""] * (len(places) - len(scored)), pa.string())
 
 
 def node_table(audit: EdgeAudit, name: Namer) -> pd.DataFrame:
     """Every node, the most suspect first."""
     suspicion = audit.node_suspicion.numpy()
     nodes = np.argsort(-suspicion, kind="stable")
-    reasons = _padded(audit.node_reasons(nodes[:_MOST_REASONS]), len(nodes))
+    reasons = pa.array(audit.node_reasons(nodes), pa.string())
     columns = {"node": name(nodes), "suspicion": suspicion[nodes], "reason": name.text(reasons)}
     return pd.DataFrame(columns | name.named({"name": nodes}))
-
-
-def _padded(sentences: list[str], length: int) -> pa.Array:
-    rest = pa.repeat("", length - len(sentences))
-    return pa.concat_arrays([pa.array(sentences, pa.string()), rest])

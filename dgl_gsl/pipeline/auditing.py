@@ -51,7 +51,7 @@ class AuditedGraph:
         """The rows for the user's own `pairs`, in their order."""
         if self.pairs is None:
             return None
-        if self.folder is not None:  # a ranked list may have no reason for them
+        if self.folder is not None:  # a huge graph's ranked list may lack their reasons
             source, target = map(self._namer, self.pairs.T)
             return SavedRun(self.folder).table("scored_pairs").assign(source=source, target=target)
         return PairTable.of_audit(self.audit).listed(self.pairs, self._namer)

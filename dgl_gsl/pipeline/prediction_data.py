@@ -50,7 +50,7 @@ def data_to_predict(
     dataset = _load_new_data(run.record, data, root, allow_drift)
     warn_of(check_drift(run, dataset, allow_drift))
     index, labels = run.known_in(dataset)
-    problem = bare_problem(run, dataset, labels, device)
+    problem = problem_to_predict(run, dataset, labels, device)
     if isinstance(run.settings, LabelpropSettings) and not problem.task.is_labelled(labels).any():
         raise DataError(
             "Label propagation spreads the labels of the run's training nodes, and the new data "
@@ -64,7 +64,9 @@ def data_to_predict(
     return dataset, problem
 
 
-def bare_problem(run: SavedRun, dataset: Dataset, labels: Tensor, device: torch.device) -> Problem:
+def problem_to_predict(
+    run: SavedRun, dataset: Dataset, labels: Tensor, device: torch.device
+) -> Problem:
     """With no features yet, and no node to train or validate on."""
     nobody = torch.empty(0, dtype=torch.int64)
     return Problem(

@@ -3,12 +3,12 @@
 What an older format stored differently is brought up to date by the method that reads it.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ from dgl_gsl.errors import RunFolderError
 from dgl_gsl.evaluation import is_error
 from dgl_gsl.evidence import Fitted
 from dgl_gsl.features.scaling import Scaling
-from dgl_gsl.ops.pairs import encode
+from dgl_gsl.ops.strengths import Strengths
 from dgl_gsl.pipeline import known_labels
 from dgl_gsl.pipeline.config import configure
 from dgl_gsl.pipeline.data_sample import DataSample
@@ -55,8 +55,15 @@ from dgl_gsl.training.direct import Predictor
 from dgl_gsl.training.mixture import Mixture
 from dgl_gsl.transforms.repair import repaired_pairs
 
-# New data; or for a part of the run's own graph, its rows of `edges.csv`; or None for all of it.
-NewGraph: TypeAlias = Dataset | pd.DataFrame | None
+
+class OwnPart(NamedTuple):
+    """Of the run's graph: its rows of `edges.csv`, and what it keeps of the whole's weights."""
+
+    pairs: pd.DataFrame
+    kept_of: Callable[[Strengths], Strengths]
+
+
+NewGraph = Dataset | OwnPart | None
 
 
 class SavedRun:
@@ -246,8 +253,8 @@ class SavedRun:
         problem = self._repaired(settings, problem, new_graph)
         if new_graph is None:
             return settings.restore(problem, weights)
-        if isinstance(new_graph, pd.DataFrame):  # it has no new pair for a prior to judge
-            known = new_graph, np.ones(len(problem.labels), bool)
+        if isinstance(new_graph, OwnPart):  # it has no new pair for a prior to judge
+            known = new_graph.pairs, np.ones(len(problem.labels), bool)
             return settings.carry_over(problem, weights, {**chosen, "graph": None}, lambda: known)
         return settings.carry_over(problem, weights, chosen, lambda: self._known_pairs(new_graph))
 
@@ -298,10 +305,8 @@ class SavedRun:
         prior, pairs = self.prior, settings.repaired_pairs(self.prior)
         if prior is None or pairs is None:
             return problem
-        if isinstance(new_graph, pd.DataFrame):
-            keys = encode(new_graph["source"], new_graph["target"])
-            order = np.argsort(keys)
-            pairs = repaired_pairs(keys[order], new_graph["probability"].to_numpy()[order])
+        if isinstance(new_graph, OwnPart):
+            pairs = new_graph.kept_of(pairs)
         elif new_graph is not None:
             given = problem.graph, problem.likeness(), prior.rule
             pairs = repaired_pairs(*carried_pairs(*given, *self._known_pairs(new_graph)))

@@ -20,7 +20,7 @@ def read_table(path: str | Path) -> pd.DataFrame:
     path = Path(path)
     with path.open(encoding="utf-8") as file:
         first = re.split("[,\n]", file.readline())
-    is_predictions = first[:1] == ["graph"] or first[1:2] == ["prediction"]
+    is_predictions = first[1:2] == ["prediction"] or (first[0] == "graph" and "given" not in first)
     if is_predictions:
         first = first[: 1 if first[1:4] == _OF_A_NUMBER else 2]
     texts = _TEXT_COLUMNS + _LATER_TEXT * (not is_predictions)

@@ -67,6 +67,7 @@ def audit_summary(
 
     def of_pairs(observed: bool) -> list[list[str]]:
         places = audit.top(observed, _ROWS)
+        places = places[observed | (audit.real_probability.numpy()[places] > 0)]
         pairs = [" - ".join(map(label, pair)) for pair in ends_of(audit.keys[places]).tolist()]
         return _rows(pairs, audit.real_probability.numpy()[places], audit.reasons(places))
 

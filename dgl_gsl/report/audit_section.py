@@ -29,7 +29,7 @@ def audit_section(run: SavedRun, show: Showing) -> dict[str, Any] | None:
         "wording": wording,
         "is_partial": run.record["data"]["pairs"] > is_observed.sum(),
         "suspects": _pairs(suspects, show),
-        "missing": _pairs(missing, show),
+        "missing": _pairs(missing[missing["real_probability"] > 0], show),
         "own": _pairs(own.head(ROWS), show),
         "own_count": len(own),
         "nodes": [x | {"node": show(x["node"])} for x in nodes.head(ROWS).to_dict("records")],

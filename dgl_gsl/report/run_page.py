@@ -81,5 +81,5 @@ def _calibration(scores: Mapping[str, Any]) -> list[dict[str, Any]]:
 def _doubted_labels(saved: SavedRun, show: Showing) -> list[dict[str, Any]]:
     if not saved.has_table("labels"):
         return []
-    rows = saved.table("labels").head(ROWS).to_dict("records")
+    rows = saved.table("labels").head(ROWS).rename(columns={"graph": "node"}).to_dict("records")
     return [row | {"node": show(row["node"])} for row in rows]

@@ -173,15 +173,6 @@ def test_no_link_is_called_fake_where_the_share_is_withheld(links, audited_as, i
         assert bool(re.search(r"suspect|fake\b", text)) == is_stated
 
 
-def test_only_the_top_of_a_long_list_has_reasons(links, audited_as, found, monkeypatch):
-    audited_as()
-    monkeypatch.setattr("dgl_gsl.pipeline.audit_tables._MOST_REASONS", 7)
-    done = audit(links)
-    for observed, rows in done.edges.groupby("observed"):
-        assert rows["reason"][:8].tolist() == [*found.reasons(found.top(bool(observed), 7)), ""]
-    assert (done.suspect_nodes["reason"] != "").sum() == 7
-
-
 def test_a_run_writes_the_same_tables_with_names_that_stay_text(capsys):
     data = write_tables(lambda node: f"{HOSTILE} {node}")
     main(f"run {data} --model vgcn --out out --set epochs=2 network=gcn".split())

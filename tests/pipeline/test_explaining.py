@@ -112,6 +112,15 @@ def test_a_weight_is_what_predict_loses_on_data_without_that_thing():
     assert by_column["signal"] == pytest.approx(whole - np.dot(usual, [1, 2, 1]) / 4, abs=1e-4)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["gcn", "difformer", "auto"])
+def test_a_repaired_run_is_asked_on_its_repaired_graph(model):
+    options = {"corrupt": "add:1", "repair": model == "gcn", "settings": {"epochs": 15}}
+    run(toy.write(), model, **options, out="run", progress=False)
+    found = explain("run", 70, top=1)
+    assert found.weights.score == pytest.approx(found.prediction["confidence"], abs=0.03)
+
+
 def test_a_large_graph_is_asked_near_the_node(monkeypatch):
     folder = trained(written(*planted()), "gcn", epochs=10, evidence="features")
     whole = explain(folder, FOLLOWER, top=3).weights

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,10 @@ from dgl_gsl.evidence.surroundings import with_unplaced
 from dgl_gsl.features.labels import spread_labels
 from dgl_gsl.ops.pairs import Keys, contains, decode, encode, graph_of, pairs_of
 from dgl_gsl.ops.propagation import adjacency_of
-from dgl_gsl.pipeline.prediction_data import bare_problem
+from dgl_gsl.ops.strengths import Strengths
+from dgl_gsl.pipeline.prediction_data import problem_to_predict
 from dgl_gsl.pipeline.problems import with_evidence
-from dgl_gsl.pipeline.saved_run import SavedRun
+from dgl_gsl.pipeline.saved_run import OwnPart, SavedRun
 from dgl_gsl.pipeline.state import State
 from dgl_gsl.training import Finish, Problem
 from dgl_gsl.training.direct import Predictor
@@ -42,6 +44,7 @@ class Part:
     pairs: pd.DataFrame
     labels: Tensor
     nodes: np.ndarray
+    cut: Keys = field(default_factory=lambda: np.empty(0, np.int64))
 
     def used_pairs(self) -> Keys:
         """The data's links, and those that the model added."""
@@ -77,7 +80,9 @@ class Part:
             links = links.take(np.flatnonzero(~is_cut))
         graph = graph_of(keys[~contains(cut, keys)], data.num_nodes)
         pairs = pairs[~contains(cut, encode(pairs["source"], pairs["target"]))]
-        return replace(self.with_data(graph=graph, links=links), pairs=pairs)
+        return replace(
+            self.with_data(graph=graph, links=links), pairs=pairs, cut=np.union1d(self.cut, cut)
+        )
 
     def without_labels(self, nodes: np.ndarray) -> "Part":
         return replace(self, labels=self.dataset.task.hide(self.labels, torch.from_numpy(nodes)))
@@ -85,28 +90,24 @@ class Part:
     def with_data(self, **fields: Any) -> "Part":
         return replace(self, dataset=replace(self.dataset, **fields))
 
+    def kept_of(self, whole: Strengths) -> Strengths:
+        """Of weights on the run's whole graph, those of the pairs that are left here."""
+        at, *ends = _inside(self.nodes, *decode(whole.keys))
+        is_left = ~contains(self.cut, keys := encode(*ends))
+        return replace(whole, keys=keys[is_left], values=whole.values[at[is_left]])
+
     def _among(self, nodes: np.ndarray) -> "Part":
-        """`nodes` are sorted, so pairs keep their order."""
-        data, rows = self.dataset, np.full(len(self.nodes), -1, np.int32)
-        rows[nodes] = np.arange(len(nodes))
-
-        def inside(source: Any, target: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            at = np.flatnonzero((rows[source] >= 0) & (rows[target] >= 0))
-            return at, rows[np.asarray(source)[at]], rows[np.asarray(target)[at]]
-
-        links, strengths = data.links, data.strengths
-        if links is not None:
+        """Of the whole. `nodes` are sorted, so pairs keep their order."""
+        data, inside = self.dataset, partial(_inside, nodes)
+        if (links := data.links) is not None:
             at, source, target = inside(links.source, links.target)
             links = replace(links.take(at), source=source, target=target)
-        if strengths is not None:
-            at, *ends = inside(*decode(strengths.keys))
-            strengths = replace(strengths, keys=encode(*ends), values=strengths.values[at])
         by_node = ("features", "labels", "kinds", "sparse_features")
         dataset = replace(
             data,
             graph=graph_of(encode(*inside(*decode(pairs_of(data.graph)))[1:]), len(nodes)),
             links=links,
-            strengths=strengths,
+            strengths=data.strengths and replace(self, nodes=nodes).kept_of(data.strengths),
             texts={name: text.take(nodes) for name, text in data.texts.items()},
             **{name: x[nodes] for name in by_node if (x := getattr(data, name)) is not None},
             splits=(),
@@ -115,7 +116,16 @@ class Part:
         )
         at, source, target = inside(self.pairs["source"], self.pairs["target"])
         pairs = self.pairs.iloc[at].assign(source=source, target=target)
-        return Part(dataset, pairs, self.labels[nodes], self.nodes[nodes])
+        return Part(dataset, pairs, self.labels[nodes], nodes)
+
+
+def _inside(nodes: np.ndarray, source: Any, target: Any) -> tuple[np.ndarray, ...]:
+    """The places of the pairs with both ends among `nodes`, and those ends' places there."""
+    rows = np.full(nodes[-1] + 2, -1, np.int32)
+    rows[nodes] = np.arange(len(nodes))
+    source, target = (rows.take(np.asarray(ends), mode="clip") for ends in (source, target))
+    at = np.flatnonzero((source >= 0) & (target >= 0))
+    return at, source[at], target[at]
 
 
 class FrozenModel:
@@ -152,12 +162,12 @@ class FrozenModel:
     def _rebuilt(self, part: Part) -> Iterator[tuple[Predictor, Problem]]:
         run, problem = self._run, self._problem(part)
         problem = replace(problem, fitted_task=problem.task.restored(run.record.get("task", {})))
-        with run.rebuilt(problem, _CPU, part.pairs) as model:
+        with run.rebuilt(problem, _CPU, OwnPart(part.pairs, part.kept_of)) as model:
             yield model, problem
 
     def _problem(self, part: Part) -> Problem:
         run, data = self._run, part.dataset
-        problem = bare_problem(run, data, part.labels, _CPU)
+        problem = problem_to_predict(run, data, part.labels, _CPU)
         if self._evidence is not None:
             index = torch.full((len(self.whole.nodes),), -1)
             index[part.nodes] = torch.arange(len(part.nodes))

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dgl_gsl.data import Dataset
 from dgl_gsl.evidence.tokens import remembering_cells
 from dgl_gsl.ops.pairs import contains, encode, pairs_of
 from dgl_gsl.pipeline.explaining import causes
@@ -50,9 +49,7 @@ def weigh(
     run: SavedRun, state: State, predicted: pd.Series, row: int, about: str | None, top: int
 ) -> Weights:
     """`state` has the run's own data, and `predicted` the prediction for each of its rows."""
-    data, is_labelled = state.require("dataset"), state.require("split").train
-    if data.only_positives:  # the other training nodes only stood in for negatives
-        is_labelled = is_labelled & (data.labels == 1)
+    data = state.require("dataset")
     if about is None and data.task.is_exclusive:  # a moved threshold may pass over the likeliest
         about = data.class_names[1] if data.only_positives else predicted.iloc[row]
     output = data.class_names.index(about) if about else int(run.predictions()[1][row].argmax())
@@ -60,6 +57,8 @@ def weigh(
     model = FrozenModel(run, state, run.pairs(ids) if run.has_table("edges") else None, row)
     part, near = model.whole.around(row, model.width)
     node = int(np.searchsorted(part.nodes, row))
+    # In a ranking, the other training nodes only stood in for negatives.
+    is_labelled = part.labels == 1 if data.only_positives else data.task.is_labelled(part.labels)
     part = part.without_labels(np.array([node]))
 
     def score_on(parts: list[Part]) -> float:
@@ -80,7 +79,7 @@ def weigh(
         is_observed = contains(pairs_of(part.dataset.graph), encode([node], [other]))[0]
         return *named(other), predicted.iloc[part.nodes[other]], int(is_observed)
 
-    score, others = score_on([part]), np.flatnonzero(is_labelled[part.nodes])
+    score, others = score_on([part]), np.flatnonzero(is_labelled)
     links, columns = causes.links(part, node, near), causes.columns(part, node, near)
     labelled = causes.labelled_nodes(part, others[others != node], near, model.reads_labels)
     kinds = {name: x for name, x in (("links", links), ("columns", columns)) if len(x.items)}
@@ -88,18 +87,18 @@ def weigh(
         None if isinstance(data.task, Regression) else data.class_names[output],
         score,
         len(part.nodes),
-        bool(is_labelled[row]),
+        bool(is_labelled[node]),
         model.reads_labels,
         {name: score_on(x.removed(np.arange(len(x.items)))) for name, x in kinds.items()},
         weighed(links, neighbour, "node name prediction observed"),
         weighed(columns, tuple, "column value"),
         weighed(causes.words(part, node), tuple, "column word"),
-        weighed(labelled, lambda x: (*named(x), _label(part.dataset, x)), "node name label"),
+        weighed(labelled, lambda x: (*named(x), _label(part, x)), "node name label"),
     )
 
 
-def _label(data: Dataset, node: int) -> str:
-    label = data.labels[node]
+def _label(part: Part, node: int) -> str:
+    data, label = part.dataset, part.labels[node]
     if isinstance(data.task, Regression):
         return f"{float(label[0]):.6g}"
     is_given = data.task.as_rows(label[None], data.num_classes)[0] > 0

@@ -16,6 +16,7 @@ from dgl_gsl.evidence.fitted import Fitted
 from dgl_gsl.evidence.screening import FEWEST_LABELS, FEWEST_NODES, meaningless
 from dgl_gsl.evidence.targets import Targets
 from dgl_gsl.evidence.tokens import PROSE_WIDTH, Tokens
+from dgl_gsl.features.autocorrelation import FULLEST_WORD, MOST_SCREENED, varies_along
 from dgl_gsl.features.inputs import fit_scaling, is_bag_of_words, tells_nodes_apart
 from dgl_gsl.features.scaling import Scaling, sample_of
 from dgl_gsl.ops.normalize import l2_normalize
@@ -23,8 +24,7 @@ from dgl_gsl.ops.pairs import pairs_of
 
 # The length of an embedding's row, where a standardised column has 1.
 EMBEDDING_LENGTH = 4.0
-_MOST_SCREENED = 256
-_FEWEST_WORDS, _FULLEST_WORD = 256, 0.45
+_FEWEST_WORDS = 256
 _MOST_NUMBERS_AS_WORDS = 1 << 25
 
 
@@ -36,7 +36,10 @@ class Text:
 
 
 class Columns:
-    """`around` gives what the graph says of each node, for the test of meaningless columns."""
+    """`around` gives what the graph says of each node, for the test of meaningless columns.
+
+    With no `labels`, a column is meaningless unless it varies along the edges.
+    """
 
     def __init__(
         self,
@@ -44,7 +47,7 @@ class Columns:
         scaling: str,
         text_model: str | None,
         fitted: Fitted,
-        labels: tuple[Targets, Targets],
+        labels: tuple[Targets, Targets] | None,
         around: Callable[[], Sequence[Tensor]],
     ) -> None:
         self._dataset, self._scaling, self._fitted = dataset, scaling, fitted
@@ -147,7 +150,7 @@ class Columns:
         self,
         x: Tensor,
         texts: list[Text],
-        labels: tuple[Targets, Targets],
+        labels: tuple[Targets, Targets] | None,
         around: Callable[[], Sequence[Tensor]],
     ) -> dict[str, Tensor]:
         stays = torch.full((x.shape[1],), tells_nodes_apart(x))
@@ -157,7 +160,15 @@ class Columns:
         )
         groups = [at for at in groups if tells_nodes_apart(x[:, at])]  # a constant does no harm
         pairs = pairs_of(self._dataset.graph)
-        if len(x) >= FEWEST_NODES and sum(map(len, labels)) >= FEWEST_LABELS and (groups or texts):
+        if labels is None:
+            for at in groups:
+                dropped[at] = not varies_along(x[:, at], pairs)
+            texts_stay = torch.tensor(
+                [varies_along(x.embedding, pairs) for x in texts], dtype=torch.bool
+            )
+        elif (
+            len(x) >= FEWEST_NODES and sum(map(len, labels)) >= FEWEST_LABELS and (groups or texts)
+        ):
             is_asked = ~stays
             for at in groups:
                 is_asked[at] = True
@@ -219,17 +230,17 @@ def _one_hot_runs(x: Tensor) -> list[slice]:
 
 def _in_question(x: Tensor, groups: list[slice]) -> list[slice]:
     """Of very many columns, none counts for much, and only those that are no word are tested."""
-    if len(groups) <= _MOST_SCREENED:
-        return [at for at in groups if at.stop - at.start <= _MOST_SCREENED]
+    if len(groups) <= MOST_SCREENED:
+        return [at for at in groups if at.stop - at.start <= MOST_SCREENED]
     filled = (sample_of(x) != 0).float().mean(dim=0)
-    full = [at for at in groups if filled[at].sum() > _FULLEST_WORD]
-    return _in_question(x, full) if len(full) <= _MOST_SCREENED else []
+    full = [at for at in groups if filled[at].sum() > FULLEST_WORD]
+    return _in_question(x, full) if len(full) <= MOST_SCREENED else []
 
 
 def _numbers_among_words(x: Tensor) -> Tensor:
     sample = sample_of(x)
     if x.shape[1] < _FEWEST_WORDS or is_bag_of_words(x):
         return torch.zeros(x.shape[1], dtype=torch.bool)
-    is_full = (sample < 0).any(dim=0) | ((sample != 0).float().mean(dim=0) > _FULLEST_WORD)
+    is_full = (sample < 0).any(dim=0) | ((sample != 0).float().mean(dim=0) > FULLEST_WORD)
     words = sample[:, ~is_full]
     return is_full & (words.shape[1] >= _FEWEST_WORDS and is_bag_of_words(words))

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from dgl_gsl.data import Dataset
 from dgl_gsl.evidence.columns import EMBEDDING_LENGTH, Columns
+from dgl_gsl.evidence.context import context_of
 from dgl_gsl.evidence.edges import Edges
 from dgl_gsl.evidence.fitted import Fitted
 from dgl_gsl.evidence.nearby import nearby_labels
@@ -25,6 +26,7 @@ from dgl_gsl.evidence.targets import Targets
 from dgl_gsl.evidence.tokens import fit_guess
 from dgl_gsl.features.labels import Fold
 from dgl_gsl.ops.pairs import Keys, contains, decode, encode, graph_of, pairs_of
+from dgl_gsl.repair.auditor import Context
 
 # A step learns from one fold, so few are best. Trees read all at once, and more hide less.
 _FOLDS, _FOLDS_FOR_A_TABLE = 3, 8
@@ -125,6 +127,10 @@ class Evidence:
             return standard_errors_gained(columns, positions) < _CLEAR_GAIN
 
         return self.columns.inputs if self.fitted.one("columns_lead", columns_lead) else None
+
+    def context(self) -> Context:
+        """What else the audit may know of the nodes and the links."""
+        return context_of(self._dataset)
 
     def repaired(self, cut: Keys) -> "Evidence":
         """That of the graph without the `cut` pairs, if it predicts better; else this one."""

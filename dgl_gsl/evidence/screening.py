@@ -12,16 +12,16 @@ from torch import Tensor
 
 from dgl_gsl.evidence.probes import forest_errors, standard_errors_gained
 from dgl_gsl.evidence.targets import Targets
+from dgl_gsl.features.autocorrelation import CHANCE, chance_on_pairs, sampled_ends, scores_of
 from dgl_gsl.features.inputs import compress
 from dgl_gsl.features.scaling import standardise
-from dgl_gsl.ops.pairs import Keys, decode
+from dgl_gsl.ops.pairs import Keys
 
 FEWEST_NODES, FEWEST_LABELS = 200, 40  # with fewer, no test could tell a weak column from none
-_ROWS_SAMPLED, _PAIRS_SAMPLED = 20_000, 100_000
-_CHANCE, _CHANCE_FOR_LABELS = 0.0005, 0.004
+_ROWS_SAMPLED = 20_000
+_CHANCE_FOR_LABELS = 0.004
 _SKETCH = 128
 _GAIN_TO_STAY, _CHANCE_TO_STAY = 3.0, 0.01
-_MOST_DEVIATIONS = 3
 
 
 def meaningless(
@@ -39,19 +39,19 @@ def meaningless(
     """
     labelled = train.joined(val).at_most(_ROWS_SAMPLED)
     rows = slice(None, None, 1 + len(others) // _ROWS_SAMPLED)
-    scores, ends = list(map(_scores, groups)), decode(pairs[:: 1 + len(pairs) // _PAIRS_SAMPLED])
+    scores, ends = list(map(scores_of, groups)), sampled_ends(pairs)
     suspects = [
         k
         for k, z in enumerate(scores)
-        if _chance_on_pairs(z, *ends) > _CHANCE
+        if chance_on_pairs(z, *ends) > CHANCE
         and chance(z[labelled.nodes], labelled.rows) > _CHANCE_FOR_LABELS
     ]
     for context in around() if suspects else ():
-        suspects = [k for k in suspects if chance(scores[k][rows], context[rows]) > _CHANCE]
+        suspects = [k for k in suspects if chance(scores[k][rows], context[rows]) > CHANCE]
     if suspects:  # two suspects cannot vouch for each other
         cleared = [others[rows], *(z[rows] for k, z in enumerate(scores) if k not in suspects)]
         sketch = _sketch(torch.cat(cleared, dim=1))
-        suspects = [k for k in suspects if chance(scores[k][rows], sketch) > _CHANCE]
+        suspects = [k for k in suspects if chance(scores[k][rows], sketch) > CHANCE]
     if suspects:
         together = torch.cat([scores[k][labelled.nodes] for k in suspects], dim=1)
         add_up = chance(together, labelled.rows) < _CHANCE_TO_STAY
@@ -68,21 +68,6 @@ def chance(a: Tensor, b: Tensor) -> float:
         return 1.0
     size = (a.T @ b).square().sum() / count
     return float(gammaincc(float(mean**2 / variance), float(size * mean / variance)))
-
-
-def _scores(group: Tensor) -> Tensor:
-    """A number comes with its square, so that a relation need not be monotone."""
-    z = standardise(group).clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
-    z = torch.cat([z, z.square() / 2], dim=1) if z.shape[1] == 1 else z
-    return z - z.mean(dim=0)
-
-
-def _chance_on_pairs(z: Tensor, source: Keys, target: Keys) -> float:
-    """Moran's test: whether linked nodes are alike, or unlike."""
-    spread = (z.T @ z / len(z)).square().sum() * len(source)
-    if not spread > 0:
-        return 1.0
-    return float(torch.erfc((z[source] * z[target]).sum().abs() / (2 * spread).sqrt()))
 
 
 def _sketch(x: Tensor) -> Tensor:

@@ -21,10 +21,25 @@ HUB_DEGREE = 128
 
 def adamic_adar(linked: Keys, weights: Tensor, num_nodes: int, queries: Keys) -> Tensor:
     """The score of each of `queries`, on the graph of the `linked` pairs and their `weights`."""
-    upper = sp.csr_array((weights.numpy(), decode(linked)), (num_nodes, num_nodes))
+    matrix = symmetric_matrix(linked, weights.numpy(), num_nodes)
+    return _sum_shared(matrix, 1 / np.log(2 + matrix.sum(axis=1)), weights, queries)
+
+
+def shared_neighbours(linked: Keys, num_nodes: int, queries: Keys) -> Tensor:
+    """Their plain count, in float32."""
+    ones = torch.ones(len(linked), dtype=torch.float32)
+    matrix = symmetric_matrix(linked, ones.numpy(), num_nodes)
+    return _sum_shared(matrix, np.ones(num_nodes, np.float32), ones, queries)
+
+
+def symmetric_matrix(keys: Keys, weights: np.ndarray, num_nodes: int) -> sp.csr_array:
+    upper = sp.csr_array((weights, decode(keys)), (num_nodes, num_nodes))
     matrix = upper + upper.T
     matrix.sort_indices()
-    rarity = 1 / np.log(2 + matrix.sum(axis=1))
+    return matrix
+
+
+def _sum_shared(matrix: sp.csr_array, rarity: np.ndarray, weights: Tensor, queries: Keys) -> Tensor:
     out = torch.empty(len(queries), dtype=weights.dtype)
     if takes(weights):
         indptr, indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)

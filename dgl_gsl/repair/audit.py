@@ -1,5 +1,6 @@
 """The audit of the edges: which links are probably fake, and which are missing."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,9 +8,19 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from dgl_gsl._runtime.chunks import chunks
 from dgl_gsl.errors import DataError
 from dgl_gsl.ops.pairs import Keys, contains, decode, encode, ends_of
 from dgl_gsl.ops.ranking import lowest
+from dgl_gsl.repair.budget import FEWEST_PAIRS_TO_FIT
+from dgl_gsl.repair.grounds import NEVER_LINK, Grounds, as_bytes, as_text
+
+_WITHOUT_GROUNDS = (
+    "there are too few links to tell",
+    "judged by how alike its ends and their neighbours are",
+    "its ends and their neighbours are no more alike than those of a random pair",
+    NEVER_LINK,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +35,7 @@ class EdgeAudit:
     withheld: why there is no share. Then no link is called fake, and the suspects are only the
         least expected links.
     node_suspicion: [N], from 0 to 1. It is empty in a run that was saved without it.
+    grounds: the facts behind the reasons. A graph with very few or very many links has none.
     """
 
     keys: Keys
@@ -32,7 +44,8 @@ class EdgeAudit:
     fake_share: float | None
     fake_share_interval: tuple[float, float] | None = None
     withheld: str | None = None
-    node_suspicion: Tensor = field(default_factory=lambda: torch.empty(0))
+    node_suspicion: Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.float32))
+    grounds: Grounds | None = field(default=None, repr=False)
 
     @property
     def pairs(self) -> Tensor:
@@ -43,8 +56,12 @@ class EdgeAudit:
         return self._listed(self.top(True, count))
 
     def missing(self, count: int | None = None) -> tuple[Tensor, Tensor]:
-        """Candidate pairs [n, 2] and their `real_probability`, the likeliest first."""
-        return self._listed(self.top(False, count))
+        """Candidate pairs [n, 2] and their `real_probability`, the likeliest first.
+
+        Those between kinds of node that never link have 0, and are left out.
+        """
+        places = self.top(False, count)
+        return self._listed(places[self.real_probability.numpy()[places] != 0])
 
     def top(self, observed: bool, count: int | None = None) -> np.ndarray:
         """The places in `keys` of the suspects if `observed`, else of the missing pairs."""
@@ -64,20 +81,77 @@ class EdgeAudit:
 
     def reasons(self, places: ArrayLike) -> list[str]:
         """Why each of the pairs at these places in `keys` got its score, in plain words."""
-        observed = self.observed.numpy()[np.asarray(places, np.int64)]
-        return ["its ends are unlike" if x else "its ends are alike" for x in observed]
+        places = np.asarray(places, np.int64)
+        if self.grounds is not None:
+            return self.grounds.of_pairs(places)
+        real, observed = self.real_probability.numpy()[places], self.observed.numpy()[places]
+        if np.count_nonzero(self.observed) < FEWEST_PAIRS_TO_FIT:
+            which = np.zeros(len(places), np.int64)
+        else:
+            which = 1 + (observed & self._is_unexpected(real))
+        return np.array(_WITHOUT_GROUNDS, object)[
+            np.where(~observed & (real == 0), 3, which)
+        ].tolist()
 
     def node_reasons(self, nodes: ArrayLike) -> list[str]:
         """Why each of these nodes got its `node_suspicion`, in plain words."""
-        observed = self.observed.numpy()
-        ends = np.concatenate(decode(self.keys[observed]))
-        doubted = np.tile(self.real_probability.numpy()[observed] < 0.5, 2)
-        size, nodes = len(self.node_suspicion), np.asarray(nodes, np.int64)
-        links, doubts = (np.bincount(x, minlength=size)[nodes] for x in (ends, ends[doubted]))
-        return [f"{k} of its {n} links are unexpected" for k, n in zip(doubts, links, strict=True)]
+        nodes, size = np.asarray(nodes, np.int64), len(self.node_suspicion)
+        counts = (self.sum_at_nodes(of, size)[nodes] for of in (np.ones_like, self._is_unexpected))
+        rings = [""] * len(nodes) if self.grounds is None else self.grounds.of_rings(nodes)
+        return [
+            ring or _unexpected_of(int(links), int(unexpected))
+            for ring, links, unexpected in zip(rings, *counts, strict=True)
+        ]
+
+    def sum_at_nodes(self, of: Callable[[np.ndarray], np.ndarray], num_nodes: int) -> np.ndarray:
+        """For each node, the sum over its links of a function of their `real_probability`."""
+        sums, real = np.zeros(num_nodes), self.real_probability.numpy()
+        for part in chunks(len(self.keys), max(num_nodes, 1 << 16)):
+            values = of(real[part]) * self.observed[part].numpy()
+            for ends in decode(self.keys[part], np.int32):
+                sums += np.bincount(ends, values, num_nodes)
+        return sums
+
+    def as_tensors(self) -> dict[str, Tensor]:
+        """All but the share itself, which a prior stores among its numbers."""
+        interval = np.array(self.fake_share_interval or (), np.float64)
+        return {
+            "keys": torch.from_numpy(self.keys),
+            "observed": self.observed,
+            "real_probability": self.real_probability,
+            "fake_share_interval": torch.from_numpy(interval),
+            "withheld": as_bytes(self.withheld or ""),
+            "node_suspicion": self.node_suspicion,
+            **({} if self.grounds is None else self.grounds.as_tensors()),
+        }
+
+    @staticmethod
+    def from_tensors(stored: Mapping[str, Tensor], fake_share: float | None) -> "EdgeAudit":
+        """An older run has only the first three."""
+        none = torch.empty(0, dtype=torch.float32)
+        return EdgeAudit(
+            stored["keys"].numpy(),
+            stored["observed"],
+            stored["real_probability"],
+            fake_share,
+            tuple(stored.get("fake_share_interval", none).tolist()) or None,
+            as_text(stored.get("withheld", none)) or None,
+            stored.get("node_suspicion", none),
+            Grounds.from_tensors(stored),
+        )
+
+    def _is_unexpected(self, real: np.ndarray) -> np.ndarray:
+        return real < (0.5 if self.withheld is None else 0.75)
 
     def _listed(self, places: np.ndarray) -> tuple[Tensor, Tensor]:
         return torch.from_numpy(ends_of(self.keys[places])), self.real_probability[places]
+
+
+def _unexpected_of(links: int, unexpected: int) -> str:
+    if links < 2:
+        return f"its only link is {'un' * unexpected}expected" if links else "it has no links"
+    verb = "are" if unexpected > 1 else "is"
+    return f"{unexpected or 'none'} of its {links} links {verb} unexpected"
 
 
 def top_places(

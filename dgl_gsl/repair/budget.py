@@ -8,7 +8,7 @@ from dgl_gsl.ops.pairs import count_pairs
 
 LARGE_GRAPH_SIZE = 500_000  # nodes plus pairs
 HUGE_GRAPH_PAIRS = 5_000_000
-_FEWEST_PAIRS_TO_FIT = 30
+FEWEST_PAIRS_TO_FIT = 30
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ HUGE  = Budget(     1,  None,    32,          1,        0, 50_000, 50_000,     2
 
 def can_fit(num_nodes: int, num_pairs: int) -> bool:
     """Whether there are enough linked pairs, and enough unlinked ones, to learn from."""
-    return min(num_pairs, count_pairs(num_nodes) - num_pairs) >= _FEWEST_PAIRS_TO_FIT
+    return min(num_pairs, count_pairs(num_nodes) - num_pairs) >= FEWEST_PAIRS_TO_FIT
 
 
 def budget_for(num_nodes: int, num_pairs: int) -> Budget:
@@ -58,3 +58,27 @@ def budget_for(num_nodes: int, num_pairs: int) -> Budget:
         # With no edges to lean on, the features must supply more of them.
         return replace(budget, candidates=3 * budget.candidates, searches=1)
     return HUGE if num_pairs > HUGE_GRAPH_PAIRS else budget
+
+
+@dataclass(frozen=True)
+class AuditBudget:
+    """width: of the random vectors that measure nearness.
+    rewired, random: how many pairs of each sort the links are set against.
+    """
+
+    folds: int
+    width: int
+    candidates: int
+    rewired: int
+    random: int
+
+
+def audit_budget_for(num_nodes: int, num_pairs: int) -> AuditBudget:
+    """Where a fold costs much, or its overhead does, there are fewer."""
+    size, rewired = num_nodes + num_pairs, min(6 * num_pairs, 40_000 + num_pairs // 10)
+    random = min(4 * num_pairs, 20_000)
+    if size > LARGE_GRAPH_SIZE:
+        return AuditBudget(3, 32, LARGE.candidates, rewired, random)
+    if size > LARGE_GRAPH_SIZE // 10 or num_pairs < 1_000:
+        return AuditBudget(5, 64, SMALL.candidates, rewired, random)
+    return AuditBudget(10, 128, SMALL.candidates, rewired, random)

@@ -1,6 +1,7 @@
 """Cross-fitted pair features: each fold of the pairs is computed with its edges held out."""
 
 from collections.abc import Callable
+from itertools import permutations
 
 import dgl
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor
 from dgl_gsl.ops.normalize import l2_normalize
 from dgl_gsl.ops.overlap import adamic_adar
 from dgl_gsl.ops.pairs import Keys
+from dgl_gsl.ops.propagation import Adjacency
 from dgl_gsl.ops.sparse import one_way_graph, pair_dots, sddmm
 from dgl_gsl.repair.belief import Belief
 from dgl_gsl.repair.pair_features import Columns, PairFeatures, Queries
@@ -28,7 +30,7 @@ _NAMES = (
     "share of suspect edges at the ends, summed",
     "share of suspect edges at the ends, the larger",
 )
-_NARROW = 64
+NARROW = 64
 _SUSPICION_SMOOTHING = 6  # a node's share of suspect edges starts as if it had this many good ones
 
 
@@ -47,7 +49,7 @@ class CrossFitted(PairFeatures):
     ) -> None:
         keys = np.concatenate(queries)
         self._keys, self._folds, self._seed = keys, folds, seed
-        self._narrow = l2_normalize(embedding[:, :_NARROW])
+        self._narrow = l2_normalize(embedding[:, :NARROW])
         self._cosines = [pair_dots(x, keys) for x in (features, self._narrow)]
         fold = self._fold_of(keys)
         self._members = [np.flatnonzero(fold == index) for index in range(folds)]
@@ -70,47 +72,46 @@ class CrossFitted(PairFeatures):
             # A candidate may have been found through the very edge that is left out.
             smoothed = graph.smooth(self._narrow, kept * is_observed)
             adjacency = graph.pairs.adjacency(graph.weights * kept * is_observed)
-            neighbours = l2_normalize(adjacency.neighbour_mean(self._narrow[:, None])[:, 0])
             fakes, links = (
                 graph.pairs.adjacency(w * kept).degree.flatten() - 1
                 for w in (fakeness, is_observed)
             )
             suspects = fakes / (links + _SUSPICION_SMOOTHING)
-            rows[members, 3:] = self._columns(
-                queries, neighbours, smoothed, beliefs, adjacency.degree.flatten(), suspects
-            )
+            ends = torch.stack(queries.edges()).long()
+            log_degrees = adjacency.degree.flatten().log()[ends]
+            suspicion = (0.05 + suspects).log()[ends]
+            columns = [
+                *cosines_around(queries, adjacency, self._narrow, smoothed),
+                class_agreement(queries, beliefs),
+                log_degrees.sum(dim=0),
+                log_degrees.amin(dim=0),
+                suspicion.sum(dim=0),
+                suspicion.amax(dim=0),
+            ]
+            rows[members, 3:] = torch.stack(columns, dim=1)
         return rows
 
-    def _columns(
-        self,
-        queries: dgl.DGLGraph,
-        neighbours: Tensor,
-        smoothed: Tensor,
-        beliefs: Tensor,
-        degree: Tensor,
-        suspects: Tensor,
-    ) -> Tensor:
-        def dots(x: Tensor, y: Tensor) -> Tensor:
-            return sddmm(queries, x, y)
-
-        ends = torch.stack(queries.edges()).long()
-        across = torch.stack([dots(self._narrow, neighbours), dots(neighbours, self._narrow)])
-        log_degrees, suspicion = degree.log()[ends], (0.05 + suspects).log()[ends]
-        columns = [
-            across.sum(dim=0),
-            across.amax(dim=0),
-            dots(neighbours, neighbours),
-            dots(smoothed, smoothed),
-            (0.15 + dots(beliefs, beliefs)).log(),
-            log_degrees.sum(dim=0),
-            log_degrees.amin(dim=0),
-            suspicion.sum(dim=0),
-            suspicion.amax(dim=0),
-        ]
-        return torch.stack(columns, dim=1)
-
     def _fold_of(self, keys: Keys) -> np.ndarray:
-        """A hash, so that a pair has one fold as a query and as an edge."""
-        bits = (keys.astype(np.uint64) + np.uint64(self._seed)) * np.uint64(0x9E3779B97F4A7C15)
-        bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
-        return ((bits >> np.uint64(33)) % np.uint64(self._folds)).astype(np.int64)
+        return fold_of(keys, self._folds, self._seed)
+
+
+def cosines_around(
+    queries: dgl.DGLGraph, adjacency: Adjacency, embedding: Tensor, smoothed: Tensor
+) -> list[Tensor]:
+    """Each end against the other's neighbours, summed and the larger; neighbours against
+    neighbours; and the ends' `smoothed` rows."""
+    neighbours = l2_normalize(adjacency.neighbour_mean(embedding[:, None])[:, 0])
+    across = torch.stack([sddmm(queries, *xy) for xy in permutations((embedding, neighbours))])
+    both = (sddmm(queries, x, x) for x in (neighbours, smoothed))
+    return [across.sum(dim=0), across.amax(dim=0), *both]
+
+
+def class_agreement(queries: dgl.DGLGraph, beliefs: Tensor) -> Tensor:
+    return (0.15 + sddmm(queries, beliefs, beliefs)).log()
+
+
+def fold_of(keys: Keys, folds: int, seed: int) -> np.ndarray:
+    """A hash, so that a pair has one fold as a query and as an edge."""
+    bits = (keys.astype(np.uint64) + np.uint64(seed)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
+    return ((bits >> np.uint64(33)) % np.uint64(folds)).astype(np.int64)

@@ -23,11 +23,18 @@ from dgl_gsl.features.inputs import (
 from dgl_gsl.ops.neighbours import EXACT_UP_TO_ROWS, neighbour_pairs
 from dgl_gsl.ops.normalize import l2_normalize
 from dgl_gsl.ops.pair_graph import PairGraph
-from dgl_gsl.ops.pairs import Keys, contains, count_pairs, decode, graph_of
+from dgl_gsl.ops.pairs import Keys, contains, count_pairs, graph_of
 from dgl_gsl.repair.belief import Belief, BelievedGraph
 from dgl_gsl.repair.budget import budget_for, can_fit
 from dgl_gsl.repair.cross_fitted import CrossFitted
-from dgl_gsl.repair.evidence import Evidence, link_probability, presume_evidence, weigh_evidence
+from dgl_gsl.repair.evidence import (
+    Evidence,
+    Score,
+    fit_link_probability,
+    presume_evidence,
+    weigh_evidence,
+    well_connected,
+)
 from dgl_gsl.repair.fitted_prior import FittedPrior, Rated
 from dgl_gsl.repair.leave_one_out import LeaveOneOut
 from dgl_gsl.repair.pair_features import PairFeatures, Queries
@@ -96,14 +103,19 @@ class PriorFit:
             log_ratios = self._of_every_edge(evidence, standardise)
             best = self._best_candidates(evidence)
             rule, belief = self._choose(rule, evidence, log_ratios, best)
-        prior = self._result(rows, evidence, log_ratios, best, rule)
-        doubt = np.zeros(self.num_nodes, np.float32)
-        for part in chunks(len(prior.audit.keys)):
-            fake = ((1 - prior.audit.real_probability[part]) * prior.audit.observed[part]).numpy()
-            for ends in decode(prior.audit.keys[part]):
-                doubt += np.bincount(ends, fake, self.num_nodes)
-        suspicion = torch.from_numpy(doubt / (doubt + 3))
-        return replace(prior, audit=replace(prior.audit, node_suspicion=suspicion))
+        self._last = rows, evidence, standardise
+        return self._result(rows, evidence, log_ratios, best, rule)
+
+    def scores_against_chance(self) -> tuple[Tensor, Tensor]:
+        """After `run`: the log ratios of some observed pairs, and of random ones."""
+        rows, evidence, _ = self._last
+        return evidence.observed, evidence.log_ratio(rows.random)
+
+    def link_probability(self, keys: Keys) -> Tensor:
+        """After a streamed `run`: that of any unobserved pairs."""
+        assert isinstance(self.pair_features, LeaveOneOut)
+        rows, _, standardise = self._last
+        return self._link_probability(rows)(standardise(self.pair_features.of(keys, False)))
 
     def _embed(self, graph: dgl.DGLGraph | None, feat: Tensor | None) -> tuple[Tensor, Tensor]:
         """Unit rows that say how alike nodes are: at full width if there is room, and narrow."""
@@ -236,7 +248,10 @@ class PriorFit:
         logits = rule.logits(log_ratios, evidence.candidates[best]).to(dtype)
         of_pool = logits.new_full((len(pool),), LOWEST_LOGIT)
         of_pool[best] = logits[count:]
-        linked = (self._link_probability(rows) if self.can_fit else of_pool.sigmoid()).to(dtype)
+        linked = (
+            self._link_probability(rows)(rows.candidates) if self.can_fit else of_pool.sigmoid()
+        )
+        linked = linked.to(dtype)
         # The audit's likeliest missing links are listed, whether the task wants them or not.
         listed = (of_pool > LOWEST_LOGIT) | (len(pool) <= self.num_nodes)
         if not listed.all():
@@ -249,11 +264,15 @@ class PriorFit:
             rule,
         )
 
-    def _link_probability(self, rows: Queries[Tensor]) -> Tensor:
+    def _link_probability(self, rows: Queries[Tensor]) -> Score:
         _, random, pool = self.queries
-        rows = rows._replace(random=rows.random[torch.from_numpy(~contains(pool, random))])
+        links = well_connected(rows.observed, self.pair_features.columns)
+        count = len(links) * len(self.observed) / len(rows.observed)
+        rows = Queries(
+            links, rows.random[torch.from_numpy(~contains(pool, random))], rows.candidates
+        )
         num_others = count_pairs(self.num_nodes) - len(self.observed) - len(pool)
-        return link_probability(rows, self.pair_features.columns, len(self.observed), num_others)
+        return fit_link_probability(rows, count, len(pool), num_others)
 
     def _graph(self, keys: Keys) -> BelievedGraph:
         weights = self.embedding.new_ones(len(keys))

@@ -62,12 +62,14 @@ class Evidence:
     @cached_property
     def shift(self) -> float:
         """The prior log odds at which the mean belief in a fake equals `fake_share`."""
-        if len(self.observed) == 0:
-            return 0.0
-        evidence = self.observed.double()
-        real_share = 1 - min(max(self.fake_share, _LEAST_SHARE), 1 - _LEAST_SHARE)
-        reach = float(evidence.abs().max()) + 10
-        return brentq(lambda c: float((evidence + c).sigmoid().mean()) - real_share, -reach, reach)
+        return shift_for(self.observed, self.fake_share) if len(self.observed) else 0.0
+
+
+def shift_for(log_ratios: Tensor, fake_share: float) -> float:
+    evidence = log_ratios.double()
+    real_share = 1 - min(max(fake_share, _LEAST_SHARE), 1 - _LEAST_SHARE)
+    reach = float(evidence.abs().max()) + 10
+    return brentq(lambda c: float((evidence + c).sigmoid().mean()) - real_share, -reach, reach)
 
 
 def weigh_evidence(rows: Queries[Tensor], columns: Columns, is_last: bool) -> Evidence:
@@ -77,7 +79,7 @@ def weigh_evidence(rows: Queries[Tensor], columns: Columns, is_last: bool) -> Ev
     Otherwise they would let a hub of fakes vouch for itself.
     """
     observed, random, candidates = rows
-    sample = _thinned(observed)
+    sample = thinned(observed)
     real_term = fit_log_density_ratio(sample, random, slice(columns.degrees.start))
     of_observed, of_random = real_term(observed), real_term(random)
     bound, share, is_clear = estimate_fakes(of_observed, of_random)
@@ -89,7 +91,7 @@ def weigh_evidence(rows: Queries[Tensor], columns: Columns, is_last: bool) -> Ev
         return Evidence(of_observed, scores, real_term, share, is_clear)
 
     fakes, unlike_random = observed[of_observed <= bound], random[of_random <= bound]
-    fake_term = _fit_gathering(_thinned(fakes), unlike_random, columns.suspicion)
+    fake_term = _fit_gathering(thinned(fakes), unlike_random, columns.suspicion)
     if is_last:
         real_term = fit_log_density_ratio(sample, random, slice(columns.degrees.stop))
 
@@ -143,7 +145,7 @@ def fit_log_density_ratio(observed: Tensor, random: Tensor, columns: slice) -> S
         misses = F.softplus(-log_ratio(observed, theta)), F.softplus(log_ratio(random, theta))
         return misses[0].mean() + misses[1].mean() + 1e-3 * theta[:-2].square().sum()
 
-    theta = _minimise(loss, observed[:, columns].shape[1] + 2)
+    theta = minimise(loss, observed[:, columns].shape[1] + 2)
     return lambda rows: real_term(rows, theta)
 
 
@@ -157,54 +159,59 @@ def _fit_gathering(fakes: Tensor, random: Tensor, suspicion: slice) -> Score:
     def loss(v: Tensor) -> Tensor:
         return (10 * v.square().sum() - log_ratio(fakes, v).sum()) / max(len(fakes), 1)
 
-    v = _minimise(loss, random[:, suspicion].shape[1])
+    v = minimise(loss, random[:, suspicion].shape[1])
     return lambda rows: log_ratio(rows, v)
 
 
-def link_probability(
-    rows: Queries[Tensor], columns: Columns, num_observed: int, num_others: int
-) -> Tensor:
-    """For each candidate, the share of pairs with its features that are linked, in float64.
+def fit_link_probability(
+    rows: Queries[Tensor], num_observed: float, num_candidates: int, num_others: int
+) -> Score:
+    """For an unobserved pair, the share of pairs with its features that are linked, in float64.
 
     This fit weighs pairs at their true rarity, so it attends to the best candidates. Of the `rows`,
-    `observed` are a sample of the `num_observed` links, and `random` a uniform sample of the
-    `num_others` pairs that are neither observed nor candidates.
+    `observed` and `candidates` are samples of so many, and `random` is a uniform sample of the
+    `num_others` pairs that are neither.
     """
     observed, others, candidates = rows
-    degrees = observed[:, columns.degrees.start]
-    # Only the best-connected links teach. Leaving out a leaf's edge strands the leaf, which would
-    # teach that stranded nodes are linked; and it is busy nodes that lose links unnoticed.
-    observed = observed[degrees >= _thinned(degrees).quantile(_WELL_CONNECTED_QUANTILE)]
-    count = len(observed) * num_observed / len(degrees)
     groups = [
-        (-1, observed, count),
-        (1, candidates, len(candidates)),
+        (-1, observed, num_observed),
+        (1, candidates, num_candidates),
         (1, others, num_others),
     ]
-    groups = [(sign, _thinned(rows), n) for sign, rows, n in groups if len(rows)]
-    base = math.log(count / max(len(candidates) + num_others, 1))
+    groups = [(sign, thinned(rows), n) for sign, rows, n in groups if len(rows)]
+    base = math.log(num_observed / max(num_candidates + num_others, 1))
 
     def logits(rows: Tensor, theta: Tensor) -> Tensor:
         return rows @ theta[:-1] + theta[-1] + base
 
     def loss(theta: Tensor) -> Tensor:
         total = sum(n * F.softplus(sign * logits(rows, theta)).mean() for sign, rows, n in groups)
-        return total / count + 1e-3 * theta[:-1].square().sum()
+        return total / num_observed + 1e-3 * theta[:-1].square().sum()
 
-    return logits(candidates, _minimise(loss, observed.shape[1] + 1)).double().sigmoid()
+    theta = minimise(loss, observed.shape[1] + 1)
+    return lambda rows: logits(rows, theta).double().sigmoid()
+
+
+def well_connected(links: Tensor, columns: Columns) -> Tensor:
+    """The rows of the links between the busiest nodes, which lose links unnoticed.
+
+    Leaving out a leaf's edge strands the leaf, which would teach that stranded nodes are linked.
+    """
+    degrees = links[:, columns.degrees.start]
+    return links[degrees >= thinned(degrees).quantile(_WELL_CONNECTED_QUANTILE)]
 
 
 def _standard(scores: Tensor) -> Tensor:
     return standardise(scores[:, None])[:, 0] if len(scores) else scores
 
 
-def _thinned(rows: Tensor) -> Tensor:
+def thinned(rows: Tensor) -> Tensor:
     return rows[:: 1 + len(rows) // _MOST_ROWS].contiguous()
 
 
 @torch.inference_mode(False)
 @torch.enable_grad()
-def _minimise(loss: Callable[[Tensor], Tensor], size: int) -> Tensor:
+def minimise(loss: Callable[[Tensor], Tensor], size: int) -> Tensor:
     theta = torch.zeros(size, dtype=torch.float32, requires_grad=True)
     optimizer = torch.optim.LBFGS([theta], max_iter=60, line_search_fn="strong_wolfe")
 

@@ -35,6 +35,13 @@ class FittedPrior(EdgePrior):
         probabilities = torch.where(self.audit.observed, probability or off, off)
         return replace(self, probabilities=probabilities, rule=Rule(None, None))
 
+    def with_audit(self, audit: EdgeAudit) -> "FittedPrior":
+        """`audit` has all the prior's pairs. Any others that it has weigh nothing."""
+        assert self.probabilities is not None
+        probabilities = self.probabilities.new_full((len(audit.keys),), LOWEST_LOGIT).sigmoid()
+        probabilities[np.searchsorted(audit.keys, self.audit.keys)] = self.probabilities
+        return replace(self, probabilities=probabilities, audit=audit)
+
     def own_logits(self, observed_keys: Keys, num_nodes: int) -> tuple[Keys, np.ndarray]:
         keys, probabilities = self.audit.keys, torch.as_tensor(self.probabilities)
         is_sound = probabilities.shape == keys.shape and bool(
@@ -51,21 +58,15 @@ class FittedPrior(EdgePrior):
     def as_tensors(self) -> dict[str, Tensor]:
         audit, numbers = self.audit, (self.audit.fake_share, self.rule.cut, self.rule.level)
         return {
-            "keys": torch.from_numpy(audit.keys),
-            "observed": audit.observed,
-            "real_probability": audit.real_probability,
+            **audit.as_tensors(),
             "probabilities": torch.as_tensor(self.probabilities),
-            "node_suspicion": audit.node_suspicion,
             "numbers": torch.from_numpy(np.array(numbers, dtype=np.float64)),  # None is NaN
         }
 
     @classmethod
     def from_tensors(cls, stored: Mapping[str, Tensor]) -> "FittedPrior":
         share, cut, level = (None if math.isnan(x) else x for x in stored["numbers"].tolist())
-        audit = _audit(
-            stored["keys"].numpy(), stored["observed"], stored["real_probability"], share
-        )
-        audit = replace(audit, node_suspicion=stored.get("node_suspicion", audit.node_suspicion))
+        audit = EdgeAudit.from_tensors(stored, share)
         return cls(probabilities=stored["probabilities"], audit=audit, rule=Rule(cut, level))
 
     @classmethod
@@ -78,14 +79,8 @@ class FittedPrior(EdgePrior):
             for old, new in zip(observed, candidates, strict=True)
         )
         is_observed = np.insert(np.ones(len(observed.keys), bool), places, False)
-        audit = _audit(keys, torch.from_numpy(is_observed), torch.from_numpy(real), fake_share)
+        audit = EdgeAudit(keys, torch.from_numpy(is_observed), torch.from_numpy(real), fake_share)
         return cls(probabilities=torch.from_numpy(probabilities), audit=audit, rule=rule)
-
-
-def _audit(keys: Keys, observed: Tensor, real: Tensor, share: float | None) -> EdgeAudit:
-    if share is None:
-        return EdgeAudit(keys, observed, real, None, withheld="there are too few links to tell")
-    return EdgeAudit(keys, observed, real, share, (max(share - 0.05, 0), min(share + 0.05, 1)))
 
 
 class Rated(NamedTuple):

@@ -4,6 +4,8 @@ This file checks the input; `driver` fits, in float32, within a `budget`. But fo
 search and sorting, time and memory are linear in nodes plus edges.
 """
 
+from dataclasses import replace
+
 import dgl
 import numpy as np
 import torch
@@ -12,7 +14,10 @@ from torch import Tensor
 from dgl_gsl._runtime.checks import check_features, check_finite, check_single_graph
 from dgl_gsl.errors import DataError, require_setting
 from dgl_gsl.features.inputs import tells_nodes_apart
-from dgl_gsl.ops.pairs import pairs_of
+from dgl_gsl.ops.pairs import Keys, pairs_of
+from dgl_gsl.repair.audit import EdgeAudit
+from dgl_gsl.repair.auditor import Auditor, Context
+from dgl_gsl.repair.auditor.light import is_light, light_audit
 from dgl_gsl.repair.driver import PriorFit
 from dgl_gsl.repair.fitted_prior import FittedPrior
 from dgl_gsl.repair.proxy import KnownLabels
@@ -29,17 +34,55 @@ def fit_prior(
     val_mask: Tensor | None = None,
     *,
     seed: int = 0,
+    context: Context | None = Context(),  # noqa: B008  (it is frozen)
 ) -> FittedPrior:
     """A prior for `VGCN`, with its `audit` of suspect and missing edges.
 
     Either `graph` or `feat` may be None. Only labels under the two masks are read. With no labels,
-    nothing is chosen: the cut falls where `real_probability` is ½, and candidates weigh little.
+    nothing is chosen: the cut falls at even odds of a fake, and candidates weigh little.
+    The audit alone reads the `context`, such as kinds of node. With None the audit is skipped, and
+    holds only the fit's own rough scores.
 
     >>> prior = fit_prior(dgl.graph(([0, 1, 2], [1, 2, 3])), torch.randn(4, 5))
     >>> pairs, real_probability = prior.audit.suspects(2)
     >>> pairs.shape
     torch.Size([2, 2])
     """
+    observed, num_nodes, feat = _checked(graph, feat, seed)
+    if (labels is None) != (train_mask is None):
+        raise DataError("Give labels and train_mask together, so that no test label is read.")
+    known = None
+    if labels is not None and train_mask is not None:
+        known = KnownLabels.pick(labels, train_mask, val_mask, num_nodes)
+    fit = PriorFit(graph, observed, num_nodes, feat, known, seed)
+    prior = fit.run()
+    if context is None:
+        return prior
+    if is_light(num_nodes, len(observed)):
+        return replace(prior, audit=light_audit(fit, prior.audit, context, observed[:0]))
+    del fit
+    auditor = Auditor(observed, num_nodes, feat, known, context, seed)
+    return prior.with_audit(auditor.run(prior.audit.keys[~prior.audit.observed.numpy()]))
+
+
+@torch.inference_mode(False)
+@torch.no_grad()
+@torch.autocast("cpu", enabled=False)
+def audit_graph(
+    graph: dgl.DGLGraph, feat: Tensor | None, context: Context, wanted: Keys, seed: int
+) -> EdgeAudit:
+    """The audit alone, with no labels. The sorted `wanted` pairs are scored too."""
+    observed, num_nodes, feat = _checked(graph, feat, seed)
+    if not is_light(num_nodes, len(observed)):
+        return Auditor(observed, num_nodes, feat, None, context, seed).run(wanted=wanted)
+    fit = PriorFit(graph, observed, num_nodes, feat, None, seed)
+    return light_audit(fit, fit.run().audit, context, wanted)
+
+
+def _checked(
+    graph: dgl.DGLGraph | None, feat: Tensor | None, seed: int
+) -> tuple[Keys, int, Tensor | None]:
+    """The observed pairs, the number of nodes, and the features if they tell any apart."""
     require_setting(seed >= 0, "seed", seed, "0 or more")
     if graph is None and feat is None:
         raise DataError("fit_prior needs a graph, features or both.")
@@ -55,9 +98,4 @@ def fit_prior(
         feat = feat.detach().cpu().float()
         check_finite(feat, "feat, as float32")
         feat = feat if tells_nodes_apart(feat) else None
-    if (labels is None) != (train_mask is None):
-        raise DataError("Give labels and train_mask together, so that no test label is read.")
-    known = None
-    if labels is not None and train_mask is not None:
-        known = KnownLabels.pick(labels, train_mask, val_mask, num_nodes)
-    return PriorFit(graph, observed, num_nodes, feat, known, seed).run()
+    return observed, num_nodes, feat

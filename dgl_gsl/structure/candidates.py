@@ -28,12 +28,14 @@ def neighbour_lists(keys: Keys, num_nodes: int) -> NeighbourLists:
     return indptr.numpy(), indices.numpy()
 
 
-def two_hop_pairs(graph: NeighbourLists, walks_per_node: int, rng: np.random.Generator) -> Keys:
-    """The ends of random two-step walks on a symmetric graph. A hub costs no more than a leaf."""
+def two_hop_pairs(
+    graph: NeighbourLists, walks_per_node: int, rng: np.random.Generator, steps: int = 2
+) -> Keys:
+    """The ends of short random walks on a symmetric graph. A hub costs no more than a leaf."""
     indptr, neighbours = graph
     degrees = np.diff(indptr)
     origins = ends = np.repeat(np.flatnonzero(degrees), walks_per_node)
-    for _ in range(2):
+    for _ in range(steps):
         ends = neighbours[indptr[ends] + rng.integers(degrees[ends])]
     return pair_set(origins, ends)
 

@@ -19,6 +19,7 @@ from dgl_gsl.ops.propagation import with_self_loops
 from dgl_gsl.ops.strengths import Strengths
 from dgl_gsl.ops.typed_edges import TypedEdges
 from dgl_gsl.repair import FittedPrior, fit_prior
+from dgl_gsl.repair.auditor import Context
 from dgl_gsl.repair.proxy import quantile_classes
 from dgl_gsl.tasks import Categorical, Task, class_shares, task_of
 from dgl_gsl.training.checkpoints import Checkpoints
@@ -114,7 +115,10 @@ class Problem:
             if not isinstance(self.task, Categorical):
                 labels = quantile_classes(labels, self.train_nodes.cpu())
             masks = self.train_nodes, validation.nodes
-            return fit_prior(self.graph, self.likeness(), labels, *masks, seed=seed)
+            context = Context() if self.evidence is None else self.evidence.context()
+            return fit_prior(
+                self.graph, self.likeness(), labels, *masks, seed=seed, context=context
+            )
 
         kept = self.checkpoints.keep("prior", lambda: (shared or fit()).as_tensors())
         return FittedPrior.from_tensors(kept)

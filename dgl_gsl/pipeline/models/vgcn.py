@@ -176,7 +176,8 @@ class VgcnSettings(ModelSettings):
 
         rule = chosen.get("graph")
         if isinstance(rule, dict):
-            fresh = as_fitted(fit_prior(problem.graph, problem.likeness()), Rule(**rule), _TRUSTED)
+            refitted = fit_prior(problem.graph, problem.likeness(), context=None)
+            fresh = as_fitted(refitted, Rule(**rule), _TRUSTED)
         else:
             fresh = as_given(problem.graph, self.prior_observed if rule is None else _TRUSTED)
         if self.posterior == "amortised":

@@ -24,7 +24,8 @@ def main() -> None:
     hits = model.predict(feat).argmax(dim=1) == labels
     learned = model.posterior_graph()
     print(f"test accuracy: {hits[split.test].float().mean():.1%}")
-    print(f"estimated share of fakes: {prior.audit.fake_share:.1%}")
+    share = prior.audit.withheld or f"{prior.audit.fake_share:.1%}"
+    print(f"estimated share of fakes: {share}")
     print(f"expected links: {learned.edata['probability'].sum() / 2:,.0f}")
     print(f"links in one sample: {model.sample().num_edges() // 2:,}")
 

@@ -8,7 +8,7 @@ from dgl_gsl.ops.pairs import count_pairs
 
 LARGE_GRAPH_SIZE = 500_000  # nodes plus pairs
 HUGE_GRAPH_PAIRS = 5_000_000
-FEWEST_PAIRS_TO_FIT = 30
+FEWEST_PAIRS_TO_FIT, _FEWEST_PAIRS_FOR_ROUNDS = 30, 500
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,7 @@ class AuditBudget:
     rewired, random: how many pairs of each sort the links are set against.
     """
 
+    rounds: int
     folds: int
     width: int
     candidates: int
@@ -74,11 +75,13 @@ class AuditBudget:
 
 
 def audit_budget_for(num_nodes: int, num_pairs: int) -> AuditBudget:
-    """Where a fold costs much, or its overhead does, there are fewer."""
+    """A large graph cannot afford many folds, and a tiny one has too little to refine."""
     size, rewired = num_nodes + num_pairs, min(6 * num_pairs, 40_000 + num_pairs // 10)
     random = min(4 * num_pairs, 20_000)
     if size > LARGE_GRAPH_SIZE:
-        return AuditBudget(3, 32, LARGE.candidates, rewired, random)
-    if size > LARGE_GRAPH_SIZE // 10 or num_pairs < 1_000:
-        return AuditBudget(5, 64, SMALL.candidates, rewired, random)
-    return AuditBudget(10, 128, SMALL.candidates, rewired, random)
+        return AuditBudget(2, 3, 32, LARGE.candidates, rewired, random)
+    if size > LARGE_GRAPH_SIZE // 10:
+        return AuditBudget(2, 5, 64, SMALL.candidates, rewired, random)
+    if num_pairs < _FEWEST_PAIRS_FOR_ROUNDS:
+        return AuditBudget(1, 5, 64, SMALL.candidates, rewired, random)
+    return AuditBudget(2, 10, 128, SMALL.candidates, rewired, random)

@@ -82,7 +82,7 @@ class CrossFitted(PairFeatures):
             suspicion = (0.05 + suspects).log()[ends]
             columns = [
                 *cosines_around(queries, adjacency, self._narrow, smoothed),
-                class_agreement(queries, beliefs),
+                (0.15 + sddmm(queries, beliefs, beliefs)).log(),
                 log_degrees.sum(dim=0),
                 log_degrees.amin(dim=0),
                 suspicion.sum(dim=0),
@@ -104,10 +104,6 @@ def cosines_around(
     across = torch.stack([sddmm(queries, *xy) for xy in permutations((embedding, neighbours))])
     both = (sddmm(queries, x, x) for x in (neighbours, smoothed))
     return [across.sum(dim=0), across.amax(dim=0), *both]
-
-
-def class_agreement(queries: dgl.DGLGraph, beliefs: Tensor) -> Tensor:
-    return (0.15 + sddmm(queries, beliefs, beliefs)).log()
 
 
 def fold_of(keys: Keys, folds: int, seed: int) -> np.ndarray:

@@ -61,8 +61,9 @@ def fit_prior(
     if is_light(num_nodes, len(observed)):
         return replace(prior, audit=light_audit(fit, prior.audit, context, observed[:0]))
     del fit
-    auditor = Auditor(observed, num_nodes, feat, known, context, seed)
-    return prior.with_audit(auditor.run(prior.audit.keys[~prior.audit.observed.numpy()]))
+    auditor, rough = Auditor(observed, num_nodes, feat, context, seed), prior.audit
+    listed = rough.keys[~rough.observed.numpy()]
+    return prior.with_audit(auditor.run(listed, with_labels=None if known is None else rough))
 
 
 @torch.inference_mode(False)
@@ -74,7 +75,7 @@ def audit_graph(
     """The audit alone, with no labels. The sorted `wanted` pairs are scored too."""
     observed, num_nodes, feat = _checked(graph, feat, seed)
     if not is_light(num_nodes, len(observed)):
-        return Auditor(observed, num_nodes, feat, None, context, seed).run(wanted=wanted)
+        return Auditor(observed, num_nodes, feat, context, seed).run(wanted=wanted)
     fit = PriorFit(graph, observed, num_nodes, feat, None, seed)
     return light_audit(fit, fit.run().audit, context, wanted)
 

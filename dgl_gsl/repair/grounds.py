@@ -19,7 +19,7 @@ class Fact(IntFlag):
     NEAR = auto()
     UNLIKE = auto()
     ALIKE = auto()
-    OTHER_CLASS = auto()
+    LABELS_DOUBT = auto()
     DOUBTED_END = auto()
     ESTIMATED = auto()
 
@@ -32,7 +32,7 @@ _CLAUSES = {
     Fact.NEAR: "its ends are close in the graph",
     Fact.UNLIKE: "their columns are unlike",
     Fact.ALIKE: "their columns are alike",
-    Fact.OTHER_CLASS: "they seem to be of different classes",
+    Fact.LABELS_DOUBT: "it looks worse once the known labels are counted",
     Fact.DOUBTED_END: "an end has many other unexpected links",
 }
 NEVER_LINK = "nodes of these kinds never link"

@@ -146,7 +146,7 @@ def test_a_search_fits_once_for_all_its_trials(fits):
 def test_the_command_line_shows_the_audit(capsys):
     main(f"run {toy.write()} --model gcn --corrupt add:1 --repair --set epochs=2 --out run".split())
     assert "| real_probability |" in capsys.readouterr().out
-    assert "Most suspect links" in Path("run/report.html").read_text(encoding="utf-8")
+    assert "Least expected links" in Path("run/report.html").read_text(encoding="utf-8")
     columns = ["source", "target", "observed", "probability", "real_probability", "reason"]
     assert list(read_table("run/edges.csv")) == columns
 

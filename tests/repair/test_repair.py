@@ -59,9 +59,12 @@ def test_removed_edges_lead_the_missing_ones_and_none_is_called_fake(digits):
     assert audit.fake_share < 0.02
 
 
-def test_a_wholly_random_graph_is_called_fake(digits):
+def test_a_wholly_random_graph_gets_no_share(digits):
     graph = graph_of(pair_set(*torch.randint(digits.num_nodes, (2, 8000))), digits.num_nodes)
-    assert fitted(digits, graph).audit.fake_share > 0.75
+    audit = fitted(digits, graph).audit
+    assert (audit.fake_share, audit.fake_share_interval) == (None, None)
+    assert "look like chance" in audit.withheld
+    assert audit.suspects(1)[1] >= 0.5
 
 
 def test_fakes_that_gather_at_a_few_nodes_are_found(digits):

@@ -4,7 +4,7 @@ import numpy as np
 
 from dgl_gsl.ops.overlap import HUB_DEGREE
 from dgl_gsl.repair.auditor.chance import cells_of
-from dgl_gsl.repair.auditor.features import CLASSES, NEARNESS, OWN_COLUMNS, Rows
+from dgl_gsl.repair.auditor.features import NEARNESS, OWN_COLUMNS, Rows
 from dgl_gsl.repair.grounds import NOT_COUNTED, Fact
 
 _LIKE_CHANCE, _BEYOND_CHANCE = 0.7, 0.95
@@ -21,7 +21,6 @@ def facts_of(rows: Rows, chance: Rows, others: np.ndarray, is_two_sided: bool) -
             Fact.NEAR * (others > 0),
         ),
         (OWN_COLUMNS[0], Fact.UNLIKE, Fact.ALIKE),
-        (CLASSES, Fact.OTHER_CLASS, 0),
     ):
         if name in rows.names:
             values, bounds = rows.column(name).numpy(), (_LIKE_CHANCE, _BEYOND_CHANCE)

@@ -19,11 +19,10 @@ from dgl_gsl.ops.pairs import Keys, decode
 from dgl_gsl.ops.propagation import Adjacency
 from dgl_gsl.ops.sparse import one_way_graph, pair_dots, sddmm
 from dgl_gsl.repair.belief import BelievedGraph
-from dgl_gsl.repair.cross_fitted import NARROW, class_agreement, cosines_around
-from dgl_gsl.repair.proxy import KnownLabels, Proxy
+from dgl_gsl.repair.cross_fitted import NARROW, cosines_around
 
-SHARED, NEARNESS = "shared neighbours", "nearness after 3 steps"
-OWN_COLUMNS, CLASSES = ("feature cosine", "embedding cosine"), "agreement of class beliefs"
+NEARNESS = "nearness after 3 steps"
+OWN_COLUMNS = "feature cosine", "embedding cosine"
 _AROUND = ("across, summed", "across, the larger", "neighbours' cosine", "smoothed cosine")
 _STEPS = (1, 3, 8)
 _LEAST_WEIGHT = 0.1
@@ -77,19 +76,16 @@ class AuditFeatures:
         folds: np.ndarray,
         num_nodes: int,
         likeness: tuple[Tensor, Tensor] | None,
-        labels: KnownLabels | None,
     ) -> None:
-        self._observed, self._folds, self._labels = observed, folds, labels
+        self._observed, self._folds = observed, folds
         self._pairs, self._ends = PairGraph(observed, num_nodes), np.stack(decode(observed))
         self._likeness = likeness and (likeness[0], l2_normalize(likeness[1][:, :NARROW]))
-        self._proxy: Proxy | None = None
         self._names = (
-            SHARED,
+            "Adamic-Adar",
             "Jaccard",
             *(OWN_COLUMNS if likeness else ()),
             *(f"nearness after {steps} steps" for steps in _STEPS),
             *(_AROUND if likeness else ()),
-            *((CLASSES,) if labels else ()),
         )
 
     def __call__(self, keys: Keys, folds: np.ndarray, fakeness: Tensor, noise: Tensor) -> Rows:
@@ -106,7 +102,7 @@ class AuditFeatures:
             *(pair_dots(x, keys) for x in self._likeness or ()),
         ]
         table = shared.new_empty(len(keys), len(self._names) + 6)
-        table[:, : len(whole)], self._proxy = torch.stack(whole, dim=1), None
+        table[:, : len(whole)] = torch.stack(whole, dim=1)
         graph = BelievedGraph(self._observed, self._pairs, weights, _SMOOTHING_STEPS)
         for fold in np.flatnonzero(np.bincount(folds + 1)) - 1:
             members, kept = np.flatnonzero(folds == fold), (self._folds != fold).astype(np.float32)
@@ -120,15 +116,10 @@ class AuditFeatures:
         self, queries: dgl.DGLGraph, graph: BelievedGraph, kept: Tensor, noise: Tensor
     ) -> list[Tensor]:
         adjacency = self._pairs.adjacency(graph.weights * kept)
-        columns = []
-        for rows in _spread(adjacency, noise):
-            columns.append(sddmm(queries, rows, rows))
+        columns = [sddmm(queries, rows, rows) for rows in _spread(adjacency, noise)]
         if self._likeness is not None:
             rows = graph.smooth(self._likeness[1], kept)
             columns += cosines_around(queries, adjacency, self._likeness[1], rows)
-        if self._labels is not None:
-            self._proxy = self._proxy or Proxy(rows, self._labels)
-            columns.append(class_agreement(queries, self._proxy.beliefs(rows)))
         return columns
 
     def _of_the_ends(

@@ -76,7 +76,9 @@ def weigh_look_alikes(links: Rows, look_alikes: Rows) -> tuple[np.ndarray, Weigh
     if among.sum() < _FEWEST_LOOK_ALIKES:
         return among.numpy(), None, 0.0
     weighed = weigh(links[among], look_alikes[others], left_out=OWN_COLUMNS)
-    share = chance_share(weighed.p_values) - _USUAL_AMONG_LOOK_ALIKES
+    # Fakes spread evenly over the p-values. Where those fall off, as in a kNN graph, few are left.
+    middle, _, top = np.histogram(weighed.p_values, 5, (0, 1), density=True)[0][2:]
+    share = min(chance_share(weighed.p_values) - _USUAL_AMONG_LOOK_ALIKES, float(2 * top - middle))
     return among.numpy(), weighed, max(share, 0.0)
 
 

@@ -16,14 +16,15 @@ from scipy.special import expit
 
 from dgl_gsl.ops.overlap import symmetric_matrix
 from dgl_gsl.ops.pairs import Keys, decode, distinct
+from dgl_gsl.repair.auditor.share import chance_share
 
 _FEWEST_MEMBERS, _MOST_MEMBERS = 8, 100
 _LEAST_LINKS_A_MEMBER, _LINKS_A_MEMBER_IN_LOCKSTEP = 1.4, 3.5
 _SWEEPS, _PEELS = (12, 6), 3
 _POPULAR_QUANTILE, _SUPPORTED = 0.97, 0.05
-# A sign's bar lies so many deviations above its median. It is capped, or rings would mask rings.
-_DEVIATIONS, _BARS, _SHARPNESS = 2.5, (0.55, 0.75), 20
-_ORDINARY_GROUPS = np.linspace(0.1, 0.4, 5)  # they stand in where the graph has few of its own
+# A sign must pass the least bar, and the median group's by a margin.
+_LEAST_BAR, _MARGIN, _SHARPNESS = 0.55, 0.27, 20
+_ORDINARY_GROUPS, _ORDINARY_SIGN = 4, 0.25
 _LISTED_FROM = 0.25
 
 
@@ -48,8 +49,13 @@ def find_rings(
         groups, inside = _cores(labels, low, high)
         if groups.max() < 0:
             continue
-        table, signs = _describe(groups, low, high, is_popular, p, shared)
-        of_groups = np.maximum(*map(_standing_out, signs))
+        table, cover, lockstep = _describe(groups, low, high, is_popular, p, shared)
+        # Scattered fakes give every community some cover.
+        scattered = min(2 * chance_share(p), _ORDINARY_SIGN)
+        of_groups = np.maximum(
+            _standing_out(cover, _ORDINARY_SIGN + scattered),
+            _standing_out(lockstep, _ORDINARY_SIGN),
+        )
         # Whoever merely hangs on to a ring has few links within it.
         of_nodes = np.append(of_groups, 0)[groups] * (1 - 0.25**inside)
         is_higher = (of_nodes > belief) & (of_nodes > _LISTED_FROM)
@@ -110,7 +116,7 @@ def _describe(
     is_popular: np.ndarray,
     p: np.ndarray,
     shared: np.ndarray,
-) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Rows of `Grounds.rings`, and each group's two signs, from 0 to 1."""
     count, nodes = groups.max() + 1, len(groups)
     links = [np.flatnonzero(groups[ends] >= 0) for ends in (low, high)]
@@ -131,10 +137,10 @@ def _describe(
     closed = inside / (inside + outside - cover)
     of_cover = evenness * (1 - 0.6**targets) * np.sqrt(closed * cover / np.maximum(outside, 1))
     lockstep = bare / ends * np.minimum(inside / members / _LINKS_A_MEMBER_IN_LOCKSTEP, 1) * closed
-    return np.column_stack([members, inside, outside, cover]).astype(np.int32), (of_cover, lockstep)
+    return np.column_stack([members, inside, outside, cover]).astype(np.int32), of_cover, lockstep
 
 
-def _standing_out(sign: np.ndarray) -> np.ndarray:
-    low, usual, high = np.quantile(np.append(sign, _ORDINARY_GROUPS), [0.16, 0.5, 0.84])
-    bar = np.clip(usual + _DEVIATIONS * min(usual - low, high - usual), *_BARS)
-    return expit(_SHARPNESS * (sign - bar))
+def _standing_out(sign: np.ndarray, ordinary: float) -> np.ndarray:
+    """A few `ordinary` groups stand in where the graph has hardly any of its own."""
+    usual = np.median(np.append(sign, [ordinary] * _ORDINARY_GROUPS))
+    return expit(_SHARPNESS * (sign - max(usual + _MARGIN, _LEAST_BAR)))

@@ -32,18 +32,24 @@ def chance_share(p_values: np.ndarray) -> float:
     return min(float((p_values > UNSUPPORTED).mean()) / (1 - UNSUPPORTED), 1.0)
 
 
-def overlooked_share(shared: np.ndarray, by_columns: np.ndarray | None) -> float:
-    """The share of links that are real, and that neither the graph nor the columns would show.
+def overlooked_share(
+    p_values: np.ndarray, shared: np.ndarray, others: np.ndarray, by_columns: np.ndarray | None
+) -> float:
+    """The share of links that are real, and that neither the graph nor the columns show.
 
-    Those with no shared neighbour are estimated from those with one and with two, as Chao counts
-    unseen species. `by_columns` has p-values from the ends' columns alone. On the links that do
-    have a shared neighbour, they tell how often the columns miss a real link.
+    The real links with no `shared` neighbour are estimated from those with one and with two, as
+    Chao counts unseen species. Longer paths show some, but not where an end has hardly any
+    real `others`. `by_columns` has p-values from the ends' columns alone. On the links that do have a
+    shared neighbour, they tell how often the columns miss a real link.
     """
     none, one, two = np.bincount(np.minimum(shared, 3).astype(np.int64), minlength=3)[:3].tolist()
     if len(shared) - none < _FEWEST_WITNESSES:
         return 1.0
-    unseen = min(one * (one - 1) / (2 * (two + 1)), none) / len(shared)
-    return unseen * (1.0 if by_columns is None else chance_share(by_columns[shared > 0]))
+    unseen = min(one * (one - 1) / (2 * (two + 1)), none)
+    shown = none * (1 - chance_share(p_values[shared == 0])) if none else 0
+    missed = 1.0 if by_columns is None else chance_share(by_columns[shared > 0])
+    thin = min(unseen, np.count_nonzero(others < 2))
+    return float(max(min(unseen - shown, missed * unseen), missed * thin)) / len(shared)
 
 
 def stated_share(estimate: float, overlooked: float, num_links: int, num_chance: int) -> Share:

@@ -32,10 +32,10 @@ from dgl_gsl.repair.budget import audit_budget_for
 from dgl_gsl.repair.cross_fitted import NARROW, fold_of
 from dgl_gsl.repair.evidence import shift_for
 from dgl_gsl.repair.grounds import Fact, Grounds
-from dgl_gsl.repair.proxy import KnownLabels
 
 _NO_PAIRS = np.empty(0, np.int64)
 _WITHIN_A_SIDE = -3.0  # the most log odds for a link that breaks a two-sided graph
+_MOST_LOG_ODDS = 30
 _DOUBTED_END_ODDS, _DOUBT_IN_A_RING = 0.5, 0.65
 
 
@@ -51,14 +51,13 @@ class _Round(NamedTuple):
 
 
 class Auditor:
-    """`observed` must have enough pairs for `can_fit`. `labels` add the agreement of classes."""
+    """`observed` must have enough pairs for `can_fit`."""
 
     def __init__(
         self,
         observed: Keys,
         num_nodes: int,
         feat: Tensor | None,
-        labels: KnownLabels | None,
         context: Context,
         seed: int,
     ) -> None:
@@ -68,12 +67,18 @@ class Auditor:
         self.kinds = Kinds(observed, context.kinds, num_nodes, self.matrix)
         self.likeness = _likeness(feat, observed)
         self.folds = fold_of(observed, self.budget.folds, seed)
-        self.features = AuditFeatures(observed, self.folds, num_nodes, self.likeness, labels)
+        self.features = AuditFeatures(observed, self.folds, num_nodes, self.likeness)
 
-    def run(self, listed: Keys | None = None, wanted: Keys = _NO_PAIRS) -> EdgeAudit:
+    def run(
+        self,
+        listed: Keys | None = None,
+        wanted: Keys = _NO_PAIRS,
+        with_labels: EdgeAudit | None = None,
+    ) -> EdgeAudit:
         """`listed` are the sorted candidates, or None to search for some.
 
-        The `wanted` pairs are scored too, and change no other score.
+        The `wanted` pairs are scored too, and change no other score. `with_labels` holds the
+        scores of a prior that read labels, and so can see an attack that builds its own support.
         """
         observed, budget, rng = self.observed, self.budget, np.random.default_rng(self.seed)
         pool = _NO_PAIRS if listed is None else listed[self.kinds.can_link(listed)]
@@ -84,10 +89,11 @@ class Auditor:
         alike = _NO_PAIRS if self.likeness is None else look_alikes(self.likeness[0], rng)
         alike = alike[~contains(observed, alike) & self.kinds.can_link(alike)]
 
-        first = self._round(np.zeros(len(observed)), [], rng)
-        shares = [chance_share(first.p_values)]
-        fakeness = expit(-_calibrated(first.log_odds, shares[0]))
-        del first
+        shares, fakeness = list[float](), np.zeros(len(observed))
+        for _ in range(budget.rounds - 1):
+            *_, log_odds, p, _ = self._round(fakeness, [], rng)
+            shares.append(chance_share(p))
+            fakeness = expit(-_calibrated(log_odds, shares[-1]))
         samples = [x[:: 1 + len(x) // budget.random] for x in (alike, others, pool)]
         last = self._round(fakeness, samples, rng)
         # The first round has less power and errs high. In the second, doubts feed back a little.
@@ -105,8 +111,15 @@ class Auditor:
         stays[among[np.argsort(-linked[among], kind="stable")[: self.num_nodes]]] = True
         unlinked, rows, linked = unlinked[stays], rows[stays], linked[stays]
 
+        of_links = self._facts_of_links(last, expit(log_odds), is_look_alike, rings)
+        if with_labels is not None:
+            other = logit(with_labels.real_probability[with_labels.observed].numpy())
+            other = _calibrated(other.clip(-_MOST_LOG_ODDS, _MOST_LOG_ODDS), share.estimate)
+            of_links[(other < 0) & (log_odds > 0), 0] += Fact.LABELS_DOUBT.value
+            log_odds = _calibrated((log_odds + other) / 2, share.estimate)
+            most = max(share.interval[1], with_labels.fake_share or 0.0)
+            share = share._replace(interval=(share.interval[0], most))
         real = expit(log_odds)
-        of_links = self._facts_of_links(last, real, is_look_alike, rings)
         of_unlinked = self._facts(unlinked, rows, last.chance, is_linked=False)
         # Scattered fakes give a community the look of a ring, so then a ring counts for less.
         doubt = _DOUBT_IN_A_RING * (1 - share.estimate)
@@ -161,7 +174,8 @@ class Auditor:
                 estimate = min(estimate + share * float(among.mean()), 1.0)
         is_odd = ~self.kinds.can_link(self.observed)
         log_odds[is_odd] = -np.logaddexp(-log_odds[is_odd], -_WITHIN_A_SIDE)
-        overlooked = overlooked_share(links.shared.numpy(), by_columns)
+        others = links.degrees[:, 3].expm1().numpy()
+        overlooked = overlooked_share(last.p_values, links.shared.numpy(), others, by_columns)
         return stated_share(estimate, overlooked, len(links), len(chance)), log_odds, is_look_alike
 
     def _facts(self, keys: Keys, rows: Rows, chance: Rows, *, is_linked: bool) -> np.ndarray:

@@ -130,7 +130,7 @@ def test_one_seed_gives_one_result_across_processes():
 def test_a_vgcn_run_prints_its_audit(capsys):
     main(f"run {toy.write()} --model vgcn --corrupt rewire:0.3 --set epochs=2 --out out".split())
     printed = capsys.readouterr().out
-    assert f"fake edges: {read_result('out')['audit']['estimated_fake_share']:.1%}" in printed
+    assert f"No share of fakes is stated: {read_result('out')['audit']['withheld']}." in printed
     source, target, *_ = Path("out/edges.csv").read_text().splitlines()[1].split(",")
     assert f"| {source} - {target} " in printed
     assert "missing edge" in printed

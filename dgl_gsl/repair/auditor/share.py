@@ -39,7 +39,7 @@ def overlooked_share(
 
     The real links with no `shared` neighbour are estimated from those with one and with two, as
     Chao counts unseen species. Longer paths show some, but not where an end has hardly any
-    real `others`. `by_columns` has p-values from the ends' columns alone. On the links that do have a
+    real `others`. `by_columns` has p-values from the ends' columns alone. On the links that have a
     shared neighbour, they tell how often the columns miss a real link.
     """
     none, one, two = np.bincount(np.minimum(shared, 3).astype(np.int64), minlength=3)[:3].tolist()

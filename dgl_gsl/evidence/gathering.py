@@ -20,12 +20,14 @@ from dgl_gsl.evidence.context import context_of
 from dgl_gsl.evidence.edges import Edges
 from dgl_gsl.evidence.fitted import Fitted
 from dgl_gsl.evidence.nearby import nearby_labels
-from dgl_gsl.evidence.probes import linear_errors, standard_errors_gained
+from dgl_gsl.evidence.probes import linear_errors
 from dgl_gsl.evidence.surroundings import Surroundings
 from dgl_gsl.evidence.targets import Targets
 from dgl_gsl.evidence.tokens import fit_guess
 from dgl_gsl.features.labels import Fold
-from dgl_gsl.ops.pairs import Keys, contains, decode, encode, graph_of, pairs_of
+from dgl_gsl.ops.pairs import decode, graph_of, pairs_of
+from dgl_gsl.ops.significance import standard_errors_gained
+from dgl_gsl.ops.strengths import Strengths
 from dgl_gsl.repair.auditor import Context
 
 # A step learns from one fold, so few are best. Trees read all at once, and more hide less.
@@ -35,6 +37,7 @@ _LABEL_LENGTH = 2.0
 _POSITIONS_IN_A_TABLE, _MOST_NUMBERS_KEPT = 32, 1 << 24
 _ONE_STRANGER_IN, _FEWEST_ROWS_FOR_STRANGERS = 16, 500
 _FEWEST_TO_PROBE = 20
+_LEAST_WEIGHT = 0.01
 _CLEAR_GAIN, _LARGE_SHARE = 3.0, 0.3  # in standard errors, and of the error
 
 
@@ -58,7 +61,7 @@ class Evidence:
         self.fitted, self._dataset, self._train, self._val = fitted, dataset, train, val
         self._index, self._tables = index, dict[bool, tuple[Tensor, Tensor]]()
         self.edges = Edges(dataset, fitted.within("edges"))
-        self._given = self._graph = self._surroundings(dataset.graph, "given")
+        self._given = self._graph = self._surroundings(dataset.graph, dataset.strengths, "given")
         self.has_graph = bool(fitted.one("has_graph", lambda: dataset.graph.num_edges() > 0))
         given = scaling, text_model, fitted.within("columns"), (train, val), self._around
         self.columns = Columns(dataset, *given)
@@ -132,17 +135,23 @@ class Evidence:
         """What else the audit may know of the nodes and the links."""
         return context_of(self._dataset)
 
-    def repaired(self, cut: Keys) -> "Evidence":
-        """That of the graph without the `cut` pairs, if it predicts better; else this one."""
+    def repaired(self, doubted: Strengths | None, distrusted: Strengths | None) -> "Evidence":
+        """That of the graph with the `doubted` pairs weighed down, if it predicts better.
 
-        def choose() -> Keys:
-            if len(cut) == 0 or len(self._val) < _FEWEST_TO_PROBE:
-                return cut
-            before, after = (x._errors_with() for x in (self, self._without(cut)))
-            return cut if after.mean() < before.mean() else cut[:0]
+        Else the `distrusted` ones still are, since validation cannot see their harm.
+        """
 
-        chosen = self.fitted.one("cut", choose).numpy()
-        return self._without(chosen) if len(chosen) else self
+        def choose() -> dict[str, Tensor]:
+            best = doubted or distrusted
+            if doubted is not None and len(self._val) >= _FEWEST_TO_PROBE:
+                best = min(
+                    (distrusted, doubted), key=lambda x: self._times(x)._errors_with().mean().item()
+                )
+            best = best or Strengths(np.empty(0, np.int64), np.empty(0, np.float32))
+            return {"keys": torch.from_numpy(best.keys), "weights": torch.from_numpy(best.values)}
+
+        chosen = self.fitted.keep("repair", choose)
+        return self._times(Strengths(chosen["keys"].numpy(), chosen["weights"].numpy()))
 
     def count_strangers(self) -> tuple[int, int]:
         """How many linked nodes have no position, if positions count; and how many are linked."""
@@ -165,13 +174,20 @@ class Evidence:
             own[some, -fixed[-1].shape[1] :] = of_train[some, self._guesses_end :] = 0
         return torch.cat([*fixed, of_labels], dim=1), torch.cat([own, of_train], dim=1)
 
-    def _without(self, cut: Keys) -> "Evidence":
+    def _times(self, repair: Strengths | None) -> "Evidence":
+        is_unread = self._index is not None and len(self._index) == 0  # no node is looked up
+        if repair is None or len(repair.keys) == 0 or is_unread:
+            return self
         if self._index is not None:
-            source, target = (self._index[ends].numpy() for ends in decode(cut))
-            cut = np.sort(encode(*(x[(source >= 0) & (target >= 0)] for x in (source, target))))
-        pairs, other = pairs_of(self._dataset.graph), copy(self)
-        graph = graph_of(pairs[~contains(cut, pairs)], self._dataset.num_nodes)
-        other._graph, other._tables = self._surroundings(graph, "repaired"), {}
+            source, target = (self._index[ends].numpy() for ends in decode(repair.keys))
+            stays = (source >= 0) & (target >= 0)
+            repair = Strengths.of_edges(source[stays], target[stays], repair.values[stays])
+        pairs, own, other = pairs_of(self._dataset.graph), self._dataset.strengths, copy(self)
+        pairs = pairs[repair.at(pairs).numpy() >= _LEAST_WEIGHT]
+        weights = repair.at(pairs) if own is None else repair.at(pairs) * own.at(pairs)
+        graph = graph_of(pairs, self._dataset.num_nodes)
+        other._graph = self._surroundings(graph, Strengths(pairs, weights.numpy()), "repaired")
+        other._tables = {}
         return other
 
     def _errors_with(self, *fixed: Tensor) -> Tensor:
@@ -228,6 +244,7 @@ class Evidence:
         near = torch.cat([self._given.mean(labels), *by_type], dim=1)
         return [near, self._given.adjacency.degree[:, 0].log()]
 
-    def _surroundings(self, graph: dgl.DGLGraph, name: str) -> Surroundings:
-        strengths, fitted = self._dataset.strengths, self.fitted.within(name)
-        return Surroundings(graph, strengths, self.edges, fitted, self._index)
+    def _surroundings(
+        self, graph: dgl.DGLGraph, strengths: Strengths | None, name: str
+    ) -> Surroundings:
+        return Surroundings(graph, strengths, self.edges, self.fitted.within(name), self._index)

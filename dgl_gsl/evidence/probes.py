@@ -40,10 +40,5 @@ def forest_errors(x: Tensor, train: Targets, val: Targets) -> Tensor:
     return _errors(torch.from_numpy(forest.predict(x[val.nodes].numpy())), val)
 
 
-def standard_errors_gained(before: Tensor, after: Tensor) -> float:
-    gain = before - after
-    return float((gain.mean() / gain.std() * len(gain) ** 0.5).nan_to_num()) if len(gain) > 1 else 0
-
-
 def _errors(guess: Tensor, val: Targets) -> Tensor:
     return (guess.reshape(val.rows.shape) - val.rows).square().sum(dim=1)

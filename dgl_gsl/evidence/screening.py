@@ -10,12 +10,13 @@ import torch
 from scipy.special import gammaincc
 from torch import Tensor
 
-from dgl_gsl.evidence.probes import forest_errors, standard_errors_gained
+from dgl_gsl.evidence.probes import forest_errors
 from dgl_gsl.evidence.targets import Targets
 from dgl_gsl.features.autocorrelation import CHANCE, chance_on_pairs, sampled_ends, scores_of
 from dgl_gsl.features.inputs import compress
 from dgl_gsl.features.scaling import standardise
 from dgl_gsl.ops.pairs import Keys
+from dgl_gsl.ops.significance import standard_errors_gained
 
 FEWEST_NODES, FEWEST_LABELS = 200, 40  # with fewer, no test could tell a weak column from none
 _ROWS_SAMPLED = 20_000

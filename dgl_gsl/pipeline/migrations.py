@@ -10,7 +10,7 @@ from typing import Any
 from dgl_gsl.pipeline.fingerprints import hashes_of_scales
 
 _FIXED: dict[str, dict[str, Any]] = {
-    "difformer": {"update": "none", "hidden": 64, "layers": 4, "epochs": 300},
+    "difformer": {"update": "none", "hidden": 64, "layers": 4, "epochs": 300, "prior": "fixed"},
     "vgcn": {"hidden": 64, "layers": 2, "lr": 0.02, "samples": 2, "beta": 1.0, "epochs": 200},
 }
 _IN_BATCHES: dict[str, dict[str, Any]] = {

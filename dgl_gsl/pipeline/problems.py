@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any
 
 import dgl
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,6 +14,7 @@ from dgl_gsl.evidence import Evidence, Fitted, Targets
 from dgl_gsl.features.inputs import fit_scaling, input_features, tells_nodes_apart
 from dgl_gsl.features.labels import Fold, with_label_features
 from dgl_gsl.features.scaling import Scaling
+from dgl_gsl.ops.strengths import Strengths
 from dgl_gsl.pipeline.label_correction import correction_chosen, correction_of, trained_on
 from dgl_gsl.pipeline.models.base import Inputs
 from dgl_gsl.repair import FittedPrior
@@ -41,6 +41,7 @@ def problem_of(
     problem = replace(bare_problem(dataset, split), batch_size=batch_size, checkpoints=checkpoints)
     if has_features_only(dataset, inputs):
         problem = _with_features(problem, dataset, inputs.scaling)
+        problem = replace(problem, prior=prior_of(problem))
     else:
         fitted = fitted or Fitted(checkpoints.read("evidence") or {})
         known = len(fitted.tensors)
@@ -100,15 +101,12 @@ def with_evidence(
         typed_edges=evidence.edges.typed,
         evidence=evidence,
     )
-    if not with_graph:
-        return problem
     prior = prior_of(problem)
-    if prior is not None:  # new links are judged by the same features, and have no validation
+    if prior is not None and with_graph:  # new links are judged alike, and have no validation
         evidence.likeness()
-    problem = replace(
-        problem, prior=prior, evidence=(evidence := evidence.repaired(_cut_by(prior)))
-    )
-    if not inputs.for_a_network:
+    evidence = evidence.repaired(*_doubted_by(prior))
+    problem = replace(problem, prior=prior, evidence=evidence)
+    if not (with_graph and inputs.for_a_network):
         return problem
     features, folds, label_free = evidence.inputs()
     return replace(problem, features=features, folds=folds, label_free=label_free)
@@ -160,13 +158,21 @@ def _with_features(problem: Problem, dataset: Dataset, scaling: str) -> Problem:
     return replace(problem, features=features, derived=is_derived, scaling=fitted, folds=folds)
 
 
-def _cut_by(prior: FittedPrior | None) -> np.ndarray:
-    """The observed pairs that it doubts, if they are enough to matter."""
+def _doubted_by(prior: FittedPrior | None) -> tuple[Strengths | None, Strengths | None]:
+    """Weights for the observed pairs: all its own, if they matter; and those set node by node."""
     if prior is None or prior.probabilities is None:
-        return np.empty(0, np.int64)
-    observed = prior.audit.observed
-    cut = prior.audit.keys[(observed & (prior.probabilities < 0.5)).numpy()]
-    return cut if len(cut) >= _DOUBTED_FROM_SHARE_CUT * int(observed.sum()) else cut[:0]
+        return None, None
+
+    def listed(weights: Tensor, among: Tensor) -> Strengths:
+        return Strengths(prior.audit.keys[among.numpy()], weights[among].float().numpy())
+
+    observed, weights, trust = prior.audit.observed, prior.probabilities, prior.trust
+    is_cut = observed & (weights < 0.5) & (True if trust is None else trust >= 0.5)
+    matters = is_cut.sum() >= _DOUBTED_FROM_SHARE_CUT * observed.sum() > 0
+    if not prior.is_damaged:  # the rule was a close call, so its fine shades mean little
+        weights = weights.round()
+    distrusted = None if trust is None else listed(trust, trust < 1)
+    return listed(weights, observed) if matters else None, distrusted
 
 
 def _moved(problem: Problem, device: torch.device) -> Problem:

@@ -24,6 +24,7 @@ from dgl_gsl.errors import RunFolderError
 from dgl_gsl.evaluation import is_error
 from dgl_gsl.evidence import Fitted
 from dgl_gsl.features.scaling import Scaling
+from dgl_gsl.ops.pairs import decode
 from dgl_gsl.ops.strengths import Strengths
 from dgl_gsl.pipeline import known_labels
 from dgl_gsl.pipeline.config import configure
@@ -120,6 +121,16 @@ class SavedRun:
         """What the step Repair fitted, if the run had it."""
         if not self.record["config"].get("repair"):
             return None
+        return self._stored_prior
+
+    @cached_property
+    def own_repair(self) -> FittedPrior | None:
+        """What DIFFormer or the members of `auto` chose to train on, if not the given graph."""
+        is_repaired = "repair" in self.record["chosen"] and self.record["config"]["model"] != "vgcn"
+        return self._stored_prior if is_repaired else None
+
+    @cached_property
+    def _stored_prior(self) -> FittedPrior:
         return FittedPrior.from_tensors(self._tensors("prior.safetensors", "keys"))
 
     @cached_property
@@ -297,19 +308,20 @@ class SavedRun:
                 fit=Fit(history, best, probabilities, finish.undo(probabilities), finish),
                 chosen=chosen,
                 audit=audit,
+                own_repair=self.own_repair,
                 members=self.members(),
             )
 
     def _repaired(self, settings: Settings, problem: Problem, new_graph: NewGraph) -> Problem:
         """Known pairs keep their weight, and new ones are judged as the run judged its own."""
-        prior, pairs = self.prior, settings.repaired_pairs(self.prior)
-        if prior is None or pairs is None:
+        prior = self.prior or self.own_repair
+        if prior is None or (pairs := settings.repaired_pairs(prior)) is None:
             return problem
         if isinstance(new_graph, OwnPart):
             pairs = new_graph.kept_of(pairs)
         elif new_graph is not None:
             given = problem.graph, problem.likeness(), prior.rule
-            pairs = repaired_pairs(*carried_pairs(*given, *self._known_pairs(new_graph)))
+            pairs = repaired_pairs(*carried_pairs(*given, *self._known_pairs(new_graph, prior)))
         return problem.repaired(pairs)
 
     def known_in(self, dataset: Dataset) -> tuple[Tensor, Tensor]:
@@ -326,10 +338,13 @@ class SavedRun:
         index = known_labels.recognised(kept, self.rows_in(dataset), dataset)
         return index, known_labels.carried_labels(kept, index, count)
 
-    def _known_pairs(self, dataset: Dataset) -> tuple[pd.DataFrame, np.ndarray]:
+    def _known_pairs(
+        self, dataset: Dataset, prior: FittedPrior | None = None
+    ) -> tuple[pd.DataFrame, np.ndarray]:
         """The run's pairs whose ends are still there, by their new indices; the nodes it knew."""
         old_ids = self.predictions()[0]
-        index, pairs = _rows_in(dataset, old_ids), self.pairs(old_ids)
+        index = _rows_in(dataset, old_ids)
+        pairs = self.pairs(old_ids) if prior is None else _table_of(prior)
         pairs = pairs.assign(source=index[pairs["source"]], target=index[pairs["target"]])
         is_known = np.isin(np.arange(dataset.num_nodes), index)
         return pairs[(pairs["source"] >= 0) & (pairs["target"] >= 0)], is_known
@@ -340,6 +355,12 @@ def _numbered(table: pd.DataFrame, ids: pa.Array, *headers: str) -> pd.DataFrame
     cells = {header: pa.array(table[header]).cast(pa.string()) for header in headers}
     places = {header: pc.index_in(x, ids.cast(pa.string())) for header, x in cells.items()}
     return table.assign(**{header: x.to_numpy() for header, x in places.items()})
+
+
+def _table_of(prior: FittedPrior) -> pd.DataFrame:
+    source, target = decode(prior.audit.keys)
+    ends = {"source": source, "target": target, "observed": prior.audit.observed.numpy()}
+    return pd.DataFrame(ends | {"probability": np.asarray(prior.probabilities)})
 
 
 def _rows_in(dataset: Dataset, old_ids: pa.Array) -> np.ndarray:

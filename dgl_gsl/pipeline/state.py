@@ -40,6 +40,7 @@ class State:
     source: where the data was read from, unless it was in memory.
     changes: the pairs that corruption added and removed, all steps together.
     prior: what Repair fitted, and `prior_inputs` the graph and the split that it read.
+    own_repair: without that step, the repair on which DIFFormer or `auto` chose to train, if any.
     features: the model's input, which starts with the data's columns as `scaling` makes them.
     evidence: all else that was fitted to make that input.
     fit: the history, the selected epoch, and the probabilities [N, C].
@@ -81,6 +82,7 @@ class State:
     unused: tuple[str, ...] = ()
     has_first_reading: bool = False
     members: Mapping[str, Tensor] = field(default_factory=dict, repr=False)
+    own_repair: FittedPrior | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         is_seed = isinstance(self.seed, Integral) and 0 <= self.seed < 2**31

@@ -52,6 +52,11 @@ def can_fit(num_nodes: int, num_pairs: int) -> bool:
     return min(num_pairs, count_pairs(num_nodes) - num_pairs) >= FEWEST_PAIRS_TO_FIT
 
 
+def can_doubt(num_nodes: int, num_pairs: int) -> bool:
+    """Whether a repair node by node is possible. It needs pair features that a belief changes."""
+    return can_fit(num_nodes, num_pairs) and not budget_for(num_nodes, num_pairs).is_streamed
+
+
 def budget_for(num_nodes: int, num_pairs: int) -> Budget:
     budget = LARGE if num_nodes + num_pairs > LARGE_GRAPH_SIZE else SMALL
     if not can_fit(num_nodes, num_pairs):

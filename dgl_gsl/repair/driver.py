@@ -6,7 +6,7 @@ and lets validation choose the rule that turns evidence into a prior.
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import dgl
 import numpy as np
@@ -25,7 +25,7 @@ from dgl_gsl.ops.normalize import l2_normalize
 from dgl_gsl.ops.pair_graph import PairGraph
 from dgl_gsl.ops.pairs import Keys, contains, count_pairs, graph_of
 from dgl_gsl.repair.belief import Belief, BelievedGraph
-from dgl_gsl.repair.budget import budget_for, can_fit
+from dgl_gsl.repair.budget import LARGE, budget_for, can_doubt, can_fit
 from dgl_gsl.repair.cross_fitted import CrossFitted
 from dgl_gsl.repair.evidence import (
     Evidence,
@@ -37,9 +37,11 @@ from dgl_gsl.repair.evidence import (
 )
 from dgl_gsl.repair.fitted_prior import FittedPrior, Rated
 from dgl_gsl.repair.leave_one_out import LeaveOneOut
+from dgl_gsl.repair.node_doubt import Doubt
 from dgl_gsl.repair.pair_features import PairFeatures, Queries
-from dgl_gsl.repair.proxy import KnownLabels, Proxy
-from dgl_gsl.repair.rules import LOWEST_LOGIT, Rule, with_best_cut, with_best_level
+from dgl_gsl.repair.proxy import KnownLabels, Proxy, best_clues
+from dgl_gsl.repair.rules import LOWEST_LOGIT, Rule, RuledPairs, with_best_cut, with_best_level
+from dgl_gsl.repair.sceptic import Sceptic
 from dgl_gsl.structure.candidates import (
     NeighbourLists,
     best_per_node,
@@ -104,7 +106,8 @@ class PriorFit:
             best = self._best_candidates(evidence)
             rule, belief = self._choose(rule, evidence, log_ratios, best)
         self._last = rows, evidence, standardise
-        return self._result(rows, evidence, log_ratios, best, rule)
+        doubt = self._doubt(rows, evidence, best, rule)
+        return self._result(rows, evidence, log_ratios, best, rule).with_doubt(doubt)
 
     def scores_against_chance(self) -> tuple[Tensor, Tensor]:
         """After `run`: the log ratios of some observed pairs, and of random ones."""
@@ -150,6 +153,14 @@ class PriorFit:
         order = -1 if budget.is_streamed else 1
         return [draw() for draw in draws[::order]][::order]
 
+    @cached_property
+    def _clues(self) -> Tensor:
+        """What the proxy spreads: the embedding, unless the training labels clearly say more."""
+        assert self.labels is not None
+        if self.budget.is_streamed or not self.can_fit:
+            return self.embedding
+        return best_clues(self.embedding, self.labels, self._graph(self.observed).smooth)
+
     def _first_belief(self) -> Belief:
         """Its classes come from feature neighbours, since an attacked graph would poison them."""
         classes = self.embedding.new_ones(self.num_nodes, 1)
@@ -189,6 +200,25 @@ class PriorFit:
         ranked = pool[evidence.candidates.argsort(descending=True, stable=True).numpy()]
         return np.searchsorted(pool, best_per_node(ranked, self.budget.candidates))
 
+    def _ruled(self, evidence: Evidence, best: np.ndarray) -> RuledPairs:
+        if self.budget.is_streamed:
+            keys, scores = self.observed, evidence.candidates[:0]
+        else:
+            keys = np.append(self.observed, self.queries.candidates[best])
+            scores = evidence.candidates[best]
+        return RuledPairs(keys, self._pairs(keys), scores, self.budget.steps)
+
+    def _doubt(
+        self, rows: Queries[Tensor], evidence: Evidence, best: np.ndarray, rule: Rule
+    ) -> Doubt | None:
+        if self.labels is None or not can_doubt(self.num_nodes, len(self.observed)):
+            return None
+        given = self._ruled(evidence, best), self._clues, self.labels
+        sceptic = Sceptic(*given, self.pair_features.columns)
+        if self.budget.rounds > LARGE.rounds:  # on a large graph, a round is half of the fit
+            rows = self._standardised(self.pair_features(partial(sceptic.belief, rows)))[0]
+        return sceptic.doubt(rows, rule, evidence.observed)
+
     def _choose(
         self, rule: Rule, evidence: Evidence, log_ratios: Tensor, best: np.ndarray
     ) -> tuple[Rule, Callable[[], Belief]]:
@@ -196,20 +226,12 @@ class PriorFit:
         labels, is_clear = self.labels, evidence.tells_links_apart
         if self.budget.is_streamed:
             rule = replace(rule, level=_UNTRIED_LEVEL if is_clear else None)
-            keys, scores = self.observed, evidence.candidates[:0]
-        else:
-            keys = np.append(self.observed, self.queries.candidates[best])
-            scores = evidence.candidates[best]
-        pairs = self._pairs(keys)
-
-        def graph_under(rule: Rule) -> BelievedGraph:
-            logits = torch.threshold_(rule.logits(log_ratios, scores), LOWEST_LOGIT, -torch.inf)
-            return BelievedGraph(keys, pairs, logits.sigmoid_(), self.budget.steps)
+        graph_under = partial(self._ruled(evidence, best).under, log_ratios=log_ratios)
 
         @cache
         def proxy_under(rule: Rule) -> Proxy:
             assert labels is not None
-            return Proxy(graph_under(rule).smooth(self.embedding), labels)
+            return Proxy(graph_under(rule).smooth(self._clues), labels)
 
         def error_under(rule: Rule) -> float:
             return proxy_under(rule).error
@@ -220,7 +242,7 @@ class PriorFit:
             def classes(kept: Tensor) -> Tensor:
                 if labels is None:
                     return self.embedding.new_ones(self.num_nodes, 1)
-                return proxy_under(rule).beliefs(graph.smooth(self.embedding, kept))
+                return proxy_under(rule).beliefs(graph.smooth(self._clues, kept))
 
             return Belief(graph, 1 - evidence.real_probability().float(), classes)
 

@@ -4,6 +4,7 @@ It serves twice. Its validation error ranks candidate priors, and its class beli
 feature.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -11,12 +12,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dgl_gsl.errors import DataError
+from dgl_gsl.ops.significance import is_clearly_worse
 from dgl_gsl.tasks import Task, categorical_task_of
 
 _RIDGE = 3.0
 _SHARPNESSES = 2 ** torch.arange(0, 6, 0.25, dtype=torch.float32)
 _MOST_VALIDATION_NODES = 5_000
 _BINS = 5
+_MUCH = 0.05
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ def quantile_classes(numbers: Tensor, train_nodes: Tensor) -> Tensor:
 
 
 class Proxy:
-    """Fitted to the training rows of `smoothed`. `error` is its Brier score on validation."""
+    """Fitted to the training rows of `smoothed`. `errors` are Brier scores on validation."""
 
     def __init__(self, smoothed: Tensor, labels: KnownLabels) -> None:
         self._labels = labels
@@ -79,6 +82,8 @@ class Proxy:
         ]
         self.error = min(errors)
         self._sharpness = _SHARPNESSES[errors.index(self.error)]
+        guesses = self._probabilities(held_out, self._sharpness)
+        self.errors = (guesses - labels.val_targets).square().sum(dim=1)
 
     def beliefs(self, smoothed: Tensor) -> Tensor:
         """A distribution over the classes for each node. Training nodes keep their labels."""
@@ -91,3 +96,13 @@ class Proxy:
         task = self._labels.task
         undecided = 0.0 if task.is_exclusive else 0.5  # a softmax needs no midpoint
         return task.link(sharpness * (scores - undecided))
+
+
+def best_clues(
+    embedding: Tensor, labels: KnownLabels, smooth: Callable[[Tensor], Tensor]
+) -> Tensor:
+    """The `embedding`; or the training labels [N, C], with which the proxy is label spreading."""
+    rows = embedding.new_zeros(len(embedding), labels.train_targets.shape[1])
+    rows[labels.train_nodes] = labels.train_targets
+    errors = (Proxy(smooth(x), labels).errors for x in (embedding, rows))
+    return rows if is_clearly_worse(*errors, _MUCH) else embedding

@@ -10,6 +10,10 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from dgl_gsl.ops.pair_graph import PairGraph
+from dgl_gsl.ops.pairs import Keys
+from dgl_gsl.repair.belief import BelievedGraph
+
 LOWEST_LOGIT, HIGHEST_LOGIT = -9.0, 4.0
 _CUTS, _LEVELS = (None, -2.0, -0.5, 1.0), (None, -2.5, -1.25)
 _MOST_FAKES_A_NODE = 2
@@ -34,6 +38,23 @@ class Rule:
             spread, mean = torch.std_mean(candidates, correction=0)
             added = self.level + 0.75 * (candidates - mean) / spread.clamp(min=1e-6)
         return torch.cat([kept, added]).clamp(LOWEST_LOGIT, HIGHEST_LOGIT)
+
+
+@dataclass(frozen=True)
+class RuledPairs:
+    """The observed pairs and then some candidates, whose `scores` these are."""
+
+    keys: Keys
+    pairs: PairGraph
+    scores: Tensor
+    most_steps: int
+
+    def under(self, rule: Rule, log_ratios: Tensor, trust: Tensor | None = None) -> BelievedGraph:
+        logits = torch.threshold_(rule.logits(log_ratios, self.scores), LOWEST_LOGIT, -torch.inf)
+        weights = logits.sigmoid_()
+        if trust is not None:
+            weights[: len(trust)] *= trust
+        return BelievedGraph(self.keys, self.pairs, weights, self.most_steps)
 
 
 def with_best_cut(

@@ -18,6 +18,7 @@ from dgl_gsl.evidence.screening import chance
 from dgl_gsl.evidence.tokens import fit_guess
 from dgl_gsl.ops.pairs import pair_set
 from dgl_gsl.ops.propagation import adjacency_of
+from dgl_gsl.ops.strengths import Strengths
 from dgl_gsl.pipeline import predict, run
 from dgl_gsl.pipeline.models.base import Inputs
 from dgl_gsl.pipeline.problems import inputs_chosen, problem_of
@@ -237,8 +238,11 @@ def test_a_doubted_graph_gives_its_evidence_without_the_cut_pairs():
     dataset = data(edges=np.r_[links(count=600), fakes])
     for cut, is_used in ((fakes, True), (links(count=600), False)):
         evidence = problem(dataset, evidence="columns", for_a_network=False).evidence
-        del evidence.fitted.tensors["cut:value"]
-        assert (evidence.repaired(pair_set(*cut.T)) is not evidence) == is_used
+        keys = pair_set(*cut.T)
+        doubted = Strengths(keys, np.zeros(len(keys), np.float32))
+        for distrusted, differs in ((None, is_used), (doubted, True)):
+            del evidence.fitted.tensors["repair:keys"], evidence.fitted.tensors["repair:weights"]
+            assert (evidence.repaired(doubted, distrusted) is not evidence) == differs
 
 
 def test_the_guess_and_the_nearby_labels_match_their_formulas():

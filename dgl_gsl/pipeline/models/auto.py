@@ -14,6 +14,7 @@ from dgl_gsl.pipeline.models.vgcn import VgcnSettings
 
 if TYPE_CHECKING:
     from dgl_gsl.repair import FittedPrior
+    from dgl_gsl.training import Problem
 
 # In the order of training: VGCN always ends, for its audit, and the cheap ones then set the bar.
 MEMBERS: dict[str, type[Settings]] = {
@@ -48,9 +49,18 @@ class AutoSettings(Settings):
 
     def inputs(self) -> Inputs:
         """The members share them, so they are a network's if any member is one."""
-        names = MEMBERS if self.members is None else self.members.split(",")
-        has_network = any(MEMBERS[name].uses_the_device for name in names)
+        has_network = any(MEMBERS[name].uses_the_device for name in self._possible_members())
         return super().inputs()._replace(for_a_network=has_network)
+
+    def prior_for(self, problem: Problem, seed: int) -> FittedPrior | None:
+        """All members get the repair, or validation could prefer one that an attack misleads."""
+        if problem.molecules is not None:
+            return None
+        priors = (self.member(name).prior_for(problem, seed) for name in self._possible_members())
+        return next(filter(None, priors), None)
+
+    def _possible_members(self) -> list[str]:
+        return list(MEMBERS) if self.members is None else self.members.split(",")
 
     def members_for(self, size: Size, can_validate: bool = True) -> dict[str, Settings]:
         """By the data's size, and never by the machine's."""

@@ -26,6 +26,7 @@ from dgl_gsl.pipeline.models.residual import (
 if TYPE_CHECKING:
     import dgl
 
+    from dgl_gsl.repair import FittedPrior
     from dgl_gsl.training import Objective, Problem
 
 ADVANCED_KERNEL_MAX_NODES = 50_000
@@ -49,6 +50,7 @@ class DifformerSettings(ModelSettings):
         "attention_layers",
         "known_labels",
         "typed_edges",
+        "prior",
     }
     few_label_decay = 0.15
     word_dropout = 0.7
@@ -73,6 +75,7 @@ class DifformerSettings(ModelSettings):
     graph_term: Literal["gated", "sum", "joint"] = "gated"
     tau: Share | None = None
     use_graph: bool = True
+    prior: Literal["fitted", "fixed"] | None = None
     positions: NonNegativeInt | None = None
     consistency: NonNegativeFloat | None = None
     balance: bool | None = None
@@ -82,6 +85,13 @@ class DifformerSettings(ModelSettings):
     def inputs(self) -> Inputs:
         inputs = super().inputs()
         return inputs if self.use_graph else inputs._replace(evidence=self.evidence or "columns")
+
+    def prior_for(self, problem: Problem, seed: int) -> FittedPrior | None:
+        from dgl_gsl.repair.budget import can_doubt
+
+        size = problem.graph.num_nodes(), problem.graph.num_edges() // 2
+        is_wanted = self.use_graph and self.prior != "fixed" and problem.molecules is None
+        return problem.kept_prior(seed) if is_wanted and can_doubt(*size) else None
 
     def alternatives(self, problem: Problem) -> dict[str, dict[str, Any]]:
         """The published layer, under strong decay, can win until labels and features are plenty."""

@@ -52,8 +52,8 @@ class Save:
             writers["scaling.safetensors"] = partial(save_file, state.scaling.as_tensors())
         if state.evidence is not None:
             writers[run_folder.EVIDENCE] = partial(save_file, state.evidence.tensors)
-        if state.prior is not None:
-            writers["prior.safetensors"] = partial(save_file, state.prior.as_tensors())
+        if (prior := state.prior or state.own_repair) is not None:
+            writers["prior.safetensors"] = partial(save_file, prior.as_tensors())
         if state.members:
             members = {name: x.contiguous() for name, x in state.members.items()}
             writers[run_folder.MEMBERS] = partial(save_file, members)

@@ -15,7 +15,8 @@ from dgl_gsl.pipeline.config import ModelConfig, configure
 from dgl_gsl.pipeline.migrations import format_1_choices
 from dgl_gsl.pipeline.mixing import train_mixture
 from dgl_gsl.pipeline.models.auto import AutoSettings
-from dgl_gsl.pipeline.models.base import Inputs, Settings
+from dgl_gsl.pipeline.models.base import Settings
+from dgl_gsl.pipeline.models.vgcn import VgcnSettings
 from dgl_gsl.pipeline.problems import inputs_chosen, problem_of, two_nodes
 from dgl_gsl.pipeline.result import identity, short_hash
 from dgl_gsl.pipeline.run_folder import format_of_checkpoints
@@ -95,8 +96,11 @@ class Train:
                 best = trained
             del trained  # a loser is freed before the next is built
         assert best is not None
+        fitted = best.problem.prior if state.prior is None else None
+        has_fixed_graph = not isinstance(self.config.variants[0], VgcnSettings)
         return replace(
             state,
+            own_repair=fitted.for_a_fixed_graph() if fitted and has_fixed_graph else None,
             evidence=None if best.problem.evidence is None else best.problem.evidence.fitted,
             features=best.problem.features,
             scaling=best.problem.scaling,
@@ -119,25 +123,31 @@ class Train:
         if isinstance(variant, AutoSettings):
             size = size_of(state.require("dataset"), self.device)
             members = variant.members_for(size, bool(state.require("split").val.any()))
-            problem_for = partial(self._problem, state, made, variant.inputs())
+            problem_for = partial(self._problem, state, made, variant)
             trained = train_mixture(members, problem_for, trials, checkpoints)
         else:
             pinned = self._pinned(variant, checkpoints)
             resumed = variant.with_chosen(pinned())
-            problem = self._problem(state, made, resumed.inputs(), resumed, checkpoints)
+            problem = self._problem(state, made, resumed, resumed, checkpoints)
             picked |= pinned(problem.batch_size is not None)
             trained = trials.best(variant.with_chosen(picked), problem, checkpoints)
-        return replace(trained, chosen=picked | inputs_chosen(trained.problem) | trained.chosen)
+        chosen = picked | inputs_chosen(trained.problem) | trained.chosen
+        if state.prior is None and (prior := trained.problem.prior) is not None:
+            chosen |= prior.as_chosen()
+        return replace(trained, chosen=chosen)
 
     def _problem(
         self,
         state: State,
         made: dict[bool, Problem],
-        inputs: Inputs,
+        asked: Settings,
         variant: Settings,
         checkpoints: Checkpoints,
     ) -> Problem:
-        """Members share what is `made`. On a GPU they need two, if only some train in batches."""
+        """For `variant`, which is the `asked` model or a member of it.
+
+        Members share what is `made`. On a GPU they need two, if only some train in batches.
+        """
         dataset = state.require("dataset")
         whole, pairs = size_of(dataset, self.device), variant.repaired_pairs(state.prior)
         whole = whole if pairs is None else whole._replace(pairs=len(pairs.keys))
@@ -148,17 +158,18 @@ class Train:
         if made and not variant.uses_the_device:
             is_on_cpu = next(iter(made))
         if is_on_cpu not in made:
-            given = dataset, state.require("split"), inputs, self.device
+            shared = state.prior or next((x.prior for x in made.values()), None)
+            given = dataset, state.require("split"), asked.inputs(), self.device
             made[is_on_cpu] = problem_of(
                 *given,
                 size or None,
                 checkpoints,
-                prior_of=lambda problem: state.prior or variant.prior_for(problem, state.seed),
+                prior_of=lambda problem: shared or asked.prior_for(problem, state.seed),
             )
         problem = replace(made[is_on_cpu], batch_size=size or None, checkpoints=checkpoints)
-        if pairs is not None:
-            return problem.repaired(pairs)
-        return replace(problem, prior=state.prior or problem.prior)
+        if state.prior is None:
+            pairs = variant.repaired_pairs(problem.prior and problem.prior.for_a_fixed_graph())
+        return problem if pairs is None else problem.repaired(pairs)
 
     def _pinned(self, variant: Settings, checkpoints: Checkpoints) -> Callable[..., dict[str, Any]]:
         """The settings that an unfinished run of format 1 must resume with, in batches or not."""

@@ -1,0 +1,125 @@
+"""The repair node by node, which needs no attacked node among those for validation.
+
+A sceptical reading gives each link a support s, and each node class beliefs b. For a link in doubt,
+
+    trust = 1 − min(1, 3 (1 − cos(b_u, b_v)) σ(1.5 (3 − s))),
+
+so it goes only if it is both weak and pulls toward another class. A link is in doubt if one end is
+besieged, or if it is in a tainted stratum. Validation can only object.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dgl_gsl.ops.normalize import l2_normalize
+from dgl_gsl.ops.pairs import Keys, decode
+from dgl_gsl.ops.significance import is_clearly_worse
+from dgl_gsl.ops.sparse import pair_dots
+from dgl_gsl.repair.pair_features import Queries
+from dgl_gsl.repair.proxy import KnownLabels
+
+SUPPORTED, _WEAK_QUANTILE = 2.5, 0.95
+_FEWEST_IN_A_SIEGE, _SHARE_OF_A_SIEGE = 4, 0.3
+_LOOK_ALIKE_QUANTILE, _UNLIKE_QUANTILE, _TAINTED_SHARE, _FEWEST_FAKES = 0.85, 1 / 3, 0.1, 30
+_LEAST_HOMOPHILY = 0.35
+_COSTLY, _DAMAGED = 0.03, 0.1  # shares of the validation error
+
+
+class Reading(NamedTuple):
+    """The graph as a sceptic reads it. `likeness` is the cosine of a pair's features."""
+
+    support: Queries[Tensor]
+    likeness: Queries[Tensor]
+    beliefs: Tensor
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """trust: a factor for the weight of each observed pair, 1 where nothing is in doubt.
+    is_damaged: whether the graph as a whole needs repair, whichever model reads it.
+    """
+
+    trust: Tensor
+    is_damaged: bool
+
+
+def doubt_of(
+    observed: Keys,
+    reading: Reading,
+    labels: KnownLabels,
+    errors_under: Callable[[Tensor], Tensor],
+    errors_as_given: Tensor,
+) -> Doubt:
+    """`errors_under` gives the validation nodes' errors under the chosen rule times a trust."""
+    support, classes = reading.support.observed, reading.beliefs.argmax(dim=1)
+    ends = torch.from_numpy(np.stack(decode(observed)))
+    full = torch.ones_like(support)
+    before = errors_under(full)
+    is_seen = is_clearly_worse(errors_as_given, before, _DAMAGED)
+    if _homophily(ends[:, support > SUPPORTED], reading.beliefs, labels) < _LEAST_HOMOPHILY:
+        return Doubt(full, is_seen)
+
+    conflict = 1 - pair_dots(l2_normalize(reading.beliefs), observed)
+    distrust = (3 * conflict * torch.sigmoid(1.5 * (3 - support))).clamp(0, 1)
+    tainted = _tainted(reading)
+    is_weak = support < reading.support.random.quantile(_WEAK_QUANTILE)
+    fewest = _FEWEST_IN_A_SIEGE - int(tainted.any())
+    besieged = besieged_nodes(ends, is_weak, classes, fewest)[ends].any(dim=0)
+    # Damage that validation sees has had its cut, and a second one would cost more than it earns.
+    is_hidden = bool(tainted.any()) and not is_seen
+    for is_wide in (True, False) if is_hidden else (False,):
+        trust = 1 - distrust * (besieged | tainted if is_wide else besieged)
+        if not is_clearly_worse(errors_under(trust), before, _COSTLY):
+            return Doubt(trust, is_seen or is_wide)
+    return Doubt(full, is_seen)
+
+
+def besieged_nodes(ends: Tensor, is_weak: Tensor, classes: Tensor, fewest: int) -> Tensor:
+    """Those with `fewest` weak links to one other class, which are a good part of all their links.
+
+    A node's odd links are seldom that many and that unanimous. `ends` is [2, E].
+    """
+    count, width = len(classes), int(classes.max()) + 1
+    odd = ends[:, is_weak & (classes[ends[0]] != classes[ends[1]])]
+    camps, sizes = (odd * width + classes[odd.flip(0)]).unique(return_counts=True)
+    nodes, degrees = camps // width, ends.flatten().bincount(minlength=count)
+    is_siege = (sizes >= fewest) & (sizes >= _SHARE_OF_A_SIEGE * degrees[nodes])
+    return torch.zeros(count, dtype=torch.bool).index_fill_(0, nodes[is_siege], True)
+
+
+def _tainted(reading: Reading) -> Tensor:
+    """The links of each stratum, look-alike ends or not, in which over a tenth are fake.
+
+    Likeness can be staged, so within a stratum only the support counts.
+    """
+    support, likeness, _ = reading
+    bound = likeness.random.quantile(_LOOK_ALIKE_QUANTILE)
+    tainted = torch.zeros_like(support.observed, dtype=torch.bool)
+    for is_alike in (False, True):
+        links, random = ((x > bound) == is_alike for x in likeness[:2])
+        if random.any():
+            lowest = support.random[random].quantile(_UNLIKE_QUANTILE)
+            fakes = int((support.observed[links] < lowest).sum()) / _UNLIKE_QUANTILE
+            tainted |= links & (fakes > max(_TAINTED_SHARE * int(links.sum()), _FEWEST_FAKES))
+    return tainted
+
+
+def _homophily(ends: Tensor, beliefs: Tensor, labels: KnownLabels) -> float:
+    """Cohen's κ of the validation labels and their neighbours' classes.
+
+    Where it is low, a link to another class is no sign of anything.
+    """
+    row = torch.full((len(beliefs),), -1).index_copy_(
+        0, labels.val_nodes, torch.arange(len(labels.val_nodes))
+    )
+    near, far = row[ends.flatten()], ends.flip(0).flatten()
+    truth, guess = labels.val_targets[near[near >= 0]], beliefs[far[near >= 0]].argmax(dim=1)
+    if len(guess) == 0:
+        return 0.0
+    hits, chance = truth.gather(1, guess[:, None]).mean(), truth.mean(dim=0)[guess].mean()
+    return float(((hits - chance) / (1 - chance)).nan_to_num())

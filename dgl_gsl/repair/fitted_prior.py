@@ -43,7 +43,7 @@ class FittedPrior(EdgePrior):
         assert self.probabilities is not None
         trust = None
         if (doubt.trust < 1).any():
-            trust = torch.ones(len(self.probabilities)).masked_scatter(
+            trust = doubt.trust.new_ones(len(self.probabilities)).masked_scatter(
                 self.audit.observed, doubt.trust
             )
         return replace(self, trust=trust, is_damaged=doubt.is_damaged)._at(self.probabilities)

@@ -54,7 +54,8 @@ def can_fit(num_nodes: int, num_pairs: int) -> bool:
 
 def can_doubt(num_nodes: int, num_pairs: int) -> bool:
     """Whether a repair node by node is possible. It needs pair features that a belief changes."""
-    return can_fit(num_nodes, num_pairs) and not budget_for(num_nodes, num_pairs).is_streamed
+    has_enough = can_fit(num_nodes, num_pairs) and num_pairs >= _FEWEST_PAIRS_FOR_ROUNDS
+    return has_enough and not budget_for(num_nodes, num_pairs).is_streamed
 
 
 def budget_for(num_nodes: int, num_pairs: int) -> Budget:

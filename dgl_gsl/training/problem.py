@@ -106,7 +106,9 @@ class Problem:
             return self.features
         return None if self.evidence is None else self.evidence.likeness()
 
-    def kept_prior(self, seed: int, shared: FittedPrior | None = None) -> FittedPrior:
+    def kept_prior(
+        self, seed: int, shared: FittedPrior | None = None, audited: bool = True
+    ) -> FittedPrior:
         """The checkpoint's prior, else the `shared` one, else one that the first worker fits."""
 
         def fit() -> FittedPrior:
@@ -115,7 +117,9 @@ class Problem:
             if not isinstance(self.task, Categorical):
                 labels = quantile_classes(labels, self.train_nodes.cpu())
             masks = self.train_nodes, validation.nodes
-            context = Context() if self.evidence is None else self.evidence.context()
+            context = None
+            if audited:
+                context = Context() if self.evidence is None else self.evidence.context()
             return fit_prior(
                 self.graph, self.likeness(), labels, *masks, seed=seed, context=context
             )

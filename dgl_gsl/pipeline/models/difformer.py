@@ -91,7 +91,7 @@ class DifformerSettings(ModelSettings):
 
         size = problem.graph.num_nodes(), problem.graph.num_edges() // 2
         is_wanted = self.use_graph and self.prior != "fixed" and problem.molecules is None
-        return problem.kept_prior(seed) if is_wanted and can_doubt(*size) else None
+        return problem.kept_prior(seed, audited=False) if is_wanted and can_doubt(*size) else None
 
     def alternatives(self, problem: Problem) -> dict[str, dict[str, Any]]:
         """The published layer, under strong decay, can win until labels and features are plenty."""

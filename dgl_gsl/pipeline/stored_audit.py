@@ -27,6 +27,11 @@ def audit_record(audit: EdgeAudit, changes: EdgeChanges | None = None) -> dict[s
     }
 
 
+def doubted_below(result: Mapping[str, Any]) -> float:
+    """The `real_probability` of an unexpected link. With no share, none is under 0.5."""
+    return 0.75 if result.get("audit", {}).get("withheld") else 0.5
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StoredAudit(EdgeAudit):
     """Its reasons are those that the tables hold, and "" where they hold none."""

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dgl_gsl.pipeline.saved_run import SavedRun
+from dgl_gsl.pipeline.stored_audit import doubted_below
 from dgl_gsl.report.audit import Wording
 from dgl_gsl.report.charts import Series, chart
 from dgl_gsl.report.neighbourhoods import most_changed
@@ -34,7 +35,7 @@ def audit_section(run: SavedRun, show: Showing) -> dict[str, Any] | None:
         "own_count": len(own),
         "nodes": [x | {"node": show(x["node"])} for x in nodes.head(ROWS).to_dict("records")],
         "charts": [_spread(title, axis, real[x]) for title, x in lists.items() if x.any()],
-        "neighbourhoods": most_changed(edges, show),
+        "neighbourhoods": most_changed(edges, show, doubted_below(run.record)),
         "colours": show.colours,
     }
 

@@ -16,10 +16,10 @@ _SUGGESTED_FROM = 0.25
 _RADIUS = 84
 
 
-def most_changed(edges: pd.DataFrame, show: Showing) -> list[dict[str, Any]]:
+def most_changed(edges: pd.DataFrame, show: Showing, doubted_below: float) -> list[dict[str, Any]]:
     real, observed = edges["real_probability"], edges["observed"] == 1
     is_suggested = ~observed & (np.maximum(real, edges["probability"]) >= _SUGGESTED_FROM)
-    codes = np.select([observed & (real < 0.5), observed], [2, 0], 1)
+    codes = np.select([observed & (real < doubted_below), observed], [2, 0], 1)
     kind = pd.Categorical.from_codes(codes, ["kept", "missing", "suspect"])
     links = edges[["source", "target", "real_probability"]].assign(kind=kind)
     is_changed = (observed | is_suggested).to_numpy() & (codes > 0)

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len
 
 from dgl_gsl.errors import SettingError, printable
 from dgl_gsl.evaluation import is_error
 from dgl_gsl.pipeline.config import label_of
 from dgl_gsl.pipeline.migrations import as_format_1
 
-_LONGEST_NAME = 32
+_LONGEST_NAME, _USUAL_REASON = 32, 48
 
 
 class Grid(NamedTuple):
@@ -129,8 +129,13 @@ def amount(number: float) -> str:
 def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     lines = [[_cell(text) for text in line] for line in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    if header[-1] == "reason":  # one long sentence should not wrap every row in a terminal
+        widths[-1] = min(widths[-1], _USUAL_REASON)
     lines.insert(1, ["-" * width for width in widths])
-    return "\n".join("| " + " | ".join(map(set_cell_size, x, widths)) + " |" for x in lines)
+    padded = (
+        [x + " " * (n - cell_len(x)) for x, n in zip(line, widths, strict=True)] for line in lines
+    )
+    return "\n".join(f"| {' | '.join(line)} |" for line in padded)
 
 
 def node_label(node: object, name: object = None) -> str:

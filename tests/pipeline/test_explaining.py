@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -205,6 +206,10 @@ def test_an_audit_explains_its_suspicion():
     found = explain("out", top["node"])
     assert (found.weights, found.suspicion["rank"]) == (None, 1)
     assert top["reason"] in explanation_summary(found)
+    for node in map(str, range(0, toy.NODES, 15)):  # it lists those that the audit counts
+        found = explain("out", node)
+        if counted := re.match(r"(\d+) of its", found.suspicion["reason"]):
+            assert len(found.links) == int(counted[1])
 
 
 @pytest.mark.parametrize("name", ["vgcn-tables", "gcn-label-features"])

@@ -13,6 +13,7 @@ from dgl_gsl.pipeline.explaining.weights import Weights, weigh
 from dgl_gsl.pipeline.prediction_data import own_data
 from dgl_gsl.pipeline.run_folder import damage_explained
 from dgl_gsl.pipeline.saved_run import SavedRun
+from dgl_gsl.pipeline.stored_audit import doubted_below
 
 _MOST_NAMED = 5
 
@@ -21,8 +22,8 @@ _MOST_NAMED = 5
 class Explanation:
     """`prediction`, `suspicion` and `label` are the node's rows of the folder's tables, or None.
 
-    `suspicion` also has the node's `rank`. `links` are its observed rows of `edges.csv` with a
-    `real_probability` under 0.5, with the other end as `node`. An audit's folder has no `weights`.
+    `suspicion` also has the node's `rank`. `links` are its suspect or unexpected rows of
+    `edges.csv`, with the other end as `node`. An audit's folder has no `weights`.
     """
 
     node: str
@@ -107,7 +108,9 @@ def _doubted_links(node: str, run: SavedRun, names: pd.Series) -> pd.DataFrame |
         return None
     edges = run.table("edges")
     edges = edges[(edges["source"] == node) | (edges["target"] == node)]
-    edges = edges[(edges["observed"] == 1) & (edges["real_probability"] < 0.5)]
+    edges = edges[
+        (edges["observed"] == 1) & (edges["real_probability"] < doubted_below(run.record))
+    ]
     others = edges["source"].where(edges["source"] != node, edges["target"])
     found = {"node": others, "name": [names.get(other, "") for other in others]}
     found |= {"real_probability": edges["real_probability"], "reason": edges.get("reason", "")}

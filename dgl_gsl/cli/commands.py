@@ -88,11 +88,10 @@ def audit(arguments: argparse.Namespace) -> None:
 
     chain = [Corrupt(spec) for spec in arguments.corrupt]
     load = Load(_data(arguments), arguments.root, task=arguments.task)
-    with warnings.catch_warnings(action="ignore", category=DataWarning):  # the summary has them
-        dataset = load.dataset
+    warnings.simplefilter("ignore", DataWarning)  # the summary has them
     done = run_audit(load, chain, arguments.seed, arguments.pairs, folder_for, on_start)
     assert done.folder is not None
-    page, names = done.folder / PAGE, (dataset.node_ids, dataset.display_names)
+    page, names = done.folder / PAGE, (done.dataset.node_ids, done.dataset.display_names)
     _tell(f"The audit is in {done.folder}")
     _tell(f"The page is {page if page.exists() else write_report(done.folder)}")
     _show(audit_summary(done.audit, done.result["audit"], *names))

@@ -25,6 +25,7 @@ from dgl_gsl.pipeline.state import Pipeline, State
 from dgl_gsl.pipeline.steps.corrupt import Corrupt
 from dgl_gsl.pipeline.steps.load import Load
 from dgl_gsl.pipeline.table_writers import graph_writers, write_csv
+from dgl_gsl.pipeline.trainable import warn_of
 from dgl_gsl.repair import EdgeAudit
 
 
@@ -93,11 +94,14 @@ def run_audit(
     """`folder_for` gets the audit's identity, and `on_start` its data once nothing is refused."""
     started, state = perf_counter(), State(seed)
     _require_links(load.dataset)
-    listed = None if pairs is None else _read(pairs, load)
+    listed, notices = (None, []) if pairs is None else _read(pairs, load)
+    warn_of(notices)
     config: dict[str, Any] = {"command": "audit", "data": load.dataset.name, "corrupt": []}
     if listed is not None:
         config["pairs"] = hashlib.sha256(listed.data).hexdigest()[:16]
-    state = replace(state, config=config, dataset=load.dataset, source=load.record)
+    state = replace(
+        state, config=config, dataset=load.dataset, source=load.record, unused=tuple(notices)
+    )
     state = Pipeline(*chain)(replace(state, seconds={"load": perf_counter() - started}))
     dataset = state.require("dataset")
     state = replace(state, fingerprints=Fingerprints(dataset))
@@ -134,7 +138,7 @@ def _require_links(dataset: Dataset) -> None:
         )
 
 
-def _read(pairs: Any, load: Load) -> np.ndarray:
+def _read(pairs: Any, load: Load) -> tuple[np.ndarray, list[str]]:
     from dgl_gsl.data.sheets.listed_pairs import read_pairs  # slow to import
 
     roles = load.source if isinstance(load.source, Tables) else Tables(None)

@@ -21,7 +21,7 @@ def explanation_summary(explanation: Explanation) -> str:
     if (row := explanation.label) is not None:
         other = f", and the data suggests {row['suggested']}" * (row["suggested"] != row["given"])
         parts.append(
-            f"Its label ({row['split']}) is {row['given']}{other}. The chance that it is wrong is "
+            f"Its label is {row['given']}{other}. The chance that it is wrong is "
             f"{row['error_probability']:.1%}{_because(row)}"
         )
     return "\n\n".join([*parts, *_audit(explanation)])

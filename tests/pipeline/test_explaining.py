@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 
 import numpy as np
@@ -73,7 +72,7 @@ def trained(data, model, task=None, **settings):
         pytest.param("difformer", "number", {"epochs": 40}, marks=pytest.mark.slow),
         ("labelprop", "classes", {"teleport": 0.5, "clamped": True}),
         ("trees", "number", {"epochs": 20}),
-        pytest.param("auto", "classes", {"epochs": 40}, marks=pytest.mark.slow),
+        pytest.param("auto", "number", {"epochs": 40}, marks=pytest.mark.slow),
     ],
 )
 def test_the_planted_cause_comes_first(model, task, settings):
@@ -167,24 +166,21 @@ def test_the_search_finds_one_cause_among_many_in_few_tries(count, draws):
     assert len(tries) <= 62
 
 
-def test_the_command_shows_names_links_and_labels_of_a_ranking(capsys):
+def test_the_command_shows_names_and_labels_of_a_ranking(capsys):
     nodes, edges = planted()
     nodes["name"] = "Page \x1b[2J" + nodes["id"]
     nodes["label"] = nodes["label"].where(nodes["label"] == "yes")
-    settings = {"network": "gcn", "epochs": 3, "evidence": "columns"}
-    folder = trained(written(nodes.drop(columns="split"), edges), "vgcn", **settings)
-    table = read_table("run/edges.csv")
-    table.loc[0, ["source", "target", "real_probability", "reason"]] = "b1", "f2", 0.01, "so odd"
-    table.to_csv("run/edges.csv", index=False)
+    data = written(nodes.drop(columns="split"), edges)
+    folder = trained(data, "gcn", epochs=3, evidence="features")
     Path("run/labels.csv").write_text(
         "node,split,given,suggested,error_probability,reason\n"
         "f2,val,no,yes,0.875,<b>all</b> differ\n"
     )
-    main(["explain", folder, "Page \x1b[2Jf2", "--top", "1"])
+    main(["explain", folder, "Page \x1b[2Jf2", "--top", "3"])
     printed = capsys.readouterr().out
     assert printed.startswith("Page \\x1b[2Jf2 (f2): rank ")
     assert "the data suggests yes. The chance that it is wrong is 87.5%: <b>all" in printed
-    assert any("(b1)" in line and "so odd" in line for line in printed.splitlines())
+    assert "| Page \\x1b[2Jl2 (l2)" in printed
     page = write_report(folder).read_text(encoding="utf-8")
     assert all(part in page for part in ("87.5%", "&lt;b&gt;all"))
     with pytest.raises(DataError, match=r"no node 'F2'\. Did you mean 'f2'"):
@@ -206,10 +202,13 @@ def test_an_audit_explains_its_suspicion():
     found = explain("out", top["node"])
     assert (found.weights, found.suspicion["rank"]) == (None, 1)
     assert top["reason"] in explanation_summary(found)
-    for node in map(str, range(0, toy.NODES, 15)):  # it lists those that the audit counts
-        found = explain("out", node)
-        if counted := re.match(r"(\d+) of its", found.suspicion["reason"]):
-            assert len(found.links) == int(counted[1])
+    Path("out/edges.csv").write_text(
+        "source,target,observed,probability,real_probability,reason\n"
+        "1,7,1,0,0.1,so odd\n7,9,1,0,0.2,odd too\n2,3,1,0,0.3,far\n7,8,1,1,0.9,fine\n7,4,0,0,0.1,no\n"
+    )
+    found = explain("out", 7)
+    assert found.links["node"].tolist() == ["1", "9"]
+    assert "odd too" in explanation_summary(found)
 
 
 @pytest.mark.parametrize("name", ["vgcn-tables", "gcn-label-features"])

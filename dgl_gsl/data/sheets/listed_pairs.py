@@ -1,7 +1,6 @@
 """A user's own list of pairs, by the ids of a dataset's nodes."""
 
 import os
-import warnings
 from typing import Any
 
 import numpy as np
@@ -17,27 +16,27 @@ from dgl_gsl.data.sheets.names import usual_ends
 from dgl_gsl.data.sheets.samples import id_columns
 from dgl_gsl.data.sheets.sheet import Sheet
 from dgl_gsl.data.sheets.tables import Tables
-from dgl_gsl.errors import DataError, DataWarning
+from dgl_gsl.errors import DataError
 
 
-def read_pairs(source: Any, ids: pa.Array, roles: Tables) -> np.ndarray:
-    """The nodes' numbers [n, 2]. `source` is a table's path, a pandas frame, or pairs of ids.
+def read_pairs(source: Any, ids: pa.Array, roles: Tables) -> tuple[np.ndarray, list[str]]:
+    """The nodes' numbers [n, 2], and notices. `source` is a path, a frame, or pairs of ids.
 
     The ends are under the headers that `roles` gives the edges', if the table has those.
     """
     wanted = Wanted(sources=["source", roles.source], targets=["target", roles.target])
     sheet, known = read_sheet(_as_table(source), "pairs", wanted), NodeIds(ids, "")
+    notices = []
     first = sheet.first_row() if sheet.header_in_doubt and len(sheet) > 1 else []
     if first and not known.holds(pa.array(first)).any():
-        notice = f"{sheet.name}: the first row, {','.join(first)}, was taken for a header."
-        warnings.warn(notice, DataWarning, stacklevel=2)
+        notices = [f"{sheet.name}: the first row, {','.join(first)}, was taken for a header."]
         sheet = sheet.below_first_row()
     if len(sheet.columns) < 2 or len(sheet) == 0:
         raise DataError(f"{sheet.name} lists no pairs. Give two ids on each row.")
     ends = _ends(sheet, known, roles)
     source, target = (_nodes(sheet, header, ids) for header in ends)
     sheet.refuse(source == target, ends[1], "is both ends of its pair. Remove the row.")
-    return np.column_stack([source, target])
+    return np.column_stack([source, target]), notices
 
 
 def _as_table(source: Any) -> Any:

@@ -19,7 +19,7 @@ _SPREAD_OF_WEIGHTS, _SPREAD_OF_BIASES, _SPREAD_OF_RATES = 3.0, 1.0, 0.5
 _USUAL_RATE, _SPREAD_OF_THE_MEAN_RATE = 0.05, 2.0
 _PRIOR_MISTAKES_A_CLASS = 4.0
 _MOST_CLASSES = 128  # with more, R is uniform
-_STEPS = 100
+_LIMIT = {"maxiter": 200}
 
 
 def sample_size(num_classes: int) -> int:
@@ -50,16 +50,15 @@ class Noise:
         low, high = np.full_like(start, -np.inf), np.full_like(start, np.inf)
         # A guess that leaves a label out leans against it, which a negative weight could read.
         high[0], low[1 : 1 + guesses] = top, 0
-        best = minimize(
-            cost_and_gradient,
-            start,
-            args=(scores / unit, given),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=np.stack([low, high], axis=1),
-            options={"maxiter": _STEPS, "ftol": 1e-7},
-        )
-        _, weights, biases, _, rates, mistakes = _unpacked(best.x, classes, guesses)
+        step, scores = _steps(given, classes, guesses)[: len(start)], scores / unit
+
+        def in_steps(z: np.ndarray) -> tuple[float, np.ndarray]:
+            cost, gradient = cost_and_gradient(z * step, scores, given)
+            return cost, gradient * step
+
+        bounds, options = np.stack([low, high], axis=1) / step[:, None], {"ftol": 1e-7}
+        best = minimize(in_steps, start / step, jac=True, bounds=bounds, options=options | _LIMIT)
+        _, weights, biases, _, rates, mistakes = _unpacked(best.x * step, classes, guesses)
         return cls(weights / unit, biases, _transitions(rates, mistakes), float(best.fun))
 
     def beliefs(self, scores: np.ndarray) -> np.ndarray:
@@ -103,6 +102,13 @@ def cost_and_gradient(x: np.ndarray, scores: np.ndarray, given: np.ndarray) -> t
     of_mistakes = mistakes * wrong.sum(axis=1, keepdims=True) - wrong
     gradient = np.append(np.concatenate(of_likelihood) + deviations / spread, of_mistakes)
     return cost, gradient[: len(x)]
+
+
+def _steps(given: np.ndarray, classes: int, guesses: int) -> np.ndarray:
+    """Roughly each number's standard error. In these units L-BFGS needs far fewer steps."""
+    counts = np.bincount(given, minlength=classes) / 10
+    by_kind = np.full(1 + guesses, counts.sum()), counts, counts, counts.repeat(classes) / classes
+    return (np.concatenate(by_kind) + 1) ** -0.5
 
 
 def _unpacked(x: np.ndarray, classes: int, guesses: int) -> tuple[np.ndarray, ...]:

@@ -25,11 +25,12 @@ _ENOUGH_LABELS, _CANDIDATES = 500, 2_000
 
 
 class Correction(NamedTuple):
-    """The `labels` of the `nodes` to train on, and the estimated share of wrong ones before."""
+    """The `labels` of the `nodes` to train on; the given ones' share of errors, and their T."""
 
     nodes: Tensor
     labels: Tensor
     wrong_share: Tensor
+    transitions: Tensor
 
 
 def corrected(
@@ -57,7 +58,8 @@ def corrected(
     some = at_most(max(_ENOUGH_LABELS - int((chosen >= 0).sum()), 0), len(others))
     nodes, order = torch.cat([train[chosen >= 0], others[some]]).sort()
     classes = torch.cat([chosen[chosen >= 0], guessed[some]])[order]
-    return Correction(nodes, classes, torch.tensor(noise.errors(*evidence).mean()))
+    wrong_share = torch.tensor(noise.errors(*evidence).mean())
+    return Correction(nodes, classes, wrong_share, torch.from_numpy(noise.transitions))
 
 
 def _is_clear(noise: Noise, scores: np.ndarray, given: np.ndarray) -> bool:

@@ -43,7 +43,8 @@ class Noise:
 
         _, classes, guesses = scores.shape
         scores = (scores - scores.mean(axis=1, keepdims=True)).astype(np.float64)
-        unit = np.sqrt(np.square(scores).mean(axis=(0, 1))).clip(min=1e-9)
+        unit = np.sqrt(np.square(scores).mean(axis=(0, 1)))
+        unit[unit < 1e-9] = np.inf  # a guess that says nothing gets no weight
         top = logit(min(most, 0.9 * (1 - 1 / classes)))  # beyond chance, classes would swap names
         start = np.zeros(1 + guesses + 2 * classes + classes**2 * (classes <= _MOST_CLASSES))
         start[0], start[1 : 1 + guesses] = min(logit(0.2), top), 1 / guesses

@@ -23,13 +23,9 @@ def _of_a_class(
 ) -> str:
     total, own, other = int(count[0]), round(votes[given]), round(votes[guess])
     if guess == given:
-        agree = f"; {_of(own, total)} {_are(own)} {names[given]}" if total else ""
-        return f"nodes like it have the same label{agree}"
-    likeness = f"nodes like it are labelled {names[guess]}"
-    if total == 0:
-        return likeness
-    near = f"{_of(other, total)} {_are(other)} {names[guess]}, and {own or 'none'} {names[given]}"
-    return f"{likeness}; {near}"
+        return "others like it have the same label" + _near(own, total, "it")
+    near = _near(other, total, f"that, and {own or 'none'} the given label")
+    return f"others like it are labelled {names[guess]}{near}"
 
 
 def _of_tags(
@@ -42,11 +38,9 @@ def _of_tags(
 ) -> str:
     tag = errors.argmax()
     if suggested[tag] == given[tag] or np.isnan(given[tag]):
-        return "nodes like it have the same tags"
-    likeness = f"nodes like it {'lack' if given[tag] else 'have'} the tag {names[tag]}"
-    total, own = int(counts[tag]), round(sums[tag])
-    near = f"; {_of(own, total)} {'has' if own <= 1 else 'have'} it"
-    return likeness + near * (total > 0)
+        return "others like it have the same tags"
+    likeness = f"others like it {'lack' if given[tag] else 'have'} the tag {names[tag]}"
+    return likeness + _near(round(sums[tag]), int(counts[tag]), "it")
 
 
 def _of_a_number(
@@ -59,16 +53,15 @@ def _of_a_number(
 ) -> str:
     at = np.where(np.isnan(given), -1, errors).argmax()
     which, total = f" in {names[at]}" * (len(names) > 1), int(counts[at])
-    likeness = f"nodes like it have about {suggested[at]:.3g}{which}, and it has {given[at]:.3g}"
+    likeness = f"others like it have about {suggested[at]:.3g}{which}, and it has {given[at]:.3g}"
     if total == 0:
         return likeness
     near = "labelled neighbour has" if total == 1 else f"{total:,} labelled neighbours average"
     return f"{likeness}; its {near} {sums[at] / total:.3g}"
 
 
-def _of(count: int, total: int) -> str:
-    return f"{count:,} of {total:,} labelled neighbour{'s' * (total > 1)}"
-
-
-def _are(count: int) -> str:
-    return "is" if count == 1 else "are"
+def _near(count: int, total: int, what: str) -> str:
+    if total == 0:
+        return ""
+    among = f"{count:,} of {total:,} labelled neighbour{'s' * (total > 1)}"
+    return f"; {among} {'has' if 1 in (count, total) else 'have'} {what}"

@@ -77,7 +77,8 @@ def correction_chosen(fitted: Fitted) -> dict[str, Any]:
 
 
 def trained_on(problem: Problem, correction: Correction) -> Problem:
-    nodes, labels, validation = correction.nodes, correction.labels, problem.validation
+    nodes, labels = correction.nodes, correction.labels
+    validation = replace(problem.validation, transitions=correction.transitions)
     if validation.shares is not None:
         validation = replace(validation, shares=class_shares(labels, problem.num_classes))
     on_all = torch.full_like(problem.labels, -1).index_put_((nodes,), labels)

@@ -31,7 +31,8 @@ def train_mixture(
     first = next(iter(done.values()))
     validation = first.problem.validation
     fits = {name: x.fit for name, x in done.items() if not x.is_dropped}
-    held_out = [fit.probabilities[validation.nodes.long().cpu()] for fit in fits.values()]
+    nodes = validation.nodes.long().cpu()
+    held_out = [validation.with_noise(fit.probabilities[nodes]) for fit in fits.values()]
     found = workers.from_first(
         lambda: mixture_weights(held_out, validation.labels.cpu(), first.problem.task)
     )

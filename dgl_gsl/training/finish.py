@@ -6,7 +6,7 @@ predicted class  argmax_c f_c p_c                                       a moved 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,7 +86,12 @@ def prior_adjusted(probabilities: Tensor, factors: list[float] | None) -> Tensor
     return weighted.div_(weighted.sum(dim=1, keepdim=True))
 
 
-def fit_temperature(task: Categorical, raw: Tensor, labels: Tensor) -> float:
+def fit_temperature(
+    task: Categorical,
+    raw: Tensor,
+    labels: Tensor,
+    with_noise: Callable[[Tensor], Tensor] = lambda x: x,
+) -> float:
     """The most probable T under log T ~ N(0, 0.5²), which holds it near 1 on a few nodes.
 
     Each label's probability gets a small floor, so that one confident miss cannot decide. As in
@@ -104,7 +109,8 @@ def fit_temperature(task: Categorical, raw: Tensor, labels: Tensor) -> float:
     floor, unseen = 1 / raw.numel(), 1 + math.sqrt(is_right.sum() * (1 - is_right.mean())) / 2
 
     def cost(log_temperature: float) -> float:
-        of_truth = task.probability_of(task.tempered(raw, math.exp(log_temperature)), labels)
+        tempered = task.tempered(raw, math.exp(log_temperature))
+        of_truth = task.probability_of(with_noise(tempered), labels)
         prior = (log_temperature / _SPREAD_OF_LOG_TEMPERATURE) ** 2 / 2
         hits, misses = ((x + floor).log() for x in (of_truth, 1 - of_truth))
         return prior - float(hits.sum() + unseen * misses.mean())

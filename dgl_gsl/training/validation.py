@@ -19,16 +19,25 @@ class Validation:
 
     Given each class's `shares` of the training labels, they also choose how far to move the
     threshold toward rare classes, by the factors share^−t.
+
+    If the labels are noisy, `transitions` [C, C] has the chance of each for each true class.
+    Probabilities are then calibrated to the true classes.
     """
 
     nodes: Tensor
     labels: Tensor
     metric: str
     shares: Tensor | None = None
+    transitions: Tensor | None = None
 
     @property
     def lower_is_better(self) -> bool:
         return is_error(self.metric)
+
+    def with_noise(self, probabilities: Tensor) -> Tensor:
+        """From the probabilities of the true classes to those of labels like these."""
+        noise = self.transitions
+        return probabilities if noise is None else probabilities @ noise.to(probabilities)
 
     def class_factors(self, probabilities: Tensor) -> list[float] | None:
         if self.shares is None:
@@ -58,7 +67,7 @@ class Validation:
         task, chosen = task_of(self.labels, self.metric), raw[self.nodes.long()].cpu()
         if isinstance(task, Categorical):
             temperature, factors = (
-                fit_temperature(task, chosen, self.labels),
+                fit_temperature(task, chosen, self.labels, self.with_noise),
                 self.class_factors(raw),
             )
             # With this power, they pick among calibrated probabilities as they did among raw ones.

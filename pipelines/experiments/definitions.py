@@ -7,6 +7,7 @@ from pipelines.experiments import costs, measures, store
 from pipelines.experiments.command_line import QUARTER_BATCHES, TWO_WORKERS, on_a_machine
 from pipelines.experiments.new_nodes import from_tables
 from pipelines.experiments.runs import Experiment, Run, grid
+from pipelines.experiments.wrong_labels import with_wrong_labels
 
 ATTENTION = {
     "With the graph: no attention": "difformer kernel=none",
@@ -146,6 +147,12 @@ MIXED_BENCHMARKS = {
 }
 
 OURS = {"VGCN": "vgcn", "DIFFormer": "difformer"}
+WRONG_LABELS = {"`vgcn`": "vgcn", "`auto`": "auto"}
+WRONG_LABELS_CASES = {
+    "30% at random": "cora-uniform-0.3",
+    "30% to the next class": "cora-pair-0.3",
+    "Model-labelled": "cora-llm",
+}
 FORECAST_CASES = {"England COVID": "england_covid", "Chickenpox": "chickenpox"}
 
 FEATURELESS = {
@@ -223,6 +230,9 @@ EXPERIMENTS = {
     "under_damage": _accuracy(grid(UNDER_DAMAGE_CASES.values(), UNDER_DAMAGE.values(), 3)),
     "real_tables": Experiment(measures.mixture, grid(REAL_TABLES.values(), ["auto"], 3)),
     "mixture": Experiment(measures.mixture, grid(MIXED_BENCHMARKS.values(), ["auto"], 3)),
+    "wrong_labels": Experiment(
+        with_wrong_labels, grid(WRONG_LABELS_CASES.values(), WRONG_LABELS.values(), 3)
+    ),
     "energy": Experiment(measures.energies, grid(["cora"], ENERGY.values(), 3)),
     "new_nodes": Experiment(from_tables, grid(["cora"], OURS.values(), 5)),
     "forecast": Experiment(

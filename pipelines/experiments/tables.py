@@ -293,6 +293,24 @@ def full_size(results: Path) -> str:
     return _table(["Size", "Model", "Trained on", *columns], rows)
 
 
+def label_ranking(results: Path) -> str:
+    found = Stored("wrong_labels", results)
+    views = {
+        "All": "all",
+        "Training and validation": "known",
+        "The same, with the test labels removed": "alone",
+    }
+    return _table(
+        ["Rows", "Ranking", *d.WRONG_LABELS_CASES],
+        (
+            [rows, title]
+            + [found.cell(x, "vgcn", f"{name}_{view}") for x in d.WRONG_LABELS_CASES.values()]
+            for rows, view in views.items()
+            for title, name in (("`labels.csv`", "ours"), ("Neighbour vote", "vote"))
+        ),
+    )
+
+
 TABLES: dict[str, Callable[[Path], str]] = {
     "headline": headline,
     "corruption": corruption,
@@ -306,6 +324,10 @@ TABLES: dict[str, Callable[[Path], str]] = {
     "under_damage": partial(
         by_model_and_case, "under_damage", "Variant", d.UNDER_DAMAGE, d.UNDER_DAMAGE_CASES
     ),
+    "wrong_labels": partial(
+        by_model_and_case, "wrong_labels", "Model", d.WRONG_LABELS, d.WRONG_LABELS_CASES
+    ),
+    "label_ranking": label_ranking,
     "new_nodes": new_nodes,
     "forecast": forecasts,
     "without_features": partial(

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from dgl_gsl.data import Dataset
+from dgl_gsl.data.molecules import Molecules
 from dgl_gsl.errors import DataWarning
 from dgl_gsl.pipeline import label_correction, predict, problems, read_table, run
 from dgl_gsl.pipeline.label_table import label_table
@@ -67,6 +68,12 @@ def test_noisy_labels_are_corrected_and_no_validation_node_is_trained_on():
 def test_right_labels_stay_as_given_however_hard_they_are_to_guess(labels):
     made = problem(data(labels))
     assert made.labels.tolist() == np.where(MASKS["train"], labels, -1).tolist()
+
+
+def test_probabilities_are_calibrated_to_the_true_classes():
+    validation, sure = problem(data()).validation, 0.97 * torch.eye(3)[TRUTH] + 0.01
+    assert validation.finish(sure)(sure).max() > 0.9
+    assert replace(validation, transitions=None).finish(sure)(sure).max() < 0.8
 
 
 def test_a_run_resumes_with_the_labels_that_it_began_with(tmp_path, monkeypatch):
@@ -144,3 +151,15 @@ def test_any_trained_model_has_a_table(features, is_huge, monkeypatch):
     wrong = dataset.labels.index_fill(0, torch.tensor(70), 0)
     table = label_table(replace(state, dataset=replace(dataset, labels=wrong)))
     assert (len(table), table["node"][0], table["suggested"][0]) == (89, 70, "1")
+
+
+def test_molecules_are_judged_by_their_atoms():
+    kinds, twos = torch.arange(60) % 2, torch.full((60,), 2)
+    atoms, bonds = kinds.repeat_interleave(2)[:, None], torch.zeros(60, 1).long()
+    molecules = Molecules(atoms, torch.tensor([[0, 1]] * 60), bonds, twos, twos // 2, (2,), (1,))
+    labels = kinds[:, None].float().index_fill(0, torch.tensor(4), 1)
+    given = molecules.take(torch.arange(60))[0], atoms, labels, ("active",)
+    dataset = Dataset("pairs", *given, metric="rocauc", molecules=molecules)
+    run(dataset, settings={"epochs": 1}, out="run", progress=False)
+    first = read_table("run/labels.csv").iloc[0]
+    assert (first["graph"], first["given"], first["suggested"]) == ("4", "active", "")

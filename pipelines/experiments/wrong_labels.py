@@ -1,0 +1,53 @@
+"""How well a run's `labels.csv` finds wrong labels, beside a vote of the labelled neighbours.
+
+A case's file holds the true classes under the extra key `clean_labels`.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from dgl_gsl.pipeline import Evaluate, Pipeline, State
+from dgl_gsl.pipeline.label_table import label_table
+from pipelines.experiments.measures import scores_of
+from pipelines.experiments.runs import Folders, Run
+from pipelines.experiments.store import Row
+
+
+def with_wrong_labels(run: Run, folders: Folders) -> Row:
+    state = Pipeline(run.train(), Evaluate())(run.load(folders))
+    with np.load(run.source(folders)) as stored:
+        return scores_of(state) | label_scores(state, stored["clean_labels"])
+
+
+def label_scores(state: State, clean_labels: np.ndarray) -> Row:
+    """AUROCs of a trained state, such as `run(data, out=FOLDER)` reads back from a finished run.
+
+    `all` is over all labelled nodes, and `known` over those of training and validation. `alone`
+    is that too, when no other label may be used to judge them.
+    """
+    data, is_known = state.dataset, state.split.train | state.split.val
+    alone = replace(state, dataset=replace(data, labels=data.labels.masked_fill(~is_known, -1)))
+    is_wrong, row = data.labels.numpy() != clean_labels, {}
+    for name, doubts_of in (("ours", _ours), ("vote", _neighbour_vote)):
+        doubts = doubts_of(state)
+        views = {"all": (doubts, data.labels >= 0), "known": (doubts, is_known)}
+        for view, (found, rows) in (views | {"alone": (doubts_of(alone), is_known)}).items():
+            row[f"{name}_{view}"] = float(roc_auc_score(is_wrong[rows], found[rows]))
+    return row | {"wrong_share": state.chosen.get("corrected_labels", {}).get("wrong_share")}
+
+
+def _ours(state: State) -> np.ndarray:
+    table, doubts = label_table(state), np.zeros(state.dataset.num_nodes)
+    doubts[table["node"]] = table["error_probability"]
+    return doubts
+
+
+def _neighbour_vote(state: State) -> np.ndarray:
+    """The share of labelled neighbours with another class, smoothed by one that is undecided."""
+    labels, (source, target) = state.dataset.labels, state.dataset.graph.edges()
+    votes = labels[source] >= 0
+    against = votes & (labels[source] != labels[target])
+    against, votes = (target[x].bincount(minlength=len(labels)) for x in (against, votes))
+    return ((against + 0.5) / (votes + 1)).numpy()

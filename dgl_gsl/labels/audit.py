@@ -34,6 +34,7 @@ def audit_labels(
     """The model's `predictions` [N, C] count only for the nodes that it `is_held_out` for."""
     nodes = task.is_labelled(labels).nonzero().flatten()
     given, width = labels[nodes], predictions.shape[1]
+    own: Callable[[Tensor], np.ndarray]
     if task.is_exclusive:
         guesses = ClassGuesses.of(clues, labels, width, nodes, nodes)
         guesses = guesses.under(Noise.fit(*guesses.evidence()))

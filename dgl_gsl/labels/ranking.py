@@ -85,7 +85,9 @@ def rank_labels(predictions: ArrayLike, labels: ArrayLike, task: str | None = No
         rule = "finite" if task == "number" else "a probability"
         raise DataError(f"predictions, row {row}: {said[row, column]} must be {rule}.")
     everyone = torch.ones(len(said), dtype=torch.bool)
-    found = kind.labelled_nodes(torch.from_numpy(given), everyone, *said.shape, "labels")
+    found = kind.labelled_nodes(
+        torch.from_numpy(given), everyone, len(said), said.shape[1], "labels"
+    )
     nodes, known = (x.numpy() for x in found)
     known = known.astype(np.int64) if kind.is_exclusive else known
     doubts = doubts_of(kind, lambda at: as_scores(kind, said[nodes[at]])[..., None], known)

@@ -36,7 +36,7 @@ def _of_tags(
     counts: np.ndarray,
     sums: np.ndarray,
 ) -> str:
-    tag = errors.argmax()
+    tag = int(errors.argmax())
     if suggested[tag] == given[tag] or np.isnan(given[tag]):
         return "others like it have the same tags"
     likeness = f"others like it {'lack' if given[tag] else 'have'} the tag {names[tag]}"
@@ -51,7 +51,7 @@ def _of_a_number(
     counts: np.ndarray,
     sums: np.ndarray,
 ) -> str:
-    at = np.where(np.isnan(given), -1, errors).argmax()
+    at = int(np.where(np.isnan(given), -1, errors).argmax())
     which, total = f" in {names[at]}" * (len(names) > 1), int(counts[at])
     likeness = f"others like it have about {suggested[at]:.3g}{which}, and it has {given[at]:.3g}"
     if total == 0:

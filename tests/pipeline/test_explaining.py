@@ -107,9 +107,20 @@ def test_a_weight_is_what_predict_loses_on_data_without_that_thing():
     assert found.weights.without["links"] == pytest.approx(
         score(nodes, edges[~at_follower]), abs=1e-4
     )
-    usual = [score(nodes.assign(signal=x), edges) for x in (-3, 0, 3)]
-    by_column = found.weights.columns.set_index("column")["weight"]
-    assert by_column["signal"] == pytest.approx(whole - np.dot(usual, [1, 2, 1]) / 4, abs=1e-4)
+
+
+def test_a_columns_weight_is_against_the_mean_over_its_quantiles():
+    nodes, _ = planted()
+    folder = trained(written(nodes), "mlp", epochs=10, evidence="features")
+    found = explain(folder, ITS_LEADER)
+    changed = (written(nodes.assign(signal=x), folder=f"at{x}") for x in (-3, 0, 3))
+    usual = [predict(folder, data, allow_drift=True)["yes"][39] for data in changed]
+    weight = found.prediction["yes"] - np.dot(usual, [1, 2, 1]) / 4
+    assert found.weights.columns.iloc[0].tolist() == [
+        "signal",
+        "3",
+        pytest.approx(weight, abs=1e-5),
+    ]
 
 
 @pytest.mark.slow
@@ -204,7 +215,8 @@ def test_an_audit_explains_its_suspicion():
     assert top["reason"] in explanation_summary(found)
     Path("out/edges.csv").write_text(
         "source,target,observed,probability,real_probability,reason\n"
-        "1,7,1,0,0.1,so odd\n7,9,1,0,0.2,odd too\n2,3,1,0,0.3,far\n7,8,1,1,0.9,fine\n7,4,0,0,0.1,no\n"
+        "1,7,1,0,0.1,so odd\n7,9,1,0,0.2,odd too\n2,3,1,0,0.3,far\n"
+        "7,8,1,1,0.9,fine\n7,4,0,0,0.1,no\n"
     )
     found = explain("out", 7)
     assert found.links["node"].tolist() == ["1", "9"]

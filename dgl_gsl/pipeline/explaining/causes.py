@@ -52,7 +52,7 @@ def labelled_nodes(part: Part, labelled: np.ndarray, near: np.ndarray, are_read:
 
 
 def columns(part: Part, node: int, near: np.ndarray) -> Causes:
-    """All nodes get one value in the column: in turn, those at evenly spaced quantiles.
+    """Each node takes in turn the column's values at evenly spaced quantiles.
 
     A column of text is emptied, and a sparse one zeroed. The items are (name, the node's value).
     """
@@ -63,6 +63,8 @@ def columns(part: Part, node: int, near: np.ndarray) -> Causes:
     groups = dict(column_groups(data))
     names = [*dict.fromkeys([*groups, *data.texts])]
     usual = _usual_rows(x, list(groups.values()), 4 if len(names) <= _FEW_COLUMNS else 2)
+    # Out of step, or a hub would add up one value from all its neighbours.
+    turns = torch.randperm(len(x), generator=torch.Generator().manual_seed(0))
     gaps = (x - usual.mean(dim=0)).abs()
     odd = (torch.from_numpy(near) @ gaps / gaps.square().mean(dim=0).sqrt()).nan_to_num()
     oddness = {name: float(odd[at].max()) for name, at in groups.items()}
@@ -79,8 +81,9 @@ def columns(part: Part, node: int, near: np.ndarray) -> Causes:
         texts, rows = {**data.texts, **emptied}, usual * is_set
         if not is_set.any():
             return [part.with_data(texts=texts)]
-        rows = rows[:1] if (rows == rows[0]).all() else rows
-        return [part.with_data(features=torch.where(is_set, row, x), texts=texts) for row in rows]
+        count = 1 if (rows == rows[0]).all() else len(rows)
+        tables = (torch.where(is_set, rows[(turns + k) % count], x) for k in range(count))
+        return [part.with_data(features=table, texts=texts) for table in tables]
 
     return Causes([(name, _value(part, node, name, groups.get(name))) for name in names], removed)
 

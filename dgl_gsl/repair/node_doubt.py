@@ -67,7 +67,7 @@ def doubt_of(
     conflict = 1 - pair_dots(l2_normalize(reading.beliefs), observed)
     distrust = (3 * conflict * torch.sigmoid(1.5 * (3 - support))).clamp(0, 1)
     tainted = _tainted(reading)
-    is_weak = support < reading.support.random.quantile(_WEAK_QUANTILE)
+    is_weak = support < reading.support.random.quantile(_WEAK_QUANTILE).clamp(min=0)
     fewest = _FEWEST_IN_A_SIEGE - int(tainted.any())
     besieged = besieged_nodes(ends, is_weak, classes, fewest)[ends].any(dim=0)
     # Damage that validation sees has had its cut, and a second one would cost more than it earns.

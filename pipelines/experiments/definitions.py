@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pipelines import forecast
-from pipelines.experiments import costs, measures, store
+from pipelines.experiments import attacks, costs, measures, store
 from pipelines.experiments.command_line import QUARTER_BATCHES, TWO_WORKERS, on_a_machine
 from pipelines.experiments.new_nodes import from_tables
 from pipelines.experiments.runs import Experiment, Run, grid
@@ -146,6 +146,18 @@ MIXED_BENCHMARKS = {
     "Computers, many labels": "computers-many",
 }
 
+ATTACKS = {
+    "Cora, clean": "cora-mettack-0",
+    "Cora, Mettack": "cora-mettack-0.25",
+    "Cora, plausible": "cora-plausible-0.1",
+    "Cora, targeted": "cora-targeted-5",
+    "CiteSeer, plausible": "citeseer-plausible-0.1",
+    "CiteSeer, targeted": "citeseer-targeted-5",
+}
+RIVALS = {"GCN": "gcn", "GCN-Jaccard": attacks.JACCARD}
+OWN_ATTACK = {"Before": "cora-mettack-0+victims", "Linked to groups": "cora-mettack-0+groups"}
+DEFENCES = {"VGCN": "vgcn", **RIVALS, "MLP, which reads no link": "mlp"}
+
 OURS = {"VGCN": "vgcn", "DIFFormer": "difformer"}
 WRONG_LABELS = {"`vgcn`": "vgcn", "`auto`": "auto"}
 WRONG_LABELS_CASES = {
@@ -233,6 +245,9 @@ EXPERIMENTS = {
     "wrong_labels": Experiment(
         with_wrong_labels, grid(WRONG_LABELS_CASES.values(), WRONG_LABELS.values(), 3)
     ),
+    "attacks": Experiment(measures.mixture, grid(ATTACKS.values(), ["auto"], 3)),
+    "attack_rivals": Experiment(attacks.defended, grid(ATTACKS.values(), RIVALS.values(), 3)),
+    "own_attack": Experiment(attacks.defended, grid(OWN_ATTACK.values(), DEFENCES.values(), 3)),
     "energy": Experiment(measures.energies, grid(["cora"], ENERGY.values(), 3)),
     "new_nodes": Experiment(from_tables, grid(["cora"], OURS.values(), 5)),
     "forecast": Experiment(

@@ -234,6 +234,20 @@ def members(name: str, cases: Mapping[str, str], results: Path) -> str:
     )
 
 
+def attacks(results: Path) -> str:
+    ours, rivals = Stored("attacks", results), Stored("attack_rivals", results)
+    columns = {"`auto`": "test", "`vgcn`": "vgcn", "`difformer`": "difformer"}
+    return _table(
+        ["Graph", *columns, *d.RIVALS],
+        (
+            [title]
+            + [ours.cell(case, "auto", x) for x in columns.values()]
+            + [rivals.cell(case, x) for x in d.RIVALS.values()]
+            for title, case in d.ATTACKS.items()
+        ),
+    )
+
+
 def batches(results: Path) -> str:
     found, titles = Stored("batches", results), {x: title for title, x in d.OURS.items()}
     return _table(
@@ -336,6 +350,8 @@ TABLES: dict[str, Callable[[Path], str]] = {
     "molecules": molecules,
     "real_tables": partial(members, "real_tables", d.REAL_TABLES),
     "mixture": partial(members, "mixture", d.MIXED_BENCHMARKS),
+    "attacks": attacks,
+    "own_attack": partial(by_model_and_case, "own_attack", "Model", d.DEFENCES, d.OWN_ATTACK),
     "many_labels": many_labels,
     "posterior": posterior,
     "batches": batches,

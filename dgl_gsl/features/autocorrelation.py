@@ -8,6 +8,7 @@ from dgl_gsl.ops.pairs import Keys, decode
 
 CHANCE = 0.0005
 MOST_SCREENED, FULLEST_WORD = 256, 0.45
+_COMMON_WORD = 0.05
 _PAIRS_SAMPLED = 100_000
 _MOST_DEVIATIONS = 3
 
@@ -18,10 +19,12 @@ def varies_along(group: Tensor, pairs: Keys) -> bool:
 
 
 def columns_that_vary(x: Tensor, pairs: Keys) -> Tensor:
-    """A mask [D]. Of very many columns, none says much alone, so the sparse ones stay untested."""
+    """A mask [D]. Of very many columns, a sparse one says little alone, and stays untested."""
     is_asked = torch.ones(x.shape[1], dtype=torch.bool)
     if x.shape[1] > MOST_SCREENED:
-        is_asked = (sample_of(x) != 0).float().mean(dim=0) > FULLEST_WORD
+        filled = sample_of(x).count_nonzero(dim=0) / len(sample_of(x))
+        is_asked = filled > _COMMON_WORD
+        is_asked = is_asked if is_asked.sum() <= MOST_SCREENED else filled > FULLEST_WORD
     stays, ends = torch.ones_like(is_asked), sampled_ends(pairs)
     if is_asked.sum() > MOST_SCREENED:
         return stays

@@ -22,6 +22,7 @@ class Fact(IntFlag):
     LABELS_DOUBT = auto()
     DOUBTED_END = auto()
     ESTIMATED = auto()
+    UNPLACED = auto()
 
 
 _CLAUSES = {
@@ -34,6 +35,7 @@ _CLAUSES = {
     Fact.ALIKE: "their columns are alike",
     Fact.LABELS_DOUBT: "it looks worse once the known labels are counted",
     Fact.DOUBTED_END: "an end has many other unexpected links",
+    Fact.UNPLACED: "no path shows whether its ends are of different sides",
 }
 NEVER_LINK = "nodes of these kinds never link"
 NOT_COUNTED = -1

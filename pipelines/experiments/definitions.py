@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pipelines import forecast
-from pipelines.experiments import attacks, costs, measures, store
+from pipelines.experiments import attacks, audits, costs, measures, store
 from pipelines.experiments.command_line import QUARTER_BATCHES, TWO_WORKERS, on_a_machine
 from pipelines.experiments.new_nodes import from_tables
 from pipelines.experiments.runs import Experiment, Run, grid
@@ -269,6 +269,7 @@ EXPERIMENTS = {
     "full_size": Experiment(
         costs.whole_command, grid(FULL_SIZE_CASES.values(), FULL_SIZE.values(), 1)
     ),
+    **audits.EXPERIMENTS,
 }
 
 

@@ -6,6 +6,7 @@ random vectors are spread for a few steps, and for many, and compared by cosine.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import dgl
 import numpy as np
@@ -19,9 +20,10 @@ from dgl_gsl.ops.pairs import Keys, decode
 from dgl_gsl.ops.propagation import Adjacency
 from dgl_gsl.ops.sparse import one_way_graph, pair_dots, sddmm
 from dgl_gsl.repair.belief import BelievedGraph
-from dgl_gsl.repair.cross_fitted import NARROW, cosines_around
+from dgl_gsl.repair.budget import audit_budget_for
+from dgl_gsl.repair.cross_fitted import cosines_around, fold_of
 
-NEARNESS = "nearness after 3 steps"
+JACCARD, NEARNESS = "root of Jaccard", "nearness after 3 steps"
 OWN_COLUMNS = "feature cosine", "embedding cosine"
 _AROUND = ("across, summed", "across, the larger", "neighbours' cosine", "smoothed cosine")
 _STEPS = (1, 3, 8)
@@ -68,47 +70,49 @@ class Rows:
 
 
 class AuditFeatures:
-    """`folds` has one for each `observed` pair. `likeness` has unit rows: wide, and narrow."""
+    """`likeness` has unit rows: wide, and narrow. `folds` has one for each `observed` pair."""
 
     def __init__(
-        self,
-        observed: Keys,
-        folds: np.ndarray,
-        num_nodes: int,
-        likeness: tuple[Tensor, Tensor] | None,
+        self, observed: Keys, num_nodes: int, likeness: tuple[Tensor, Tensor] | None, seed: int
     ) -> None:
-        self._observed, self._folds = observed, folds
+        self.observed, self.budget = observed, audit_budget_for(num_nodes, len(observed))
+        self.folds_of = partial(fold_of, folds=self.budget.folds, seed=seed)
+        self.folds = self.folds_of(observed)
         self._pairs, self._ends = PairGraph(observed, num_nodes), np.stack(decode(observed))
-        self._likeness = likeness and (likeness[0], l2_normalize(likeness[1][:, :NARROW]))
+        self._likeness = likeness
         self._names = (
             "Adamic-Adar",
-            "Jaccard",
+            JACCARD,
             *(OWN_COLUMNS if likeness else ()),
             *(f"nearness after {steps} steps" for steps in _STEPS),
             *(_AROUND if likeness else ()),
         )
 
-    def __call__(self, keys: Keys, folds: np.ndarray, fakeness: Tensor, noise: Tensor) -> Rows:
+    def __call__(
+        self, keys: Keys, folds: np.ndarray, fakeness: np.ndarray, rng: np.random.Generator
+    ) -> Rows:
         """Each pair without the links of its fold; a fold of −1 has none.
 
-        Links count less by their `fakeness`. `noise` must be new, since that came from the last.
+        Links count less by their `fakeness`. That came from the last noise, so this draws its own.
         """
-        nodes, weights = len(noise), 1 - (1 - _LEAST_WEIGHT) * fakeness
-        shared = shared_neighbours(self._observed, nodes, keys)
+        nodes, fakeness = self._pairs.num_nodes, fakeness.astype(np.float32)
+        weights = torch.from_numpy(1 - (1 - _LEAST_WEIGHT) * fakeness)
+        noise = torch.from_numpy(rng.standard_normal((nodes, self.budget.width), np.float32))
+        shared = shared_neighbours(self.observed, nodes, keys)
         either = torch.from_numpy(self._count_at_nodes(None)[np.stack(decode(keys))].sum(axis=0))
         whole = [
-            (0.05 + adamic_adar(self._observed, weights, nodes, keys)).log(),
+            (0.05 + adamic_adar(self.observed, weights, nodes, keys)).log(),
             (shared / (either - shared).clamp(min=1)).sqrt(),
             *(pair_dots(x, keys) for x in self._likeness or ()),
         ]
         table = shared.new_empty(len(keys), len(self._names) + 6)
         table[:, : len(whole)] = torch.stack(whole, dim=1)
-        graph = BelievedGraph(self._observed, self._pairs, weights, _SMOOTHING_STEPS)
+        graph = BelievedGraph(self.observed, self._pairs, weights, _SMOOTHING_STEPS)
         for fold in np.flatnonzero(np.bincount(folds + 1)) - 1:
-            members, kept = np.flatnonzero(folds == fold), (self._folds != fold).astype(np.float32)
+            members, kept = np.flatnonzero(folds == fold), (self.folds != fold).astype(np.float32)
             queries = one_way_graph(keys[members], nodes)
             columns = self._support(queries, graph, torch.from_numpy(kept), noise)
-            columns += self._of_the_ends(queries, kept, fakeness.numpy())
+            columns += self._of_the_ends(queries, kept, fakeness)
             table[members, len(whole) :] = torch.stack(columns, dim=1)
         return Rows(self._names, *table.split([len(self._names), 4, 2], dim=1), shared)
 

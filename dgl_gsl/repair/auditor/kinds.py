@@ -29,12 +29,17 @@ class Kinds:
         parts = chunks(0 if declared is None else len(observed))
         codes = (distinct(self._codes(*decode(observed[part]))) for part in parts)
         self._linked = distinct(observed[:0], *codes)
-        sides = None if matrix is None else _sides(matrix, *decode(observed))
+        sides, self._component = None, np.zeros(num_nodes, np.int8)
+        if matrix is not None:
+            component = connected_components(matrix, directed=False)[1]
+            sides = _sides(matrix, component, *decode(observed))
         self.are_two_sided = sides is not None
         if sides is None or (
             len(self._linked) == 1 and np.ptp(self._declared[ends_of(observed[:1])])
         ):
             sides = np.zeros(num_nodes, np.int8)  # two kinds also place the small components
+        else:
+            self._component = component
         self._sides = sides
         self.of_node = np.unique(3 * self._declared + sides, return_inverse=True)[1]
         self.are_several = bool(self.of_node.any())
@@ -44,23 +49,34 @@ class Kinds:
         low, high = decode(keys)
         is_unknown = (self._declared[low] == 0) | (self._declared[high] == 0)
         is_seen = is_unknown | contains(self._linked, self._codes(low, high))
-        return is_seen & (self._sides[low] * self._sides[high] <= 0)
+        is_one_side = self._sides[low] * self._sides[high] > 0
+        return is_seen & (~is_one_side | self.are_unplaced(keys))
+
+    def are_unplaced(self, keys: Keys) -> np.ndarray:
+        """Whether only a path could tell if the ends are of one side, and none joins them."""
+        low, high = decode(keys)
+        return self._component[low] != self._component[high]
+
+    def may_propose(self, keys: Keys) -> np.ndarray:
+        return self.can_link(keys) & ~self.are_unplaced(keys)
 
     def _codes(self, low: Keys, high: Keys) -> Keys:
         first, second = self._declared[low], self._declared[high]
         return np.minimum(first, second) * (len(self._declared) + 1) + np.maximum(first, second)
 
 
-def _sides(matrix: sp.csr_array, low: Keys, high: Keys) -> np.ndarray | None:
+def _sides(matrix: sp.csr_array, component: np.ndarray, low: Keys, high: Keys) -> np.ndarray | None:
     """A two-colouring that all links respect, or all but a few. The busier side is +1."""
     nodes, degree = matrix.shape[0], np.diff(matrix.indptr)
-    count, component = connected_components(matrix, directed=False)
     # In the double cover, a component with no odd cycle falls into two.
     cover = sp.csr_array(sp.kron(sp.csr_array([[0, 1], [0, 0]]), matrix))
     sides = np.sign(np.subtract(*connected_components(cover, directed=False)[1].reshape(2, -1)))
     if not sides.all():
         sides = np.where(sides != 0, sides, _nearly_sides(matrix, degree))
-    odd, cycles = np.count_nonzero(sides[low] == sides[high]), len(low) - nodes + count
+    odd, cycles = (
+        np.count_nonzero(sides[low] == sides[high]),
+        len(low) - nodes + component.max() + 1,
+    )
     if len(low) == 0 or odd > _MOST_ODD * cycles:
         return None
     is_crowded = np.bincount(component, sides) > 0  # both sides have the same number of links

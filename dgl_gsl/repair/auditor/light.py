@@ -14,7 +14,7 @@ from dgl_gsl.repair.audit import EdgeAudit
 from dgl_gsl.repair.auditor.chance import p_values
 from dgl_gsl.repair.auditor.context import Context
 from dgl_gsl.repair.auditor.kinds import Kinds
-from dgl_gsl.repair.auditor.share import TOO_FEW, Share, stated_share
+from dgl_gsl.repair.auditor.share import TOO_FEW, Share, slope_of, stated_share
 from dgl_gsl.repair.auditor.verdict import concluded
 from dgl_gsl.repair.budget import budget_for, can_fit
 from dgl_gsl.repair.driver import PriorFit
@@ -49,11 +49,9 @@ def light_audit(fit: PriorFit, audit: EdgeAudit, context: Context, wanted: Keys)
 
 
 def _share(estimate: float, of_links: Tensor, of_random: Tensor) -> Share:
-    """Fakes spread evenly over the p-values, so a slope among the large ones shows real links."""
     scores = torch.cat([of_links, of_random]).numpy()
     p = p_values(scores, np.zeros((2, len(scores))), len(of_links))
-    slope = 4 * float(((p > 0.5) & (p <= 0.75)).mean() - (p > 0.75).mean())
-    return stated_share(estimate, max(slope, 0.0), len(of_links), len(of_random))
+    return stated_share(estimate, max(slope_of(p), 0.0), len(of_links), len(of_random))
 
 
 def _has_triangles(observed: Keys, num_nodes: int) -> bool:

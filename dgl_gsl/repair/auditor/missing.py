@@ -31,7 +31,7 @@ def search(
     if kinds.are_several:
         others.append(two_hop_pairs(lists, per_node, rng, steps=3))
     pool = candidate_pool(lists, per_node, others, observed, rng)
-    return pool[kinds.can_link(pool)]
+    return pool[kinds.may_propose(pool)]
 
 
 def other_pairs(

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy.special import chdtrc, logit
+from scipy.special import chdtrc, logit, ndtri
 from torch import Tensor
 
 from dgl_gsl.repair.auditor.chance import cells_of, p_values
 from dgl_gsl.repair.auditor.context import Trait
-from dgl_gsl.repair.auditor.features import OWN_COLUMNS, Rows
+from dgl_gsl.repair.auditor.features import JACCARD, OWN_COLUMNS, Rows
 from dgl_gsl.repair.auditor.share import UNSUPPORTED, chance_share
 from dgl_gsl.repair.evidence import Score, minimise
 
@@ -27,6 +27,7 @@ _TRAIT_BY_CHANCE, _TRAIT_SMOOTHING = 1e-4, 5.0
 # So many of the real links between look-alikes have no other support.
 _USUAL_AMONG_LOOK_ALIKES = 0.15
 _FEWEST_LOOK_ALIKES = 100
+_SLOPES, _WEIGHT_OF_OVERLAP = (0.05, 0.11), 10
 
 
 class Weighed(NamedTuple):
@@ -38,6 +39,8 @@ class Weighed(NamedTuple):
 
 def weigh(links: Rows, chance: Rows, *, left_out: Sequence[str] = ()) -> Weighed:
     """The columns that are `left_out` lend no support."""
+    if len(chance) == 0:  # as in a star, where chance could make no other graph
+        return Weighed(np.zeros(len(links), np.float32), np.full(len(links), 0.99, np.float32))
     kept = [k for k, name in enumerate(links.names) if name not in left_out]
 
     def table(rows: Rows) -> Tensor:
@@ -62,6 +65,18 @@ def weigh(links: Rows, chance: Rows, *, left_out: Sequence[str] = ()) -> Weighed
     support, log_odds = x[:, :width] @ theta[:width, 0], x[: len(links)] @ -theta.diff()[:, 0]
     degrees = np.hstack([links.end_degrees(), chance.end_degrees()])
     return Weighed(log_odds.numpy(), p_values(support.numpy(), degrees, len(links)))
+
+
+def with_overlap(log_odds: np.ndarray, p: np.ndarray, links: Rows, slope: float) -> np.ndarray:
+    """Where support fades gradually, links are no mixture of real ones and chance pairs.
+
+    So as the `slope` of the p-values rises, the odds give way to a score that assumes no mixture:
+    the rank of the support, plus the neighbours' overlap, less the room that there was for overlap.
+    """
+    least, most = _SLOPES
+    weight = np.clip((slope - least - len(p) ** -0.5) / (most - least), 0, 1)
+    overlap = _WEIGHT_OF_OVERLAP * links.column(JACCARD).numpy() - links.end_degrees()[0]
+    return (1 - weight) * log_odds + weight * (overlap - ndtri(p))
 
 
 def weigh_look_alikes(links: Rows, look_alikes: Rows) -> tuple[np.ndarray, Weighed | None, float]:

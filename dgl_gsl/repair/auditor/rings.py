@@ -1,7 +1,8 @@
 """Rings: small groups of accounts that vouch for each other, so that their links look real.
 
-Label propagation, in which links to busy nodes hardly count, finds the close-knit groups. Most are
-communities. Two signs set a ring apart, and each must stand out among the graph's own groups:
+Label propagation finds the close-knit groups; links hardly count in it if they lack support or go
+to busy nodes. Most groups are communities. Either of two signs sets a ring apart, if it stands out
+among the graph's own groups:
 
 - Cover. All members alike have links to the outside, and these go to popular nodes or lack support.
   A community has some members at its border, with supported links to ordinary nodes.
@@ -21,7 +22,7 @@ from dgl_gsl.repair.auditor.share import chance_share
 _FEWEST_MEMBERS, _MOST_MEMBERS = 8, 100
 _LEAST_LINKS_A_MEMBER, _LINKS_A_MEMBER_IN_LOCKSTEP = 1.4, 3.5
 _SWEEPS, _PEELS = (12, 6), 3
-_POPULAR_QUANTILE, _SUPPORTED = 0.97, 0.05
+_POPULAR_QUANTILE, _SUPPORTED, _UNSUPPORTED_TIE = 0.97, 0.05, 0.15
 # A sign must pass the least bar, and the median group's by a margin.
 _LEAST_BAR, _MARGIN, _SHARPNESS = 0.55, 0.27, 20
 _ORDINARY_GROUPS, _ORDINARY_SIGN = 4, 0.25
@@ -45,7 +46,10 @@ def find_rings(
     is_popular = degree > np.quantile(degree[degree > 0], _POPULAR_QUANTILE)
     belief, ring_of = np.zeros(num_nodes, np.float32), np.full(num_nodes, -1, np.int32)
     tables = [np.empty((0, 4), np.int32)]
-    for labels in _groupings(observed, np.maximum(degree[low], degree[high]), num_nodes, rng):
+    busier = np.maximum(degree[low], degree[high])
+    is_near = busier <= 2 * _MOST_MEMBERS
+    ties = ((_UNSUPPORTED_TIE + (p <= _SUPPORTED)) / busier)[is_near]
+    for labels in _groupings(observed[is_near], ties, num_nodes, rng):
         groups, inside = _cores(labels, low, high)
         if groups.max() < 0:
             continue
@@ -67,12 +71,11 @@ def find_rings(
 
 
 def _groupings(
-    observed: Keys, busier: np.ndarray, num_nodes: int, rng: np.random.Generator
+    keys: Keys, ties: np.ndarray, num_nodes: int, rng: np.random.Generator
 ) -> list[np.ndarray]:
     """A label for each node; then a coarser one, since a sparse ring may fall into pieces."""
-    is_near = busier <= 2 * _MOST_MEMBERS
-    weights = (1 + 0.01 * rng.random(np.count_nonzero(is_near))) / busier[is_near]  # with no ties
-    matrix = symmetric_matrix(observed[is_near], weights.astype(np.float32), num_nodes)
+    weights = ties * (1 + 0.01 * rng.random(len(ties)))  # so that no vote is drawn
+    matrix = symmetric_matrix(keys, weights.astype(np.float32), num_nodes)
     fine = _propagated(matrix, _SWEEPS[0], rng)
     member = sp.csr_array((np.ones(num_nodes, np.float32), (np.arange(num_nodes), fine)))
     between = member.T @ matrix @ member

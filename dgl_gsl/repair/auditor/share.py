@@ -32,6 +32,11 @@ def chance_share(p_values: np.ndarray) -> float:
     return min(float((p_values > UNSUPPORTED).mean()) / (1 - UNSUPPORTED), 1.0)
 
 
+def slope_of(p_values: np.ndarray) -> float:
+    """How much the large p-values thin out. Those of fakes do not, so it shows weak real links."""
+    return float((p_values > 0.4).mean() / 0.6 - (p_values > 0.8).mean() / 0.2)
+
+
 def overlooked_share(
     p_values: np.ndarray, shared: np.ndarray, others: np.ndarray, by_columns: np.ndarray | None
 ) -> float:

@@ -68,11 +68,14 @@ def budget_for(num_nodes: int, num_pairs: int) -> Budget:
 
 @dataclass(frozen=True)
 class AuditBudget:
-    """width: of the random vectors that measure nearness.
+    """is_large: if so, support is measured in the first round only, the columns are cut to `width`,
+        and the candidates come from walks alone.
+    width: of the random vectors that measure nearness.
     rewired, random: how many pairs of each sort the links are set against.
     """
 
     rounds: int
+    is_large: bool
     folds: int
     width: int
     candidates: int
@@ -85,9 +88,9 @@ def audit_budget_for(num_nodes: int, num_pairs: int) -> AuditBudget:
     size, rewired = num_nodes + num_pairs, min(6 * num_pairs, 40_000 + num_pairs // 10)
     random = min(4 * num_pairs, 20_000)
     if size > LARGE_GRAPH_SIZE:
-        return AuditBudget(2, 3, 32, LARGE.candidates, rewired, random)
+        return AuditBudget(2, True, 3, 32, LARGE.candidates, rewired, random)
     if size > LARGE_GRAPH_SIZE // 10:
-        return AuditBudget(2, 5, 64, SMALL.candidates, rewired, random)
+        return AuditBudget(2, False, 5, 64, SMALL.candidates, rewired, random)
     if num_pairs < _FEWEST_PAIRS_FOR_ROUNDS:
-        return AuditBudget(1, 5, 64, SMALL.candidates, rewired, random)
-    return AuditBudget(2, 10, 128, SMALL.candidates, rewired, random)
+        return AuditBudget(1, False, 5, 64, SMALL.candidates, rewired, random)
+    return AuditBudget(2, False, 10, 128, SMALL.candidates, rewired, random)

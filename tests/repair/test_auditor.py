@@ -10,6 +10,7 @@ import torch
 from dgl_gsl.auditing import audit_dataset
 from dgl_gsl.data import Dataset
 from dgl_gsl.errors import DataError
+from dgl_gsl.ops.neighbours import neighbour_pairs
 from dgl_gsl.ops.overlap import shared_neighbours, symmetric_matrix
 from dgl_gsl.ops.pairs import contains, decode, distinct, encode, ends_of, graph_of, pair_set
 from dgl_gsl.ops.ranking import area_under_roc
@@ -67,8 +68,11 @@ def test_uniform_fakes_get_their_share_and_a_reason():
     least, most = audit.fake_share_interval
     assert least < 1 - len(communities()) / len(keys) < most < least + 0.15
     assert auroc(audit, communities()) > 0.95
-    reasons = audit.reasons(audit.top(True, 20))
-    assert sum(x.startswith("no shared neighbours, where ") for x in reasons) >= 15
+    places = audit.top(True, 20)
+    counts = shared_neighbours(keys, NODES, audit.keys[places]).int().tolist()
+    for reason, count in zip(audit.reasons(places), counts, strict=True):
+        assert reason.startswith(f"{count or 'no'} shared neighbour")
+        assert count or "would be usual" in reason
 
 
 def test_meaningless_columns_and_asked_pairs_change_nothing():
@@ -94,7 +98,9 @@ def test_an_audit_survives_storage():
     assert stored.node_reasons(nodes) == audit.node_reasons(nodes)
 
 
-def test_nodes_that_gather_fakes_are_the_most_suspect():
+@pytest.mark.parametrize("large_from", [10**6, 0], ids=["small", "large"])
+def test_nodes_that_gather_fakes_are_the_most_suspect(large_from, monkeypatch):
+    monkeypatch.setattr(budget, "LARGE_GRAPH_SIZE", large_from)
     rng = np.random.default_rng(4)
     audit = audited(
         communities(), pair_set(rng.integers(5, size=200), rng.integers(NODES, size=200))
@@ -105,14 +111,12 @@ def test_nodes_that_gather_fakes_are_the_most_suspect():
 
 
 def test_fakes_between_look_alikes_are_found():
-    """Groups k and k + 10 have the same columns, and no real link joins them."""
-    rng = np.random.default_rng(5)
-    features = 3 * np.eye(10)[GROUP % 10] + rng.normal(size=(NODES, 10)) / 2
-    source = rng.integers(NODES, size=900)
-    fakes = pair_set(source, (source + 10 + GROUPS * rng.integers(NODES, size=900)) % NODES)
-    audit = audited(communities(4000), fakes, features=features)
-    assert auroc(audit, communities(4000)) > 0.85
-    print(audit.fake_share, audit.withheld, audit.reasons(audit.top(True, 3)))
+    features = torch.tensor(columns() - np.eye(GROUPS)[GROUP]).float()
+    alike = neighbour_pairs(features, 4)
+    fakes = alike[np.not_equal(*GROUP[ends_of(alike)].T)][::2]
+    audit = audited(communities(), fakes, features=features)
+    assert auroc(audit, communities()) > 0.95
+    assert "look alike, but little else" in audit.reasons(audit.top(True, 1))[0]
 
 
 @pytest.mark.parametrize("shape", ["among themselves", "at the same nodes"])
@@ -162,7 +166,8 @@ def test_two_sides_get_no_link_within_one(kinds):
     assert not any("shared" in x for x in audit.reasons(audit.top(True, 20)))
 
 
-def test_the_audit_leaves_the_prior_as_it_was_and_adds_pairs_that_can_link():
+def test_the_audit_leaves_the_prior_as_it_was_and_adds_pairs_that_can_link(monkeypatch):
+    monkeypatch.setattr(budget, "LARGE_GRAPH_SIZE", 0)  # for its fewer rounds
     graph = graph_of(two_sided(300), 400)
     bare, prior = (fit_prior(graph, None, context=x) for x in (None, Context()))
     places = np.searchsorted(prior.audit.keys, bare.audit.keys)
@@ -198,7 +203,7 @@ def test_a_pair_is_spread_over_without_its_own_link():
     keys, x = communities(600), torch.nn.functional.normalize(torch.randn(NODES, 8))
     tables = []
     for linked in (keys, keys[1:]):
-        features = AuditFeatures(linked, NODES, (x, x), seed=0)
+        features = AuditFeatures(linked, NODES, (x, x), budget.audit_budget_for(NODES, 600), seed=0)
         given = features.folds_of(keys[:1]), np.zeros(len(linked)), np.random.default_rng(0)
         tables.append(features(keys[:1], *given).described()[:, 2:])
     torch.testing.assert_close(*tables)

@@ -20,7 +20,7 @@ from dgl_gsl.ops.pairs import Keys, decode
 from dgl_gsl.ops.propagation import Adjacency
 from dgl_gsl.ops.sparse import one_way_graph, pair_dots, sddmm
 from dgl_gsl.repair.belief import BelievedGraph
-from dgl_gsl.repair.budget import audit_budget_for
+from dgl_gsl.repair.budget import AuditBudget
 from dgl_gsl.repair.cross_fitted import cosines_around, fold_of
 
 JACCARD, NEARNESS = "root of Jaccard", "nearness after 3 steps"
@@ -73,9 +73,14 @@ class AuditFeatures:
     """`likeness` has unit rows: wide, and narrow. `folds` has one for each `observed` pair."""
 
     def __init__(
-        self, observed: Keys, num_nodes: int, likeness: tuple[Tensor, Tensor] | None, seed: int
+        self,
+        observed: Keys,
+        num_nodes: int,
+        likeness: tuple[Tensor, Tensor] | None,
+        budget: AuditBudget,
+        seed: int,
     ) -> None:
-        self.observed, self.budget = observed, audit_budget_for(num_nodes, len(observed))
+        self.observed, self.budget = observed, budget
         self.folds_of = partial(fold_of, folds=self.budget.folds, seed=seed)
         self.folds = self.folds_of(observed)
         self._pairs, self._ends = PairGraph(observed, num_nodes), np.stack(decode(observed))
@@ -93,10 +98,11 @@ class AuditFeatures:
     ) -> Rows:
         """Each pair without the links of its fold; a fold of −1 has none.
 
-        Links count less by their `fakeness`. That came from the last noise, so this draws its own.
+        Links count less by their `fakeness`, unless the graph is large. That came from the last
+        noise, so this draws its own.
         """
-        nodes, fakeness = self._pairs.num_nodes, fakeness.astype(np.float32)
-        weights = torch.from_numpy(1 - (1 - _LEAST_WEIGHT) * fakeness)
+        nodes, doubt = self._pairs.num_nodes, (1 - _LEAST_WEIGHT) * (not self.budget.is_large)
+        weights = torch.from_numpy(1 - doubt * fakeness).float()
         noise = torch.from_numpy(rng.standard_normal((nodes, self.budget.width), np.float32))
         shared = shared_neighbours(self.observed, nodes, keys)
         either = torch.from_numpy(self._count_at_nodes(None)[np.stack(decode(keys))].sum(axis=0))
@@ -105,16 +111,33 @@ class AuditFeatures:
             (shared / (either - shared).clamp(min=1)).sqrt(),
             *(pair_dots(x, keys) for x in self._likeness or ()),
         ]
-        table = shared.new_empty(len(keys), len(self._names) + 6)
-        table[:, : len(whole)] = torch.stack(whole, dim=1)
+        support = shared.new_empty(len(keys), len(self._names))
+        support[:, : len(whole)] = torch.stack(whole, dim=1)
         graph = BelievedGraph(self.observed, self._pairs, weights, _SMOOTHING_STEPS)
-        for fold in np.flatnonzero(np.bincount(folds + 1)) - 1:
-            members, kept = np.flatnonzero(folds == fold), (self.folds != fold).astype(np.float32)
+        for members, kept in self._each_fold(folds):
             queries = one_way_graph(keys[members], nodes)
             columns = self._support(queries, graph, torch.from_numpy(kept), noise)
-            columns += self._of_the_ends(queries, kept, fakeness)
-            table[members, len(whole) :] = torch.stack(columns, dim=1)
-        return Rows(self._names, *table.split([len(self._names), 4, 2], dim=1), shared)
+            support[members, len(whole) :] = torch.stack(columns, dim=1)
+        return Rows(self._names, support, *self.of_the_ends(keys, folds, fakeness), shared)
+
+    def of_the_ends(
+        self, keys: Keys, folds: np.ndarray, fakeness: np.ndarray
+    ) -> tuple[Tensor, Tensor]:
+        """`Rows.degrees` and `Rows.doubt`, which are cheap."""
+        table, usual = np.empty((len(keys), 6), np.float32), _USUAL_LINKS * fakeness.mean()
+        for members, kept in self._each_fold(folds):
+            links, fakes = (self._count_at_nodes(x) for x in (kept, kept * fakeness))
+            real = np.maximum(links - fakes, 0)
+            odds = (fakes + usual + _OF_EACH) / (real + _USUAL_LINKS - usual + _OF_EACH)
+            by_node = np.column_stack([np.log1p(links), np.log1p(real), -np.log(odds)])
+            first, second = (by_node[ends] for ends in decode(keys[members]))
+            table[members] = np.stack([first + second, np.minimum(first, second)], 2).reshape(-1, 6)
+        return torch.from_numpy(table[:, :4]), torch.from_numpy(-table[:, 4:])
+
+    def _each_fold(self, folds: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The places of its pairs among `folds`, and 1 for each link that it keeps."""
+        for fold in np.flatnonzero(np.bincount(folds + 1)) - 1:
+            yield np.flatnonzero(folds == fold), (self.folds != fold).astype(np.float32)
 
     def _support(
         self, queries: dgl.DGLGraph, graph: BelievedGraph, kept: Tensor, noise: Tensor
@@ -125,17 +148,6 @@ class AuditFeatures:
             rows = graph.smooth(self._likeness[1], kept)
             columns += cosines_around(queries, adjacency, self._likeness[1], rows)
         return columns
-
-    def _of_the_ends(
-        self, queries: dgl.DGLGraph, kept: np.ndarray, fakeness: np.ndarray
-    ) -> list[Tensor]:
-        links, fakes = (self._count_at_nodes(x) for x in (kept, kept * fakeness))
-        real, usual = np.maximum(links - fakes, 0), _USUAL_LINKS * fakeness.mean()
-        odds = (fakes + usual + _OF_EACH) / (real + _USUAL_LINKS - usual + _OF_EACH)
-        by_node = torch.from_numpy(np.stack([np.log1p(links), np.log1p(real), -np.log(odds)]))
-        first, second = (by_node[:, ids.long()] for ids in queries.edges())
-        sums, least = first + second, torch.minimum(first, second)
-        return [sums[0], least[0], sums[1], least[1], -sums[2], -least[2]]
 
     def _count_at_nodes(self, weights: np.ndarray | None) -> np.ndarray:
         counts = (np.bincount(ends, weights, self._pairs.num_nodes) for ends in self._ends)

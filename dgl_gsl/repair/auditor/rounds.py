@@ -73,13 +73,17 @@ def judge(
 ) -> tuple[Judged, list[Rows]]:
     """The last round also describes the unlinked `look_alikes`, and gives the rows of `others`."""
     observed, budget = features.observed, features.budget
-    fakeness, shares, slopes = np.zeros(len(observed)), [], []
+    fakeness, shares, slopes = np.zeros(len(observed)), list[float](), list[float]()
     for rounds_left in reversed(range(budget.rounds)):
-        chance, folds = rewired(observed, features.folds, kinds.of_node, budget.rewired, rng)
-        extra = [] if rounds_left else [look_alikes, *others]
-        keys = [observed, chance, *extra]
-        folds = np.concatenate([features.folds, folds, *map(features.folds_of, extra)])
-        rows = features(np.concatenate(keys), folds, fakeness, rng)
+        if not (budget.is_large and shares):
+            chance, folds = rewired(observed, features.folds, kinds.of_node, budget.rewired, rng)
+            extra = [] if rounds_left and not budget.is_large else [look_alikes, *others]
+            keys = [observed, chance, *extra]
+            folds = np.concatenate([features.folds, folds, *map(features.folds_of, extra)])
+            rows = features(np.concatenate(keys), folds, fakeness, rng)
+        else:
+            degrees, doubt = features.of_the_ends(np.concatenate(keys), folds, fakeness)
+            rows = replace(rows, degrees=degrees, doubt=doubt)
         links, null, *rest = (rows[a:b] for a, b in pairwise(np.cumsum([0, *map(len, keys)])))
         log_odds, p = weigh(links, null)
         # The first round has less power and errs high. In the second, doubts feed back a little.

@@ -6,7 +6,12 @@ from scipy.special import expit
 from torch import Tensor
 
 from dgl_gsl.features.autocorrelation import columns_that_vary
-from dgl_gsl.features.inputs import compress, similarity_features, tells_nodes_apart
+from dgl_gsl.features.inputs import (
+    compress,
+    similarity_embedding,
+    similarity_features,
+    tells_nodes_apart,
+)
 from dgl_gsl.ops.overlap import symmetric_matrix
 from dgl_gsl.ops.pairs import Keys, contains, decode, distinct
 from dgl_gsl.repair.audit import EdgeAudit
@@ -19,6 +24,7 @@ from dgl_gsl.repair.auditor.kinds import Kinds
 from dgl_gsl.repair.auditor.rings import find_rings
 from dgl_gsl.repair.auditor.rounds import judge
 from dgl_gsl.repair.auditor.verdict import concluded
+from dgl_gsl.repair.budget import AuditBudget, audit_budget_for
 from dgl_gsl.repair.cross_fitted import NARROW
 from dgl_gsl.repair.grounds import Grounds
 
@@ -35,8 +41,9 @@ class Auditor:
         self.observed, self.num_nodes, self.traits = observed, num_nodes, context.traits
         self.matrix = symmetric_matrix(observed, np.ones(len(observed), np.float32), num_nodes)
         self.kinds = Kinds(observed, context.kinds, num_nodes, self.matrix)
-        self.likeness = _likeness(feat, observed)
-        self.features = AuditFeatures(observed, num_nodes, self.likeness, seed)
+        self.budget = audit_budget_for(num_nodes, len(observed))
+        self.likeness = _likeness(feat, observed, self.budget)
+        self.features = AuditFeatures(observed, num_nodes, self.likeness, self.budget, seed)
         # Each part has draws of its own, so that a small change in one leaves the others' alone.
         self._search, self._rounds, self._rings = np.random.default_rng(seed).spawn(3)
 
@@ -50,7 +57,7 @@ class Auditor:
 
         The `wanted` pairs are scored too, and change no other score.
         """
-        observed, kinds, count = self.observed, self.kinds, self.features.budget.random
+        observed, kinds, count = self.observed, self.kinds, self.budget.random
         alike, pool = self._look_alikes(), self._pool(listed)
         others, num_others = missing.other_pairs(observed, pool, kinds, count, self._search)
         alike, *samples = (x[:: 1 + len(x) // count] for x in (alike, others, pool))
@@ -102,12 +109,15 @@ class Auditor:
         pool = _NO_PAIRS if listed is None else listed[self.kinds.may_propose(listed)]
         if listed is not None and len(pool) == len(listed):
             return pool
-        embedding, count = self.likeness and self.likeness[1], self.features.budget.candidates
+        embedding = None if self.likeness is None or self.budget.is_large else self.likeness[1]
+        count = self.budget.candidates
         given = self.observed, self.matrix, self.kinds, embedding, count, self._search
         return distinct(pool, missing.search(*given))
 
 
-def _likeness(feat: Tensor | None, observed: Keys) -> tuple[Tensor, Tensor] | None:
+def _likeness(
+    feat: Tensor | None, observed: Keys, budget: AuditBudget
+) -> tuple[Tensor, Tensor] | None:
     """Unit rows, wide and narrow, from the columns that vary along the links."""
     if feat is None:
         return None
@@ -115,5 +125,8 @@ def _likeness(feat: Tensor | None, observed: Keys) -> tuple[Tensor, Tensor] | No
     feat = feat if stays.all() else feat[:, stays]
     if not stays.any() or not tells_nodes_apart(feat):
         return None
+    if budget.is_large:
+        embedding = similarity_embedding(feat, budget.width)
+        return embedding, embedding
     features = similarity_features(feat)
     return features, compress(features, NARROW)

@@ -16,6 +16,24 @@ import numpy as np
 from tests import stand_in, toy
 from tests.data import test_molecules as molecules
 
+
+def _noisy():
+    """With wrong labels and fake links, and large enough for a run to mend both."""
+    rng, nodes = np.random.default_rng(0), np.arange(900)
+    source, classes = rng.integers(900, size=3000), nodes % 3
+    target = (source + 3 * rng.integers(1, 8, size=3000)) % 900
+    fakes = np.c_[nodes[-40:].repeat(5), rng.integers(900, size=200)]
+    is_wrong = (nodes < 600) & (rng.random(900) < 0.3)
+    return toy.write(
+        features=np.eye(3, 6)[classes] * 2 + rng.normal(size=(900, 6)),
+        labels=(classes + is_wrong) % 3,
+        edges=np.sort(np.r_[np.c_[source, target], fakes], axis=1),
+        train=nodes < 300,
+        val=(nodes >= 300) & (nodes < 600),
+        test=nodes >= 600,
+    )
+
+
 _TAGS = np.eye(3)[np.arange(toy.NODES) % 3]
 _DATA = {
     "graph": toy.write,
@@ -23,6 +41,7 @@ _DATA = {
     "featureless": lambda: toy.write(features=None),
     "tags": lambda: toy.write(labels=_TAGS),
     "number": lambda: toy.write(labels=toy.arrays()["features"][:, 0]),
+    "noisy": _noisy,
     "molecules": lambda: molecules.write("hiv"),
 }
 _RESIDUAL = {"network": "residual"}
@@ -53,6 +72,7 @@ OTHERS = {
     "difformer-molecules": ("molecules", "difformer", {}),
     "auto": ("graph", "auto", {}),
     "auto-featureless": ("featureless", "auto", {}),
+    "auto-noisy": ("noisy", "auto", {}),
     "auto-number": ("number", "auto", {}),
     "mlp-molecules": ("molecules", "mlp", {}),
 }

@@ -38,7 +38,8 @@ def correction_of(
     train, val = problem.train_nodes, problem.validation.nodes
     has_classes = dataset.task.is_exclusive and not dataset.only_positives
     has_clues = evidence.has_columns or evidence.has_graph
-    if not (has_classes and has_clues) or len(train) + len(val) < FEWEST_LABELS:
+    can_tell = has_classes and has_clues and len(train) + len(val) >= FEWEST_LABELS
+    if not can_tell or inputs.wrong_labels == "keep":
         return None
 
     def find() -> dict[str, Tensor]:
@@ -53,7 +54,7 @@ def correction_of(
         warnings.warn(
             f"About {float(found.wrong_share):.0%} of the labels look wrong. Training changes "
             f"{counts[0]:,} of its {len(train):,}, leaves out {counts[1]:,}, and adds guesses for "
-            f"{counts[2]:,} other nodes.",
+            f"{counts[2]:,} other nodes. To train on them as given, set wrong_labels=keep.",
             DataWarning,
             stacklevel=2,
         )

@@ -159,7 +159,11 @@ OWN_ATTACK = {"Before": "cora-mettack-0+victims", "Linked to groups": "cora-mett
 DEFENCES = {"VGCN": "vgcn", **RIVALS, "MLP, which reads no link": "mlp"}
 
 OURS = {"VGCN": "vgcn", "DIFFormer": "difformer"}
-WRONG_LABELS = {"`vgcn`": "vgcn", "`auto`": "auto"}
+WRONG_LABELS = {
+    "`auto`": "auto",
+    "`vgcn`": "vgcn",
+    "`vgcn`, `wrong_labels=keep`": "vgcn wrong_labels=keep",
+}
 WRONG_LABELS_CASES = {
     "30% at random": "cora-uniform-0.3",
     "30% to the next class": "cora-pair-0.3",

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from dgl_gsl.data import Dataset
 from dgl_gsl.data.molecules import Molecules
@@ -74,6 +75,13 @@ def test_probabilities_are_calibrated_to_the_true_classes():
     validation, sure = problem(data()).validation, 0.97 * torch.eye(3)[TRUTH] + 0.01
     assert validation.finish(sure)(sure).max() > 0.9
     assert replace(validation, transitions=None).finish(sure)(sure).max() < 0.8
+
+
+def test_a_setting_keeps_the_labels_as_given():
+    state = run(data(), settings=QUICK | {"wrong_labels": "keep"}, out="run", progress=False)
+    assert "corrected_labels" not in state.chosen
+    assert load_file("run/known_labels.safetensors")["labels"].tolist() == NOISY[:120].tolist()
+    assert np.allclose(predict("run", data()).iloc[:, 3:], state.probabilities, atol=1e-5)
 
 
 def test_a_run_resumes_with_the_labels_that_it_began_with(tmp_path, monkeypatch):

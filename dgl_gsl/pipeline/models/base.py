@@ -72,6 +72,7 @@ class Inputs(NamedTuple):
     evidence: str | None = None
     text_model: str | None = None
     for_a_network: bool = True
+    wrong_labels: str | None = None
 
 
 def _takes_weights(objective: Objective) -> bool:
@@ -84,13 +85,16 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     # A run is known by its settings, so one that is newer than a stored run must not show unset.
-    recorded_only_if_set: ClassVar[frozenset[str]] = frozenset({"evidence", "text_model"})
+    recorded_only_if_set: ClassVar[frozenset[str]] = frozenset(
+        {"evidence", "text_model", "wrong_labels"}
+    )
     search_space: ClassVar[dict[str, Any]] = {}
     uses_the_device: ClassVar[bool] = True
 
     scaling: Literal["auto", "standard", "typical", "unit", "sum", "none"] = "auto"
     evidence: Literal["all", "columns", "features"] | None = None
     text_model: str | None = None
+    wrong_labels: Literal["auto", "keep"] | None = None
     batch_size: PositiveInt | None = None
     checkpoint_every: PositiveInt | None = None
 
@@ -108,7 +112,8 @@ class Settings(BaseModel):
         raise NotImplementedError
 
     def inputs(self) -> Inputs:
-        return Inputs(self.scaling, self.evidence, self.text_model, self.uses_the_device)
+        given = self.scaling, self.evidence, self.text_model, self.uses_the_device
+        return Inputs(*given, self.wrong_labels)
 
     def prior_for(self, problem: Problem, seed: int) -> FittedPrior | None:
         """The prior that this model fits by itself, if any."""

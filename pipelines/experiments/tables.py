@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from itertools import product
 from pathlib import Path
-from statistics import stdev
+from statistics import fmean, stdev
 
 from dgl_gsl.report.tables import markdown_table, summary
 from pipelines import forecast
+from pipelines.experiments import audits, store
 from pipelines.experiments import definitions as d
-from pipelines.experiments import store
 from pipelines.experiments.speed_tables import gpu_speed, speed
 
 
@@ -325,6 +325,60 @@ def label_ranking(results: Path) -> str:
     )
 
 
+_AUDIT_AND_RIVALS = {"Audit": "audit", "Jaccard": "jaccard", "Adamic-Adar": "adamic_adar"}
+
+
+def audit_beside_rivals(name: str, cases: Mapping[str, str], percent: bool, results: Path) -> str:
+    found = Stored(name, results)
+    return _table(
+        ["Graph", *_AUDIT_AND_RIVALS],
+        (
+            [title, *(found.cell(case, "audit", x, percent) for x in _AUDIT_AND_RIVALS.values())]
+            for title, case in cases.items()
+        ),
+    )
+
+
+def audit_shares(results: Path) -> str:
+    found, rows = Stored("audit_fakes", results), []
+    for title, case in (audits.WITH_MEANINGLESS | audits.CLEAN | audits.RANKED).items():
+        true, share, moved = (
+            found.cell(case, "audit", x) for x in ("true_share", "share", "share_moved")
+        )
+        ends = (found.numbers(case, "audit", x) for x in ("least", "most"))
+        interval = " to ".join(f"{100 * fmean(x):.0f}" for x in ends if x)
+        kept = " ".join(found.texts(case, "audit", "suspects_kept"))
+        rows.append([title, true, share or (true and "withheld"), interval, moved, kept.strip()])
+    header = "True share", "Stated", "Interval", "Moved by meaningless columns", "Top 100 kept"
+    return _table(["Graph", *header], rows)
+
+
+def audit_rings(results: Path) -> str:
+    found, graphs = Stored("audit_rings", results), audits.RING_GRAPHS
+
+    def counts(shape: str, column: str) -> list[str]:
+        return [
+            " ".join(found.texts(f"{x} {shape}", "audit", column)).strip() for x in graphs.values()
+        ]
+
+    return _table(
+        ["Shape", *graphs, *(f"{title}, by Jaccard" for title in graphs)],
+        ([f"`{x}`", *counts(x, "audit"), *counts(x, "jaccard")] for x in audits.RINGS),
+    )
+
+
+def audit_cost(results: Path) -> str:
+    rows = Stored("audit_cost", results).rows
+    styles = ("cpu_seconds", "{:.0f}"), ("gigabytes", "{:.1f}")
+    return _table(
+        ["", "CPU seconds", "Peak GB"],
+        (
+            [title, *(_shown(rows["ogbn-arxiv", model, 0], *x) for x in styles)]
+            for title, model in audits.COSTS.items()
+        ),
+    )
+
+
 TABLES: dict[str, Callable[[Path], str]] = {
     "headline": headline,
     "corruption": corruption,
@@ -358,6 +412,11 @@ TABLES: dict[str, Callable[[Path], str]] = {
     "machines": machines,
     "prior_cost": prior_cost,
     "full_size": full_size,
+    "audit_ranking": partial(audit_beside_rivals, "audit_fakes", audits.RANKED, False),
+    "audit_shares": audit_shares,
+    "audit_rings": audit_rings,
+    "audit_missing": partial(audit_beside_rivals, "audit_missing", audits.MISSING, True),
+    "audit_cost": audit_cost,
     "speed": speed,
     "gpu": gpu_speed,
 }

@@ -38,6 +38,7 @@ RANKED = {
     "Photo, fakes between look-alikes": "photo alike:0.1",
     "Flights, fakes by degree": "flights degree:0.3",
     "Abstracts, uniform fakes": "abstracts uniform:0.3",
+    "Bitcoin OTC, uniform fakes": "bitcoin_otc uniform:0.3",
     "Cora's papers and words, two-sided": "cora-words across:0.2",
 }
 WITH_MEANINGLESS = {

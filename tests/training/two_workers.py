@@ -1,6 +1,8 @@
 """Each worker saves its gradients from its first batch, and from its part of the nodes."""
 
+from dgl_gsl._cpu import jit
 from dgl_gsl._runtime import workers
+from dgl_gsl._runtime.optimizers import Adam
 from dgl_gsl.nn import DIFFormer, attention_across_workers
 from dgl_gsl.pipeline.config import configure
 from dgl_gsl.pipeline.models.base import Inputs
@@ -49,11 +51,12 @@ if __name__ == "__main__":
     workers.join()
     for name in MODELS:
         objective, batches = set_up(name)
-        optimizer = torch.optim.SGD(objective.model.parameters(), lr=0)
+        optimizer = Adam(objective.model.parameters(), lr=0)
         batch = next(batches.epoch())
         step(objective, optimizer, [batch], "float32")
         torch.save(vars(batch), f"{name}-{workers.rank()}.pt")
         save_file(gradients(objective.model), f"{name}-{workers.rank()}.safetensors")
+    jit._has_threads = lambda: True  # for float64, the other tests have compiled that form
     own = slice(0, 3) if workers.rank() == 0 else slice(3, None)
     for name in OWN_LOOPS:
         model, feat, inputs = own_loop(name)

@@ -23,6 +23,7 @@ class Fact(IntFlag):
     DOUBTED_END = auto()
     ESTIMATED = auto()
     UNPLACED = auto()
+    WEAK = auto()
 
 
 _CLAUSES = {
@@ -30,6 +31,7 @@ _CLAUSES = {
     Fact.LOOK_ALIKE: "its ends look alike, but little else joins them",
     Fact.LEAF: "an end has no other link",
     Fact.FAR: "its ends are far apart in the graph",
+    Fact.WEAK: "few short paths join its ends, for nodes with so many links",
     Fact.NEAR: "its ends are close in the graph",
     Fact.UNLIKE: "their columns are unlike",
     Fact.ALIKE: "their columns are alike",

@@ -46,6 +46,8 @@ def facts_of_links(
     facts[judged.facts & Fact.LOOK_ALIKE > 0] &= ~Fact.ALIKE.value
     has_others = links.doubt[:, 1].numpy() > max(1 - logit(real.mean()), _DOUBTED_END)
     facts += judged.facts + Fact.DOUBTED_END * (is_doubted & has_others)
+    says_why = facts & (Fact.FAR | Fact.NEAR | Fact.LEAF | Fact.LOOK_ALIKE).value > 0
+    facts += Fact.WEAK * ((real < 0.5) & ~says_why)
     facts += Fact.IN_A_RING * (in_a_ring > 0.5)
     table[:, 2] = _usual_shared(links, _quieter(keys, degree - 1), real)
     table[:, 3] = np.where(is_doubted, judged.phrases, -1)

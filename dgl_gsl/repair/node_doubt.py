@@ -1,11 +1,13 @@
 """The repair node by node, which needs no attacked node among those for validation.
 
-A sceptical reading gives each link a support s, and each node class beliefs b. For a link in doubt,
+A sceptical reading gives each link a support s, and each node class beliefs b. A link's trust is
 
-    trust = 1 − min(1, 3 (1 − cos(b_u, b_v)) σ(1.5 (3 − s))),
+    σ(1.5 (s − 5))                                        if it is part of a siege,
+    1 − min(1, 3 (1 − cos(b_u, b_v)) σ(1.5 (3 − s)))      if it is otherwise in doubt,
 
-so it goes only if it is both weak and pulls toward another class. A link is in doubt if one end is
-besieged, or if it is in a tainted stratum. Validation can only object.
+and else 1. The second cuts only what is both weak and pulls toward another class. It holds in a
+tainted stratum, and at a besieged node whose label is known. Any other besieged node keeps the rest
+of its links, since the siege may have turned its belief against them. Validation can only object.
 """
 
 from collections.abc import Callable
@@ -69,27 +71,38 @@ def doubt_of(
     tainted = _tainted(reading)
     is_weak = support < reading.support.random.quantile(_WEAK_QUANTILE).clamp(min=0)
     fewest = _FEWEST_IN_A_SIEGE - int(tainted.any())
-    besieged = besieged_nodes(ends, is_weak, classes, fewest)[ends].any(dim=0)
+    is_known = torch.zeros_like(classes, dtype=torch.bool).index_fill_(0, labels.train_nodes, True)
+    in_siege = sieges(ends, is_weak, classes, is_known, fewest)
+    is_besieged = torch.zeros_like(is_known).index_fill_(0, ends[in_siege], True)
+    is_spared, is_sure = ((is_besieged & x)[ends].any(dim=0) for x in (~is_known, is_known))
+    of_sieges = in_siege.any(dim=0) * torch.sigmoid(1.5 * (5 - support))
     # Damage that validation sees has had its cut, and a second one would cost more than it earns.
     is_hidden = bool(tainted.any()) and not is_seen
     for is_wide in (True, False) if is_hidden else (False,):
-        trust = 1 - distrust * (besieged | tainted if is_wide else besieged)
+        in_doubt = is_sure | (tainted & ~is_spared & is_wide)
+        trust = 1 - torch.maximum(of_sieges, distrust * in_doubt)
         if not is_clearly_worse(errors_under(trust), before, _COSTLY):
             return Doubt(trust, is_seen or is_wide)
     return Doubt(full, is_seen)
 
 
-def besieged_nodes(ends: Tensor, is_weak: Tensor, classes: Tensor, fewest: int) -> Tensor:
-    """Those with `fewest` weak links to one other class, which are a good part of all their links.
+def sieges(ends: Tensor, is_weak: Tensor, classes: Tensor, is_known: Tensor, fewest: int) -> Tensor:
+    """For `ends` [2, E]: whether the link leads from that end to a class that besieges it.
 
-    A node's odd links are seldom that many and that unanimous. `ends` is [2, E].
+    That class has `fewest` of its weak links, and a good part of all its links. It may be the class
+    that the node is believed to have, if that is only a belief and two links point to another.
     """
     count, width = len(classes), int(classes.max()) + 1
-    odd = ends[:, is_weak & (classes[ends[0]] != classes[ends[1]])]
-    camps, sizes = (odd * width + classes[odd.flip(0)]).unique(return_counts=True)
+    camps, of_link = (ends * width + classes[ends.flip(0)]).unique(return_inverse=True)
+    sizes, weak = (
+        of_link.flatten().bincount(),
+        of_link[:, is_weak].flatten().bincount(minlength=len(camps)),
+    )
     nodes, degrees = camps // width, ends.flatten().bincount(minlength=count)
-    is_siege = (sizes >= fewest) & (sizes >= _SHARE_OF_A_SIEGE * degrees[nodes])
-    return torch.zeros(count, dtype=torch.bool).index_fill_(0, nodes[is_siege], True)
+    is_own = camps % width == classes[nodes]
+    is_contested = torch.zeros_like(is_known).index_fill_(0, nodes[~is_own & (sizes > 1)], True)
+    is_strong = (weak >= fewest) & (weak >= _SHARE_OF_A_SIEGE * degrees[nodes])
+    return (is_strong & (~is_own | (is_contested & ~is_known)[nodes]))[of_link]
 
 
 def _tainted(reading: Reading) -> Tensor:

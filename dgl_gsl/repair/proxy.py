@@ -104,5 +104,5 @@ def best_clues(
     """The `embedding`; or the training labels [N, C], with which the proxy is label spreading."""
     rows = embedding.new_zeros(len(embedding), labels.train_targets.shape[1])
     rows[labels.train_nodes] = labels.train_targets
-    errors = (Proxy(smooth(x), labels).errors for x in (embedding, rows))
-    return rows if is_clearly_worse(*errors, _MUCH) else embedding
+    of_embedding, of_rows = (Proxy(smooth(x), labels).errors for x in (embedding, rows))
+    return rows if is_clearly_worse(of_embedding, of_rows, _MUCH) else embedding

@@ -1,6 +1,7 @@
 """The repair node by node, under attacks that touch no validation node."""
 
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from dgl_gsl.data import Dataset
 from dgl_gsl.ops.pairs import contains, pair_set
 from dgl_gsl.pipeline import predict, run
 from dgl_gsl.repair import FittedPrior, fit_prior
-from dgl_gsl.repair.node_doubt import besieged_nodes
+from dgl_gsl.repair.node_doubt import sieges
 
 NODES, CLASSES, VICTIMS = 480, 4, np.arange(300, 480, 9)
 IDS = np.arange(NODES)
@@ -46,17 +47,18 @@ def attacked():
 
 def test_a_siege_matches_its_definition():
     rng = np.random.default_rng(0)
-    ends = np.unique(np.sort(rng.integers(40, size=(260, 2)), axis=1), axis=0)
-    classes, is_weak = rng.integers(3, size=41), rng.random(len(ends)) < 0.7
-    expected = []
-    for node in range(41):
-        far = np.r_[ends[ends[:, 0] == node, 1], ends[ends[:, 1] == node, 0]]
-        weak = np.r_[is_weak[ends[:, 0] == node], is_weak[ends[:, 1] == node]]
-        camps = [(classes[far[weak]] == c).sum() for c in range(3) if c != classes[node]]
-        expected.append(max(camps) >= max(4, 0.3 * len(far)))
-    found = besieged_nodes(*map(torch.from_numpy, (ends.T, is_weak, classes)), fewest=4)
-    assert 0 < sum(expected) < 40
-    assert found.tolist() == expected
+    ends = np.unique(np.sort(rng.integers(40, size=(200, 2)), axis=1), axis=0).T
+    classes, is_known = rng.integers(3, size=41), rng.random(41) < 0.3
+    is_weak, expected = rng.random(ends.shape[1]) < 0.7, np.zeros_like(ends, bool)
+    for node, camp in product(range(41), range(3)):
+        leads_to = [(ends == node) & (classes[ends[::-1]] == c) for c in range(3)]
+        has_rival = any(leads_to[c].sum() >= 2 for c in range(3) if c != camp)
+        may_be = camp != classes[node] or (has_rival and not is_known[node])
+        if may_be and (leads_to[camp] & is_weak).sum() >= max(4, 0.3 * (ends == node).sum()):
+            expected |= leads_to[camp]
+    found = sieges(*map(torch.from_numpy, (ends, is_weak, classes, is_known)), fewest=4)
+    assert 0.1 < expected.mean() < 0.9
+    assert (found.numpy() == expected).all()
 
 
 def test_the_fakes_go_in_every_trial_and_the_other_links_stay():

@@ -131,6 +131,14 @@ def test_a_ring_leads_the_suspect_nodes(shape):
     assert audit.real_probability[audit.places_of([[ring[1], others[6]]])] < 0.5
 
 
+def test_a_few_tastes_among_users_and_films_are_no_rings():
+    users = np.arange(120).repeat(8)
+    films = 120 + users % 4 + 4 * np.random.default_rng(0).integers(15, size=len(users))
+    audit = audited(pair_set(users, films))
+    assert audit.node_suspicion.max() < 0.5
+    assert not any("vouches" in x for x in audit.reasons(audit.top(True)))
+
+
 def test_a_burst_in_time_gives_fakes_away():
     rng = np.random.default_rng(7)
     real = communities(900)

@@ -26,7 +26,7 @@ _POPULAR_QUANTILE, _SUPPORTED, _UNSUPPORTED_TIE = 0.97, 0.05, 0.15
 # A sign must pass the least bar, and the median group's by a margin.
 _LEAST_BAR, _MARGIN, _SHARPNESS = 0.55, 0.27, 20
 _ORDINARY_GROUPS, _ORDINARY_SIGN = 4, 0.25
-_LISTED_FROM = 0.25
+_LISTED_FROM, _MOST_SHARE_IN_RINGS = 0.25, 0.5
 
 
 class Rings(NamedTuple):
@@ -62,6 +62,8 @@ def find_rings(
         )
         # Whoever merely hangs on to a ring has few links within it.
         of_nodes = np.append(of_groups, 0)[groups] * (1 - 0.25**inside)
+        if np.count_nonzero(of_nodes > 0.5) > _MOST_SHARE_IN_RINGS * np.count_nonzero(degree):
+            continue  # these are the graph's own communities, too few to outvote the stand-ins
         is_higher = (of_nodes > belief) & (of_nodes > _LISTED_FROM)
         belief[is_higher] = of_nodes[is_higher]
         ring_of[is_higher] = sum(map(len, tables)) + groups[is_higher]

@@ -39,7 +39,7 @@ def correction_of(
     has_classes = dataset.task.is_exclusive and not dataset.only_positives
     has_clues = evidence.has_columns or evidence.has_graph
     can_tell = has_classes and has_clues and len(train) + len(val) >= FEWEST_LABELS
-    if not can_tell or inputs.wrong_labels == "keep":
+    if not can_tell or inputs.keeps_labels:
         return None
 
     def find() -> dict[str, Tensor]:

@@ -24,6 +24,7 @@ from dgl_gsl.pipeline.steps.save import Save
 from dgl_gsl.pipeline.steps.train import Train
 from dgl_gsl.pipeline.trainable import warn_of
 from dgl_gsl.pipeline.tuned_split import with_unseen_test_nodes
+from dgl_gsl.repair import FittedPrior
 
 FolderRule = Callable[[State], Path]
 
@@ -142,11 +143,12 @@ def run_grid(
         plans = plan(*cell) if index else first
         if index == len(cells) - 1:
             load.forget()
-        prior = None
+        priors: dict[bool, FittedPrior | None] = {}
         for state, train, save in plans:
-            steps = Pipeline(*([Repair.sharing(prior)] if repair else []), train, Evaluate())
-            state = _carry_out(state, steps, save)
-            prior = state.prior or prior
+            keeps = train.config.variants[0].inputs().keeps_labels
+            before = [Repair.sharing(priors.get(keeps), keeps)] if repair else []
+            state = _carry_out(state, Pipeline(*before, train, Evaluate()), save)
+            priors[keeps] = state.prior or priors.get(keeps)
             yield state
             del state  # its model is freed before the next is built
 

@@ -78,7 +78,8 @@ def tune(
     @cache
     def prepared() -> list[State]:
         """All trials share one prior for each seed, and a finished search fits none."""
-        return [Repair()(state) for state in states] if repair else states
+        keeps = base.inputs().keeps_labels
+        return [Repair(keep_labels=keeps)(state) for state in states] if repair else states
 
     def score(trial: Any) -> float:
         drawn = (

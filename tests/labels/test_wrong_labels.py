@@ -84,6 +84,13 @@ def test_a_setting_keeps_the_labels_as_given():
     assert np.allclose(predict("run", data()).iloc[:, 3:], state.probabilities, atol=1e-5)
 
 
+@pytest.mark.parametrize("setting", [{"wrong_labels": "keep"}, {"evidence": "features"}])
+def test_a_repair_keeps_the_labels_if_the_model_does(setting, monkeypatch):
+    monkeypatch.setattr(label_correction, "corrected", None)
+    state = run(data(), "mlp", settings={"epochs": 1, **setting}, repair=True, progress=False)
+    assert state.prior is not None
+
+
 def test_a_run_resumes_with_the_labels_that_it_began_with(tmp_path, monkeypatch):
     first = problem(data(), checkpoints=Checkpoints(tmp_path))
     monkeypatch.setattr(label_correction, "corrected", None)

@@ -74,6 +74,11 @@ class Inputs(NamedTuple):
     for_a_network: bool = True
     wrong_labels: str | None = None
 
+    @property
+    def keeps_labels(self) -> bool:
+        """Whether the labels stay as given, however noisy."""
+        return self.wrong_labels == "keep" or self.evidence == "features"
+
 
 def _takes_weights(objective: Objective) -> bool:
     return getattr(objective, "takes_edge_weights", False)

@@ -18,16 +18,18 @@ class Repair:
     """Fills `state.prior` and `state.audit`, and leaves `state.dataset` as it is.
 
     VGCN then starts from that prior, and any other model trains on the graph that it weighs.
+    With `keep_labels`, the fit reads the labels as given, even if they are clearly noisy.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, keep_labels: bool = False) -> None:
         workers.join()
+        self._inputs = Inputs(wrong_labels="keep" if keep_labels else None)
         self._shared: FittedPrior | None = None
 
     @classmethod
-    def sharing(cls, prior: FittedPrior | None) -> "Repair":
+    def sharing(cls, prior: FittedPrior | None, keep_labels: bool = False) -> "Repair":
         """A step that takes `prior`, which another run fitted with the same data and seed."""
-        step = cls()
+        step = cls(keep_labels=keep_labels)
         step._shared = prior
         return step
 
@@ -47,6 +49,6 @@ class Repair:
 
     def __call__(self, state: State) -> State:
         state = self.planned(state)
-        given = state.require("dataset"), state.require("split"), Inputs(), torch.device("cpu")
+        given = state.require("dataset"), state.require("split"), self._inputs, torch.device("cpu")
         problem = problem_of(*given, checkpoints=Checkpoints(state.checkpoints))
         return state.with_prior(problem.kept_prior(state.seed, self._shared))

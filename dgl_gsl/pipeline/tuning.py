@@ -23,6 +23,7 @@ from dgl_gsl.pipeline.steps.repair import Repair
 from dgl_gsl.pipeline.steps.train import Train
 from dgl_gsl.pipeline.trainable import warn_of
 from dgl_gsl.pipeline.tuned_split import on_split, tuned_on
+from dgl_gsl.repair import FittedPrior
 
 
 def tune(
@@ -81,6 +82,8 @@ def tune(
         keeps = base.inputs().keeps_labels
         return [Repair(keep_labels=keeps)(state) for state in states] if repair else states
 
+    priors: dict[int, FittedPrior | None] = {}  # no setting that is searched changes a prior
+
     def score(trial: Any) -> float:
         drawn = (
             {name: _draw(trial, name, span) for name, span in space.items()}
@@ -88,6 +91,7 @@ def tune(
             else {}
         )
         train = Train(configure(config.model, None, fixed | drawn), device=device, progress=False)
+        train = train.sharing(priors)
         try:
             value = fmean(train(state).require("fit").best.score.metric for state in prepared())
         except DivergenceError:

@@ -7,6 +7,7 @@ import pytest
 from dgl_gsl.cli import main
 from dgl_gsl.errors import GslError
 from dgl_gsl.pipeline import read_result, tune
+from dgl_gsl.training import problem
 from tests import toy
 
 pytest.importorskip("optuna")
@@ -49,3 +50,10 @@ def test_nothing_else_is_overwritten_or_continued():
         search("first.toml", 2)
     with pytest.raises(GslError, match="validation nodes"):
         search("none.toml", 1, toy.dataset(val=None))
+
+
+def test_the_trials_share_the_prior_that_the_model_fits(monkeypatch):
+    fit, calls = problem.fit_prior, []
+    monkeypatch.setattr(problem, "fit_prior", lambda *a, **k: calls.append(1) or fit(*a, **k))
+    search("best.toml", 2, model="vgcn")
+    assert len(calls) == 1

@@ -25,6 +25,7 @@ from dgl_gsl.pipeline.state import State
 from dgl_gsl.pipeline.trainable import require_trainable, unused_parts, warn_of
 from dgl_gsl.pipeline.trials import Trained, Trials
 from dgl_gsl.pipeline.tuned_split import with_unseen_test_nodes
+from dgl_gsl.repair import FittedPrior
 from dgl_gsl.training import Checkpoints, Problem
 from dgl_gsl.training.devices import find_device, seeded
 
@@ -46,12 +47,19 @@ class Train:
         )
         workers.join()
         self.device, self.progress = find_device(device), progress and workers.rank() == 0
+        self._priors: dict[int, FittedPrior | None] | None = None
         # Building each variant once brings on the modules' own checks, before any work.
         problem, size = two_nodes(self.device), size_of(None, self.device)
         with seeded(0, self.device):
             for variant in self.config.variants:
                 variant.sized(size).check_size(size)
                 variant.check_build(problem)
+
+    def sharing(self, priors: dict[int, FittedPrior | None]) -> "Train":
+        """This step, with each seed's own prior kept in `priors` for runs on the same inputs."""
+        step = copy(self)
+        step._priors = priors
+        return step
 
     def as_format_1(self) -> "Train":
         """This step with the model that it trained in format 1, to add runs to such a folder."""
@@ -158,7 +166,8 @@ class Train:
         if made and not variant.uses_the_device:
             is_on_cpu = next(iter(made))
         if is_on_cpu not in made:
-            shared = state.prior or next((x.prior for x in made.values()), None)
+            kept = {} if self._priors is None else self._priors
+            shared = state.prior or next((x.prior for x in made.values()), kept.get(state.seed))
             given = dataset, state.require("split"), asked.inputs(), self.device
             made[is_on_cpu] = problem_of(
                 *given,
@@ -166,6 +175,7 @@ class Train:
                 checkpoints,
                 prior_of=lambda problem: shared or asked.prior_for(problem, state.seed),
             )
+            kept[state.seed] = made[is_on_cpu].prior
         problem = replace(made[is_on_cpu], batch_size=size or None, checkpoints=checkpoints)
         if state.prior is None:
             pairs = variant.repaired_pairs(problem.prior and problem.prior.for_a_fixed_graph())

@@ -213,6 +213,12 @@ class SavedRun:
             is_numbered = table["source"].dtype.kind == "i"
             return table if is_numbered else _numbered(table, ids, "source", "target")
 
+    def used_pairs(self, ids: pa.Array) -> pd.DataFrame | None:
+        """Like `pairs`, also for a repair that wrote no table. None for the graph as given."""
+        if self.has_table("edges"):
+            return self.pairs(ids)
+        return None if self.own_repair is None else _table_of(self.own_repair)
+
     def audit(self, ids: pa.Array) -> EdgeAudit | None:
         if "audit" not in self.record:
             return None

@@ -54,7 +54,7 @@ def weigh(
         about = data.class_names[1] if data.only_positives else predicted.iloc[row]
     output = data.class_names.index(about) if about else int(run.predictions()[1][row].argmax())
     ids = ids_of(data)
-    model = FrozenModel(run, state, run.pairs(ids) if run.has_table("edges") else None, row)
+    model = FrozenModel(run, state, run.used_pairs(ids), row)
     part, near = model.whole.around(row, model.width)
     node = int(np.searchsorted(part.nodes, row))
     # In a ranking, the other training nodes only stood in for negatives.

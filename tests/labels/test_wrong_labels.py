@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from dgl_gsl.data import Dataset
 from dgl_gsl.data.molecules import Molecules
 from dgl_gsl.errors import DataWarning
-from dgl_gsl.pipeline import label_correction, predict, problems, read_table, run
+from dgl_gsl.pipeline import explain, label_correction, predict, problems, read_table, run
 from dgl_gsl.pipeline.label_table import label_table
 from dgl_gsl.pipeline.models.base import Inputs
 from dgl_gsl.pipeline.problems import problem_of
@@ -115,6 +115,16 @@ def test_a_saved_run_predicts_from_its_corrected_labels():
     for table in (predict("run", data()), predict("run", grown)):
         assert np.abs(table.iloc[:, 3:].to_numpy() - state.probabilities.numpy()).mean() < 1e-3
     pd.testing.assert_frame_equal(label_table(auto(data(), out="run")), label_table(state))
+
+
+def test_an_explanation_marks_the_labels_that_the_data_does_not_have():
+    run(data(), "labelprop", out="run", progress=False)
+    found = explain("run", 599, data(), top=40).weights.labelled_nodes
+    nodes, marks = found["node"].astype(int), found["label"].str[2:]
+    is_changed = found["label"].str[0].astype(int) != NOISY[nodes]
+    expected = np.select([nodes >= 120, is_changed], ["(guessed)", "(corrected)"], "")
+    assert marks.tolist() == expected.tolist()
+    assert marks.nunique() == 3
 
 
 def test_the_table_ranks_wrong_labels_first_with_reasons_and_keeps_text_as_text():

@@ -29,7 +29,7 @@ class Weights:
     without: the score with no `links`, and with no `columns`, where there are any.
     neighbours: `node`, `name`, `prediction`, and `observed`: 0 if the model added the link.
     labelled_nodes: training nodes, with their `label`. Unless the model `reads_labels` as it
-        predicts, they weigh by their links alone.
+        predicts, they weigh by their links alone. A label that the run corrected or guessed says so.
     """
 
     about: str | None
@@ -79,6 +79,14 @@ def weigh(
         is_observed = contains(pairs_of(part.dataset.graph), encode([node], [other]))[0]
         return *named(other), predicted.iloc[part.nodes[other]], int(is_observed)
 
+    def labelled_node(other: int) -> tuple[str, ...]:
+        at, label = part.nodes[other], _label(part, other)
+        if not state.require("split").train[at]:
+            label += " (guessed)"
+        elif data.task.is_exclusive and part.labels[other] != data.labels[at]:
+            label += " (corrected)"
+        return *named(other), label
+
     score, others = score_on([part]), np.flatnonzero(is_labelled)
     links, columns = causes.links(part, node, near), causes.columns(part, node, near)
     labelled = causes.labelled_nodes(part, others[others != node], near, model.reads_labels)
@@ -93,7 +101,7 @@ def weigh(
         weighed(links, neighbour, "node name prediction observed"),
         weighed(columns, tuple, "column value"),
         weighed(causes.words(part, node), tuple, "column word"),
-        weighed(labelled, lambda x: (*named(x), _label(part, x)), "node name label"),
+        weighed(labelled, labelled_node, "node name label"),
     )
 
 

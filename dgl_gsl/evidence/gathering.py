@@ -29,6 +29,7 @@ from dgl_gsl.ops.pairs import decode, graph_of, pairs_of
 from dgl_gsl.ops.significance import standard_errors_gained
 from dgl_gsl.ops.strengths import Strengths
 from dgl_gsl.repair.auditor import Context
+from dgl_gsl.transforms.repair import MIN_WEIGHT
 
 # A step learns from one fold, so few are best. Trees read all at once, and more hide less.
 _FOLDS, _FOLDS_FOR_A_TABLE = 3, 8
@@ -37,7 +38,6 @@ _LABEL_LENGTH = 2.0
 _POSITIONS_IN_A_TABLE, _MOST_NUMBERS_KEPT = 32, 1 << 24
 _ONE_STRANGER_IN, _FEWEST_ROWS_FOR_STRANGERS = 16, 500
 _FEWEST_TO_PROBE = 20
-_LEAST_WEIGHT = 0.01
 _CLEAR_GAIN, _LARGE_SHARE = 3.0, 0.3  # in standard errors, and of the error
 
 
@@ -183,7 +183,7 @@ class Evidence:
             stays = (source >= 0) & (target >= 0)
             repair = Strengths.of_edges(source[stays], target[stays], repair.values[stays])
         pairs, own, other = pairs_of(self._dataset.graph), self._dataset.strengths, copy(self)
-        pairs = pairs[repair.at(pairs).numpy() >= _LEAST_WEIGHT]
+        pairs = pairs[repair.at(pairs).numpy() >= MIN_WEIGHT]
         weights = repair.at(pairs) if own is None else repair.at(pairs) * own.at(pairs)
         graph = graph_of(pairs, self._dataset.num_nodes)
         other._graph = self._surroundings(graph, Strengths(pairs, weights.numpy()), "repaired")

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from dgl_gsl.evaluation import score_audit
 from dgl_gsl.ops.pairs import encode
 from dgl_gsl.repair import EdgeAudit
+from dgl_gsl.repair.audit import unexpected_below
 from dgl_gsl.transforms import EdgeChanges
 
 
@@ -28,8 +29,7 @@ def audit_record(audit: EdgeAudit, changes: EdgeChanges | None = None) -> dict[s
 
 
 def doubted_below(result: Mapping[str, Any]) -> float:
-    """The `real_probability` of an unexpected link. With no share, none is under 0.5."""
-    return 0.75 if result.get("audit", {}).get("withheld") else 0.5
+    return unexpected_below(result.get("audit", {}).get("withheld"))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

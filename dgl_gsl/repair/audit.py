@@ -141,10 +141,15 @@ class EdgeAudit:
         )
 
     def _is_unexpected(self, real: np.ndarray) -> np.ndarray:
-        return real < (0.5 if self.withheld is None else 0.75)
+        return real < unexpected_below(self.withheld)
 
     def _listed(self, places: np.ndarray) -> tuple[Tensor, Tensor]:
         return torch.from_numpy(ends_of(self.keys[places])), self.real_probability[places]
+
+
+def unexpected_below(withheld: str | None) -> float:
+    """The `real_probability` of an unexpected link. With no share, none is under 0.5."""
+    return 0.5 if withheld is None else 0.75
 
 
 def _unexpected_of(links: int, unexpected: int) -> str:

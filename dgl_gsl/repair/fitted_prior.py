@@ -16,7 +16,7 @@ from dgl_gsl.repair.node_doubt import Doubt
 from dgl_gsl.repair.rules import LOWEST_LOGIT, Rule
 from dgl_gsl.structure.prior import EdgePrior
 
-_NEARLY_ONE = 0.995
+AS_GIVEN = 0.995  # the probability of an observed pair, where the graph is taken as given
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -62,7 +62,7 @@ class FittedPrior(EdgePrior):
         """What a model that learns no edges should train on; None for the graph as given."""
         if self.is_damaged:
             return self
-        return None if self.trust is None else self.with_observed_at(_NEARLY_ONE)
+        return None if self.trust is None else self.with_observed_at(AS_GIVEN)
 
     def as_chosen(self) -> dict[str, Any]:
         """For a run's `chosen`; empty if nothing called for a repair."""

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from dgl_gsl.structure import EdgePrior
     from dgl_gsl.training import Objective, Problem
 
-_TRUSTED, _KEEPS_THE_GRAPH = 0.995, 0.95
+_KEEPS_THE_GRAPH = 0.95
 _BY_VALIDATION = "auto", "shallow"
 _RESIDUAL_AS_GIVEN = "residual, as given"
 _SHALLOW = {"hidden": 64, "layers": 2, "lr": 0.02, "samples": 2, "beta": 1.0, "epochs": 200}
@@ -172,14 +172,15 @@ class VgcnSettings(ModelSettings):
         """Known pairs keep their posterior. New ones are judged as the run judged its own."""
         from dgl_gsl.repair import fit_prior
         from dgl_gsl.repair.carrying import as_fitted, as_given, carried_prior
+        from dgl_gsl.repair.fitted_prior import AS_GIVEN
         from dgl_gsl.repair.rules import Rule
 
         rule = chosen.get("graph")
         if isinstance(rule, dict):
             refitted = fit_prior(problem.graph, problem.likeness(), context=None)
-            fresh = as_fitted(refitted, Rule(**rule), _TRUSTED)
+            fresh = as_fitted(refitted, Rule(**rule), AS_GIVEN)
         else:
-            fresh = as_given(problem.graph, self.prior_observed if rule is None else _TRUSTED)
+            fresh = as_given(problem.graph, self.prior_observed if rule is None else AS_GIVEN)
         if self.posterior == "amortised":
             fresh = self._through_the_posterior(fresh, problem, weights)
         plain = type(self).model_fields
@@ -301,10 +302,12 @@ class VgcnSettings(ModelSettings):
 
     def _prior_for(self, trial: str, fitted: FittedPrior) -> tuple[FittedPrior, Any]:
         """The fitted rule was chosen for smoothing, so some rivals take the graph as it is."""
+        from dgl_gsl.repair.fitted_prior import AS_GIVEN
+
         if trial == "mlp":
             return fitted.with_observed_at(None), "unused"
         if self.network in _BY_VALIDATION and trial not in ("pagerank", "residual"):
-            return fitted.with_observed_at(_TRUSTED), "as given"
+            return fitted.with_observed_at(AS_GIVEN), "as given"
         return fitted, vars(fitted.rule)
 
 

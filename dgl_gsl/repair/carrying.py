@@ -43,7 +43,11 @@ def carried_pairs(
     graph: dgl.DGLGraph, feat: Tensor | None, rule: Rule, old: Any, is_known: np.ndarray
 ) -> tuple[Keys, np.ndarray]:
     """The sorted pairs of a new graph, with the probabilities that a run's prior gives them."""
-    fresh = as_fitted(fit_prior(graph, feat, context=None), rule, float(expit(HIGHEST_LOGIT)))
+    trusted = float(expit(HIGHEST_LOGIT))
+    if rule == Rule(None, None):  # it would take nothing from a fit
+        fresh = as_given(graph, trusted)
+    else:
+        fresh = as_fitted(fit_prior(graph, feat, context=None), rule, trusted)
     keys, probabilities = _carried(fresh, old, is_known)
     order = np.argsort(keys)
     return keys[order], probabilities[order]

@@ -29,7 +29,7 @@ class Weights:
     without: the score with no `links`, and with no `columns`, where there are any.
     neighbours: `node`, `name`, `prediction`, and `observed`: 0 if the model added the link.
     labelled_nodes: training nodes, with their `label`. Unless the model `reads_labels` as it
-        predicts, they weigh by their links alone. A label that the run corrected or guessed says so.
+        predicts, they weigh by their links alone. A corrected or guessed label says so.
     """
 
     about: str | None

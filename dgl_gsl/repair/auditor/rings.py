@@ -26,7 +26,7 @@ _POPULAR_QUANTILE, _SUPPORTED, _UNSUPPORTED_TIE = 0.97, 0.05, 0.15
 # A sign must pass the least bar, and the median group's by a margin.
 _LEAST_BAR, _MARGIN, _SHARPNESS = 0.55, 0.27, 20
 _ORDINARY_GROUPS, _ORDINARY_SIGN = 4, 0.25
-_LISTED_FROM, _MOST_SHARE_IN_RINGS = 0.25, 0.5
+_LISTED_FROM, _MOST_SHARE_IN_RINGS = 0.25, 0.25
 
 
 class Rings(NamedTuple):

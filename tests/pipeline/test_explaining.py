@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,8 +13,6 @@ from dgl_gsl.errors import DataError, SettingError
 from dgl_gsl.features import positions
 from dgl_gsl.pipeline import audit, explain, predict, read_table, run
 from dgl_gsl.pipeline.explaining.search import heaviest
-from dgl_gsl.repair.driver import PriorFit
-from dgl_gsl.repair.node_doubt import Doubt
 from dgl_gsl.report import explanation_summary, write_report
 from tests import toy
 from tests.released.test_stored_runs import copied, files_in
@@ -239,13 +236,3 @@ def test_a_released_run_is_explained_and_left_alone(name):
 def test_a_run_on_molecules_has_no_node_to_explain():
     with pytest.raises(SettingError, match="whole graphs"):
         explain(copied("finished/gcn-molecules"), 0)
-
-
-def test_a_link_that_difformers_own_repair_added_is_a_neighbour(monkeypatch):
-    monkeypatch.setattr(PriorFit, "_doubt", lambda fit, *_: Doubt(torch.ones(1), is_damaged=True))
-    settings = {"epochs": 2, "update": "none", "layers": 1}
-    state = run(toy.write(), "difformer", corrupt="remove:0.8", settings=settings, out="run")
-    prior = state.own_repair
-    added = prior.pairs[(prior.probabilities * ~prior.audit.observed).argmax()].tolist()
-    found = explain("run", added[0], top=30).weights.neighbours.set_index("node")
-    assert found["observed"][str(added[1])] == 0

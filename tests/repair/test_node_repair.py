@@ -1,5 +1,6 @@
 """The repair node by node, under attacks that touch no validation node."""
 
+from dataclasses import replace
 from functools import cache
 from itertools import product
 
@@ -9,9 +10,10 @@ import torch
 
 from dgl_gsl.data import Dataset
 from dgl_gsl.ops.pairs import contains, pair_set
-from dgl_gsl.pipeline import predict, run
+from dgl_gsl.pipeline import explain, predict, run
 from dgl_gsl.repair import FittedPrior, fit_prior
 from dgl_gsl.repair.node_doubt import sieges
+from dgl_gsl.training import Problem
 
 NODES, CLASSES, VICTIMS = 480, 4, np.arange(300, 480, 9)
 IDS = np.arange(NODES)
@@ -103,3 +105,16 @@ def test_a_saved_run_keeps_its_repair_on_its_own_graph_and_a_grown_one(model, se
     for data, nodes, most in ((None, IDS, 0.001), ("grown.npz", VICTIMS, 0.03)):
         again = predict("run", data).iloc[:, -CLASSES:].to_numpy()
         assert abs(again - state.probabilities.numpy())[nodes].max() < most
+
+
+def test_a_link_that_difformers_repair_added_is_a_neighbour_in_an_explanation(monkeypatch):
+    prior = replace(prior_of(attacked()), is_damaged=True)
+    place = int((~prior.audit.observed).nonzero()[0])
+    prior.probabilities[place] = 0.9
+    monkeypatch.setattr(Problem, "kept_prior", lambda *_, **__: prior)
+    np.savez("own.npz", **arrays(True))
+    settings = {"epochs": 2, "update": "none", "layers": 1, "lr": 0.01}
+    run("own.npz", "difformer", settings=settings, out="run", progress=False)
+    node, other = prior.pairs[place].tolist()
+    found = explain("run", node).weights.neighbours.set_index("node")
+    assert found["observed"][str(other)] == 0

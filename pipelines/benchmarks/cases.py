@@ -123,7 +123,14 @@ def all_cases(root: str | None, photo_file: str | None) -> dict[str, list[Case]]
             Case(
                 "100 epochs of DIFFormer; as many of SGFormer",
                 cora,
-                partial(c.whole_run, model="difformer", update="none", layers=3, epochs=100),
+                partial(
+                    c.whole_run,
+                    model="difformer",
+                    update="none",
+                    layers=3,
+                    epochs=100,
+                    prior="fixed",
+                ),
                 partial(c.plain_script, peer=c.sgformer, epochs=100),
             ),
         ],

@@ -142,7 +142,7 @@ def advanced_kernel(data: Dataset, device: str, dense: bool = False) -> Work:
     return lambda: torch.autograd.grad(attend().square().sum(), (q, k, v))
 
 
-def whole_run(data: Dataset, device: str, model: str, **settings: int) -> Work:
+def whole_run(data: Dataset, device: str, model: str, **settings: int | str) -> Work:
     """Training with validation in each epoch, evaluation, and writing the run folder."""
 
     def work() -> None:

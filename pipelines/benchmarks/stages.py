@@ -52,7 +52,8 @@ def corrupting(data: Dataset, device: str, spec: str) -> Work:
 
 def fitting_the_prior(data: Dataset, device: str) -> Work:
     split = data.choose_split(0)
-    return lambda: fit_prior(data.graph, data.features, data.labels, split.train, split.val)
+    given = data.graph, data.features, data.labels, split.train, split.val
+    return lambda: fit_prior(*given, context=None)
 
 
 def evaluating(data: Dataset, device: str) -> Work:

@@ -197,6 +197,15 @@ def test_sides_are_found_despite_a_few_links_within_them():
     assert not kinds_of(communities(500)).are_two_sided
 
 
+def test_with_hardly_any_cycle_only_unequal_sides_count():
+    def is_two_sided(keys):
+        matrix = symmetric_matrix(keys, np.ones(len(keys), np.float32), 40)
+        return Kinds(keys, None, 40, matrix).are_two_sided
+
+    assert not is_two_sided(pair_set(np.arange(40), np.arange(1, 41) % 40))
+    assert is_two_sided(pair_set(np.arange(35), 35 + np.arange(35) % 5))
+
+
 def test_rewired_pairs_are_unlinked_and_keep_the_kinds_and_the_degrees():
     rng = np.random.default_rng(11)
     keys = pair_set(rng.integers(300, size=1500), 300 + (100 * rng.random(1500) ** 2).astype(int))

@@ -10,6 +10,8 @@ from dgl_gsl.ops.pairs import Keys, contains, decode, distinct, ends_of
 _POWER_STEPS, _VOTES = 40, 4
 # Of the independent cycles, the share that a link within a side may close. With no sides it is ⅓.
 _MOST_ODD = 0.12
+# Each cycle is even by chance half the time. With fewer, one side must also be the more crowded.
+_FEWEST_CYCLES, _LEAST_IMBALANCE = 5, 0.2
 
 
 class Kinds:
@@ -79,7 +81,10 @@ def _sides(matrix: sp.csr_array, component: np.ndarray, low: Keys, high: Keys) -
     )
     if len(low) == 0 or odd > _MOST_ODD * cycles:
         return None
-    is_crowded = np.bincount(component, sides) > 0  # both sides have the same number of links
+    surplus = np.bincount(component, sides * (degree > 0))
+    if cycles < _FEWEST_CYCLES and abs(surplus).sum() < _LEAST_IMBALANCE * np.count_nonzero(degree):
+        return None
+    is_crowded = surplus > 0  # both sides have the same number of links
     return np.where(is_crowded[component], -sides, sides) * (degree > 0)
 
 

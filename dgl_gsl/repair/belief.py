@@ -23,10 +23,14 @@ class BelievedGraph:
     most_steps: int
 
     def smooth(self, embedding: Tensor, kept: Tensor | None = None) -> Tensor:
-        """Unit rows, by personalised PageRank over the pairs that are `kept`."""
-        steps = steps_to_spread(len(embedding), float(self.weights.sum()), self.most_steps)
+        """`spread`, in unit rows."""
+        return l2_normalize(self.spread(embedding, kept))
+
+    def spread(self, rows: Tensor, kept: Tensor | None = None) -> Tensor:
+        """By personalised PageRank over the pairs that are `kept`."""
+        steps = steps_to_spread(len(rows), float(self.weights.sum()), self.most_steps)
         adjacency = self.pairs.adjacency(self.weights if kept is None else kept * self.weights)
-        return l2_normalize(adjacency.pagerank(embedding[:, None], steps, _TELEPORT)[:, 0])
+        return adjacency.pagerank(rows[:, None], steps, _TELEPORT)[:, 0]
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ from dgl_gsl.repair.fitted_prior import FittedPrior, Rated
 from dgl_gsl.repair.leave_one_out import LeaveOneOut
 from dgl_gsl.repair.node_doubt import Doubt
 from dgl_gsl.repair.pair_features import PairFeatures, Queries
-from dgl_gsl.repair.proxy import KnownLabels, Proxy, best_clues
+from dgl_gsl.repair.proxy import KnownLabels, Proxy, label_rows_if_better, lifts
 from dgl_gsl.repair.rules import LOWEST_LOGIT, Rule, RuledPairs, with_best_cut, with_best_level
 from dgl_gsl.repair.sceptic import Sceptic
 from dgl_gsl.structure.candidates import (
@@ -154,21 +154,32 @@ class PriorFit:
         return [draw() for draw in draws[::order]][::order]
 
     @cached_property
+    def _label_rows(self) -> Tensor | None:
+        if self.labels is None or self.budget.is_streamed or not self.can_fit:
+            return None
+        return label_rows_if_better(self.embedding, self.labels, self._graph(self.observed).smooth)
+
+    @property
     def _clues(self) -> Tensor:
-        """What the proxy spreads: the embedding, unless the training labels clearly say more."""
+        """What the proxy spreads."""
+        return self.embedding if self._label_rows is None else self._label_rows
+
+    def _spread_labels(self, graph: BelievedGraph, kept: Tensor) -> Tensor:
+        assert self._label_rows is not None
         assert self.labels is not None
-        if self.budget.is_streamed or not self.can_fit:
-            return self.embedding
-        return best_clues(self.embedding, self.labels, self._graph(self.observed).smooth)
+        return lifts(graph.spread(self._label_rows, kept), self.labels)
 
     def _first_belief(self) -> Belief:
-        """Its classes come from feature neighbours, since an attacked graph would poison them."""
+        """Its classes come from feature neighbours if they can, as an attack would poison them."""
+        graph = self._graph(self.observed)
+        no_doubt = torch.zeros_like(graph.weights)
+        if self._label_rows is not None:
+            return Belief(graph, no_doubt, partial(self._spread_labels, graph))
         classes = self.embedding.new_ones(self.num_nodes, 1)
         if self.labels is not None:
             smoothed = self._graph(self.neighbours[0]).smooth(self.embedding)
             classes = Proxy(smoothed, self.labels).beliefs(smoothed)
-        graph = self._graph(self.observed)
-        return Belief(graph, torch.zeros_like(graph.weights), lambda kept: classes)
+        return Belief(graph, no_doubt, lambda kept: classes)
 
     def _standardised(self, rows: Tensor) -> tuple[Queries[Tensor], Callable[[Tensor], Tensor]]:
         """The queries' rows, and the function that standardised them in place."""
@@ -242,7 +253,9 @@ class PriorFit:
             def classes(kept: Tensor) -> Tensor:
                 if labels is None:
                     return self.embedding.new_ones(self.num_nodes, 1)
-                return proxy_under(rule).beliefs(graph.smooth(self._clues, kept))
+                if self._label_rows is not None:
+                    return self._spread_labels(graph, kept)
+                return proxy_under(rule).beliefs(graph.smooth(self.embedding, kept))
 
             return Belief(graph, 1 - evidence.real_probability().float(), classes)
 

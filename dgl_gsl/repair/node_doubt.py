@@ -29,7 +29,7 @@ SUPPORTED, _WEAK_QUANTILE = 2.5, 0.95
 _FEWEST_IN_A_SIEGE, _SHARE_OF_A_SIEGE = 4, 0.3
 _LOOK_ALIKE_QUANTILE, _UNLIKE_QUANTILE, _TAINTED_SHARE, _FEWEST_FAKES = 0.85, 1 / 3, 0.1, 30
 _LEAST_HOMOPHILY = 0.35
-_COSTLY, _DAMAGED = 0.03, 0.1  # shares of the validation error
+_COSTLY, _DAMAGED = 0.01, 0.1  # shares of the validation error
 
 
 class Reading(NamedTuple):

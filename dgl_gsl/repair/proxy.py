@@ -20,6 +20,7 @@ _SHARPNESSES = 2 ** torch.arange(0, 6, 0.25, dtype=torch.float32)
 _MOST_VALIDATION_NODES = 5_000
 _BINS = 5
 _MUCH = 0.05
+_FAINT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -98,11 +99,21 @@ class Proxy:
         return task.link(sharpness * (scores - undecided))
 
 
-def best_clues(
+def label_rows_if_better(
     embedding: Tensor, labels: KnownLabels, smooth: Callable[[Tensor], Tensor]
-) -> Tensor:
-    """The `embedding`; or the training labels [N, C], with which the proxy is label spreading."""
+) -> Tensor | None:
+    """The training labels [N, C], if spreading them predicts clearly better than the embedding."""
     rows = embedding.new_zeros(len(embedding), labels.train_targets.shape[1])
     rows[labels.train_nodes] = labels.train_targets
     of_embedding, of_rows = (Proxy(smooth(x), labels).errors for x in (embedding, rows))
-    return rows if is_clearly_worse(of_embedding, of_rows, _MUCH) else embedding
+    return rows if is_clearly_worse(of_embedding, of_rows, _MUCH) else None
+
+
+def lifts(spread: Tensor, labels: KnownLabels) -> Tensor:
+    """From spread labels, rows whose dot product says how much two nodes agree beyond chance.
+
+    So a rare class that they share counts for more, and a node that no label reaches is neutral.
+    """
+    shares = F.normalize(labels.train_targets.sum(dim=0).clamp(min=1), p=1, dim=0)
+    spread = spread.index_copy(0, labels.train_nodes, labels.train_targets)
+    return F.normalize(spread + _FAINT * shares, p=1) / shares.sqrt()

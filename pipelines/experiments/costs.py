@@ -46,7 +46,7 @@ def _prior_cost(run: Run, folders: Folders) -> Row:
     state = run.load(folders)
     data, split = state.dataset, state.split
     started = perf_counter()
-    fit_prior(data.graph, data.features, data.labels, split.train, split.val)
+    fit_prior(data.graph, data.features, data.labels, split.train, split.val, context=None)
     seconds, peak = perf_counter() - started, _gigabytes(peak_memory_mb())
     steps = seconds / _gcn_step_seconds(state, input_features(data.features, data.graph))
     return {"fit_seconds": seconds, "gigabytes": peak, "gcn_steps": steps, "note": data.note}

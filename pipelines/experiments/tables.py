@@ -127,21 +127,6 @@ def bad_graphs(results: Path) -> str:
     )
 
 
-def headline(results: Path) -> str:
-    found, rows = Stored("bad_graphs", results), []
-    for title, damage in (
-        ("None", "none"),
-        ("5,000 fake edges", "add 5,000"),
-        ("Mettack, 25% of edges", "Mettack"),
-        ("No graph", "no graph"),
-    ):
-        cases = [d.BAD_GRAPHS[graph, damage] for graph in d.CITATIONS]
-        areas = [found.numbers(case, "vgcn", "fake_auroc") for case in cases]
-        ranking = ", ".join(f"{sum(x) / len(x):.2f}" for x in areas) if all(areas) else ""
-        rows.append([title, *(found.cell(case, "vgcn") for case in cases), ranking])
-    return _table(["Damage", *d.CITATIONS, "AUROC of the fake-edge ranking"], rows)
-
-
 def left_alone(results: Path) -> str:
     found = Stored("left_alone", results)
     return _table(
@@ -380,7 +365,6 @@ def audit_cost(results: Path) -> str:
 
 
 TABLES: dict[str, Callable[[Path], str]] = {
-    "headline": headline,
     "corruption": corruption,
     "reference": reference,
     "recipes": recipes,

@@ -174,6 +174,7 @@ FORECAST_CASES = {"England COVID": "england_covid", "Chickenpox": "chickenpox"}
 FEATURELESS = {
     "Label propagation, seeds 0 to 2": measures.LABEL_PROPAGATION,
     "DIFFormer, seeds 0 to 2": "difformer batch_size=10000 epochs=12",
+    "DIFFormer at its defaults, on the whole graph": "difformer",
     "VGCN, seed 0": "vgcn batch_size=10000 epochs=12",
 }
 FEATURELESS_CASES = {"As given": "ogbn-arxiv", "`add:1.0`": "ogbn-arxiv add:1"}

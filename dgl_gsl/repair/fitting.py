@@ -63,7 +63,11 @@ def fit_prior(
     del fit
     auditor, rough = Auditor(observed, num_nodes, feat, context, seed), prior.audit
     listed = rough.keys[~rough.observed.numpy()]
-    return prior.with_audit(auditor.run(listed, with_labels=None if known is None else rough))
+    audit = auditor.run(listed, with_labels=None if known is None else rough)
+    if prior.is_damaged and audit.fake_share is not None:
+        # The labels confirm the damage, and the fit that read them sees fakes with support too.
+        audit = replace(audit, fake_share=max(audit.fake_share, rough.fake_share or 0.0))
+    return prior.with_audit(audit)
 
 
 @torch.inference_mode(False)

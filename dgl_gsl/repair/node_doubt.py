@@ -25,8 +25,8 @@ from dgl_gsl.ops.sparse import pair_dots
 from dgl_gsl.repair.pair_features import Queries
 from dgl_gsl.repair.proxy import KnownLabels
 
-SUPPORTED, _WEAK_QUANTILE = 2.5, 0.95
-_FEWEST_IN_A_SIEGE, _SHARE_OF_A_SIEGE = 4, 0.3
+SUPPORTED, _WEAK_QUANTILES = 2.5, (0.95, 0.8)
+_FEWEST_IN_A_SIEGE, _SHARE_OF_A_SIEGE, _MANY_SIEGES = 4, 0.3, 0.02
 _LOOK_ALIKE_QUANTILE, _UNLIKE_QUANTILE, _TAINTED_SHARE, _FEWEST_FAKES = 0.85, 1 / 3, 0.1, 30
 _LEAST_HOMOPHILY = 0.35
 _COSTLY, _DAMAGED = 0.01, 0.1  # shares of the validation error
@@ -69,10 +69,13 @@ def doubt_of(
     conflict = 1 - pair_dots(l2_normalize(reading.beliefs), observed)
     distrust = (3 * conflict * torch.sigmoid(1.5 * (3 - support))).clamp(0, 1)
     tainted = _tainted(reading)
-    is_weak = support < reading.support.random.quantile(_WEAK_QUANTILE).clamp(min=0)
-    fewest = _FEWEST_IN_A_SIEGE - int(tainted.any())
     is_known = torch.zeros_like(classes, dtype=torch.bool).index_fill_(0, labels.train_nodes, True)
-    in_siege = sieges(ends, is_weak, classes, is_known, fewest)
+    weak, very_weak = reading.support.random.quantile(support.new_tensor(_WEAK_QUANTILES))
+    fewest = _FEWEST_IN_A_SIEGE - int(tainted.any())
+    in_siege = sieges(ends, support < weak.clamp(min=0), classes, is_known, fewest)
+    if not tainted.any() and len(ends[in_siege].unique()) < _MANY_SIEGES * len(classes):
+        # A clean graph has a few such nodes too, above all hubs, so more is asked of each.
+        in_siege = sieges(ends, support < very_weak, classes, is_known, fewest)
     is_besieged = torch.zeros_like(is_known).index_fill_(0, ends[in_siege], True)
     is_spared, is_sure = ((is_besieged & x)[ends].any(dim=0) for x in (~is_known, is_known))
     of_sieges = in_siege.any(dim=0) * torch.sigmoid(1.5 * (5 - support))

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from dgl_gsl.ops.neighbours import neighbour_pairs
 from dgl_gsl.ops.pairs import Keys, contains, count_pairs
+from dgl_gsl.repair.audit import EdgeAudit
 from dgl_gsl.repair.auditor.features import Rows
 from dgl_gsl.repair.auditor.kinds import Kinds
 from dgl_gsl.repair.auditor.mixture import MOST_ROWS, standardiser
@@ -59,3 +60,13 @@ def fit_missing(
     sample = Queries(*(table(x[:: 1 + len(x) // MOST_ROWS]) for x in (links, others, pool)))
     score = fit_link_probability(sample, len(links), num_pool, num_others)
     return lambda rows: score(table(rows))
+
+
+def with_labels(unlinked: Keys, linked: np.ndarray, rough: EdgeAudit) -> np.ndarray:
+    """The geometric mean with the scores of a prior that read labels, for the pairs that it has.
+
+    That fit learns from the best-connected links, which suits the top of the list.
+    """
+    theirs, has = linked.copy(), contains(rough.keys, unlinked)
+    theirs[has] = rough.real_probability.numpy()[np.searchsorted(rough.keys, unlinked[has])]
+    return np.sqrt(linked * theirs)

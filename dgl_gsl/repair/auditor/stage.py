@@ -75,6 +75,8 @@ class Auditor:
         stays, among = contains(asked, unlinked), np.flatnonzero(contains(pool, unlinked))
         stays[among[np.argsort(-linked[among], kind="stable")[: self.num_nodes]]] = True
         unlinked, rows, linked = unlinked[stays], rows[stays], linked[stays]
+        if with_labels is not None:
+            linked = missing.with_labels(unlinked, linked, with_labels)
 
         rings = find_rings(observed, self.num_nodes, judged.p_values, shared, self._rings)
         in_a_ring = rings.belief[np.stack(decode(observed))].max(axis=0)

@@ -29,7 +29,7 @@ from dgl_gsl.ops.pairs import decode, graph_of, pairs_of
 from dgl_gsl.ops.significance import standard_errors_gained
 from dgl_gsl.ops.strengths import Strengths
 from dgl_gsl.repair.auditor import Context
-from dgl_gsl.transforms.repair import MIN_WEIGHT
+from dgl_gsl.transforms.repair import repaired_pairs
 
 # A step learns from one fold, so few are best. Trees read all at once, and more hide less.
 _FOLDS, _FOLDS_FOR_A_TABLE = 3, 8
@@ -183,10 +183,11 @@ class Evidence:
             stays = (source >= 0) & (target >= 0)
             repair = Strengths.of_edges(source[stays], target[stays], repair.values[stays])
         pairs, own, other = pairs_of(self._dataset.graph), self._dataset.strengths, copy(self)
-        pairs = pairs[repair.at(pairs).numpy() >= MIN_WEIGHT]
-        weights = repair.at(pairs) if own is None else repair.at(pairs) * own.at(pairs)
+        kept = repaired_pairs(pairs, repair.at(pairs))
+        pairs = kept.keys
+        weights = kept.values if own is None else kept.values * own.at(pairs).numpy()
         graph = graph_of(pairs, self._dataset.num_nodes)
-        other._graph = self._surroundings(graph, Strengths(pairs, weights.numpy()), "repaired")
+        other._graph = self._surroundings(graph, Strengths(pairs, weights), "repaired")
         other._tables = {}
         return other
 

@@ -9,7 +9,6 @@ from scipy.special import expit
 from torch import Tensor
 
 from dgl_gsl.ops.pairs import Keys, contains, decode, encode, ends_of, pairs_of
-from dgl_gsl.repair.fitted_prior import FittedPrior
 from dgl_gsl.repair.fitting import fit_prior
 from dgl_gsl.repair.rules import HIGHEST_LOGIT, Rule
 from dgl_gsl.structure.prior import EdgePrior
@@ -30,8 +29,11 @@ def as_given(graph: dgl.DGLGraph, probability: float) -> Judged:
     return Judged(keys, np.ones(len(keys), bool), np.full(len(keys), probability))
 
 
-def as_fitted(fitted: FittedPrior, rule: Rule, trusted: float) -> Judged:
-    """`fitted` is to the new graph, and `rule` says whether the run cut edges and added any."""
+def as_fitted(graph: dgl.DGLGraph, feat: Tensor | None, rule: Rule, trusted: float) -> Judged:
+    """By a fit to the new `graph`. `rule` says whether the run cut edges and added any."""
+    if rule == Rule(None, None):  # it would take nothing from a fit
+        return as_given(graph, trusted)
+    fitted = fit_prior(graph, feat, context=None)
     observed, probabilities = fitted.audit.observed.numpy(), np.asarray(fitted.probabilities)
     if rule.cut is None:
         probabilities = np.where(observed, trusted, probabilities)
@@ -43,11 +45,7 @@ def carried_pairs(
     graph: dgl.DGLGraph, feat: Tensor | None, rule: Rule, old: Any, is_known: np.ndarray
 ) -> tuple[Keys, np.ndarray]:
     """The sorted pairs of a new graph, with the probabilities that a run's prior gives them."""
-    trusted = float(expit(HIGHEST_LOGIT))
-    if rule == Rule(None, None):  # it would take nothing from a fit
-        fresh = as_given(graph, trusted)
-    else:
-        fresh = as_fitted(fit_prior(graph, feat, context=None), rule, trusted)
+    fresh = as_fitted(graph, feat, rule, float(expit(HIGHEST_LOGIT)))
     keys, probabilities = _carried(fresh, old, is_known)
     order = np.argsort(keys)
     return keys[order], probabilities[order]

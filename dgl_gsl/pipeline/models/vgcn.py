@@ -170,15 +170,13 @@ class VgcnSettings(ModelSettings):
         known: KnownPairs,
     ) -> Objective:
         """Known pairs keep their posterior. New ones are judged as the run judged its own."""
-        from dgl_gsl.repair import fit_prior
         from dgl_gsl.repair.carrying import as_fitted, as_given, carried_prior
         from dgl_gsl.repair.fitted_prior import AS_GIVEN
         from dgl_gsl.repair.rules import Rule
 
         rule = chosen.get("graph")
         if isinstance(rule, dict):
-            refitted = fit_prior(problem.graph, problem.likeness(), context=None)
-            fresh = as_fitted(refitted, Rule(**rule), AS_GIVEN)
+            fresh = as_fitted(problem.graph, problem.likeness(), Rule(**rule), AS_GIVEN)
         else:
             fresh = as_given(problem.graph, self.prior_observed if rule is None else AS_GIVEN)
         if self.posterior == "amortised":

@@ -1,77 +1,56 @@
-"""Dropout that stores no mask, alone or fused with the linear map after it.
+"""Dropout that stores no mask.
 
 Each entry's fate is a hash of its position and one draw from torch's generator, so the backward
 pass recomputes it and `torch.manual_seed` governs it. A ReLU may come first, in the same pass.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from numba import prange
+from numba import njit, prange, uint32, uint64
 from torch import Tensor
 
 from dgl_gsl._cpu.buffers import buffer_like, output_buffer
-from dgl_gsl._cpu.fused import Passes
-from dgl_gsl._cpu.jit import cpu_kernel, row_blocks
-from dgl_gsl._cpu.nonzeros import as_sparse
-from dgl_gsl._cpu.sparse import SparseMatrix
+from dgl_gsl._cpu.jit import cpu_kernel, inner_loop
 from dgl_gsl._runtime.eager import eager
-from dgl_gsl._runtime.memo import remembered
+
+_RUN = 1 << 13
 
 
 @dataclass(frozen=True)
-class _Mask:
+class Mask:
     rate: float
     seed: int
     relu: bool
+    gain: float = 1.0
 
     @classmethod
-    def draw(cls, rate: float, relu: bool) -> "_Mask":
+    def draw(cls, rate: float, relu: bool) -> "Mask":
         return cls(rate, int(torch.randint(2**62, ())), relu) if rate > 0 else cls(0, 0, relu)
 
     @property
     def keeps_all(self) -> bool:
         return self.rate == 0 and not self.relu
 
-    def apply(self, x: Tensor, gate: Tensor, out: Tensor, first_entry: int = 0) -> Tensor:
-        """Mask x, which starts at `first_entry` of the whole. The ReLU looks at `gate`."""
-        x, gate, threshold = x.reshape(-1), gate.reshape(-1), np.uint64(int(self.rate * 2**64))
-        start, scale = np.uint64(self.seed + first_entry), 1 / (1 - self.rate)
-        _drop(x, gate, self.relu, out.view(-1), start, threshold, scale)
-        return out
-
-    def apply_to_rows(self, x: Tensor, rows: slice) -> Tensor:
-        block = x[rows]
-        if self.keeps_all:
-            return block
-        return self.apply(block, block, buffer_like(block), rows.start * x.shape[1])
+    @property
+    def numbers(self) -> tuple[np.uint64, np.uint32, float]:
+        """For the loops: the key, the threshold of the hash, and the scale of what is kept."""
+        return np.uint64(self.seed), np.uint32(self.rate * 2**32), self.gain / (1 - self.rate)
 
 
 @eager
 def dropout(x: Tensor, rate: float, relu: bool) -> Tensor:
-    return _masked(x, _Mask.draw(rate, relu))
+    return masked(x, Mask.draw(rate, relu))
 
 
 @eager
-def dropout_linear(
-    x: Tensor, weight: Tensor, bias: Tensor | None, rate: float, relu: bool
-) -> Tensor:
-    """dropout(x) is never stored. When x is mostly zeros, as words are, only the rest is used."""
-    is_input = x.ndim == 2 and not (x.requires_grad or relu)
-    matrix = remembered(as_sparse, x) if is_input else None
-    if matrix is None:
-        flat = _linear(x.flatten(0, -2), weight, bias, _Mask.draw(rate, relu))
-        return flat.unflatten(0, x.shape[:-1])
-    if rate > 0:
-        matrix = SparseMatrix(matrix.coo, dropout(matrix.values, rate, False))
-    plus = None if bias is None else bias.expand(len(x), 1, -1)
-    return matrix.spmm(weight.T[:, None], plus).squeeze(1)
+def add_dropped(z: Tensor, x: Tensor, rate: float, gain: float) -> Tensor:
+    return _AddDropped.apply(z, x, replace(Mask.draw(rate, relu=True), gain=gain))
 
 
-def _masked(x: Tensor, mask: _Mask) -> Tensor:
+def masked(x: Tensor, mask: Mask) -> Tensor:
     if mask.keeps_all:
         return x
     gate = x.detach() if mask.relu else None
@@ -84,11 +63,13 @@ class _Dropout(torch.autograd.Function):
     """Linear in x for a given gate, so it is its own gradient."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, gate: Tensor | None, mask: _Mask) -> Tensor:
+    def forward(ctx: Any, x: Tensor, gate: Tensor | None, mask: Mask) -> Tensor:
         ctx.mask = mask
         ctx.save_for_backward(gate)
-        x = x.contiguous()
-        return mask.apply(x, x if gate is None else gate, buffer_like(x))
+        out, flat = buffer_like(x), x.reshape(-1)
+        gate = flat if gate is None else gate.reshape(-1)
+        _drop(flat, gate, mask.relu, out.view(-1), *mask.numbers)
+        return out
 
     @staticmethod
     @eager
@@ -96,30 +77,47 @@ class _Dropout(torch.autograd.Function):
         return _Dropout.apply(grad, *ctx.saved_tensors, ctx.mask), None, None
 
 
-def _linear_forward(x: Tensor, weight: Tensor, bias: Tensor | None, mask: _Mask) -> Tensor:
-    out = output_buffer((len(x), len(weight)), x.dtype)
-    for rows in row_blocks(*x.shape):
-        torch.mm(mask.apply_to_rows(x, rows), weight.T, out=out[rows])
-        if bias is not None:
-            out[rows].add_(bias)
-    return out
+class _AddDropped(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, z: Tensor, x: Tensor, mask: Mask) -> Tensor:
+        out, gate = buffer_like(x), output_buffer(x.shape, torch.uint8)
+        _add_dropped(*(t.reshape(-1) for t in (z, x, out, gate)), *mask.numbers)
+        ctx.mask = mask
+        ctx.save_for_backward(gate)
+        return out
+
+    @staticmethod
+    @eager
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        return grad, _Dropout.apply(grad, *ctx.saved_tensors, ctx.mask), None
 
 
-def _linear_backward(
-    grad: Tensor, needed: Any, x: Tensor, weight: Tensor, bias: Tensor | None, mask: _Mask
-) -> tuple[Tensor | None, ...]:
-    grad_x, grad_weight = buffer_like(x) if needed[0] else None, torch.zeros_like(weight)
-    for rows in row_blocks(*x.shape):
-        if needed[1]:
-            grad_weight.addmm_(grad[rows].T, mask.apply_to_rows(x, rows))
-        if grad_x is not None:
-            mask.apply(grad[rows] @ weight, x[rows], grad_x[rows], rows.start * x.shape[1])
-    return grad_x, grad_weight, grad.sum(dim=0) if needed[2] else None
+@njit(inline="always")
+def _factor(index: int, key: np.uint64, threshold: np.uint32, kept: Any) -> Any:
+    """`kept` or 0. The hash is Wellons's lowbias32, since AVX2 multiplies no wider numbers."""
+    bits = uint32(uint32(index) + uint32(key))
+    bits = uint32(uint32(bits ^ (bits >> uint32(16))) * uint32(0x7FEB352D))
+    bits = uint32(bits ^ uint32(key >> uint64(32)))  # or two keys would give one mask, shifted
+    bits = uint32(uint32(bits ^ (bits >> uint32(15))) * uint32(0x846CA68B))
+    return kept if uint32(bits ^ (bits >> uint32(16))) >= threshold else kept - kept
 
 
-@Passes(_linear_forward, _linear_backward).stand_in_for
-def _linear(x: Tensor, weight: Tensor, bias: Tensor | None, mask: _Mask) -> Tensor:
-    return F.linear(_masked(x, mask), weight, bias)
+@inner_loop
+def drop_run(
+    x: np.ndarray,
+    gate: np.ndarray,
+    relu: bool,
+    out: np.ndarray,
+    start: int,
+    key: np.uint64,
+    threshold: np.uint32,
+    scale: float,
+) -> None:
+    """Mask x, which begins at entry `start` of the whole. The ReLU looks at `gate`."""
+    kept, dropped = out.dtype.type(scale), out.dtype.type(0)
+    for i in range(len(x)):
+        factor = _factor(start + i, key, threshold, kept)
+        out[i] = x[i] * (dropped if relu & (gate[i] <= 0) else factor)
 
 
 @cpu_kernel
@@ -128,15 +126,28 @@ def _drop(
     gate: np.ndarray,
     relu: bool,
     out: np.ndarray,
-    start: np.uint64,
-    threshold: np.uint64,
+    key: np.uint64,
+    threshold: np.uint32,
+    scale: float,
+) -> None:
+    for run in prange(-(-len(x) // _RUN)):
+        start = np.int64(run) * _RUN
+        end = start + _RUN
+        drop_run(x[start:end], gate[start:end], relu, out[start:end], start, key, threshold, scale)
+
+
+@cpu_kernel
+def _add_dropped(
+    z: np.ndarray,
+    x: np.ndarray,
+    out: np.ndarray,
+    gate: np.ndarray,
+    key: np.uint64,
+    threshold: np.uint32,
     scale: float,
 ) -> None:
     kept, dropped = out.dtype.type(scale), out.dtype.type(0)
     for i in prange(len(x)):
-        # The SplitMix64 generator, entered at step start + i.
-        bits = (start + np.uint64(i)) * np.uint64(0x9E3779B97F4A7C15)
-        bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        is_dropped = (bits < threshold) | (relu & (gate[i] <= 0))
-        out[i] = x[i] * (dropped if is_dropped else kept)
+        factor = _factor(i, key, threshold, kept)
+        out[i] = z[i] + x[i] * (dropped if x[i] <= 0 else factor)
+        gate[i] = x[i] > 0

@@ -47,6 +47,7 @@ class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, passes: Passes, formula: Any, *arguments: Any) -> Tensor:
         ctx.passes, ctx.formula = passes, formula
+        ctx.set_materialize_grads(False)
         ctx.others = [None if isinstance(x, Tensor) else x for x in arguments]
         with torch.autocast("cpu", enabled=False):
             result = passes.forward(*arguments)
@@ -56,7 +57,9 @@ class _Fused(torch.autograd.Function):
 
     @staticmethod
     @eager
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, ...]:
+        if grad is None:
+            return (None,) * len(ctx.needs_input_grad)
         expect_reuse()
         saved, needed = ctx.saved_tensors, ctx.needs_input_grad[2:]
         arguments = [other if x is None else x for x, other in zip(saved, ctx.others, strict=False)]

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import cache, wraps
 from threading import Lock, local
 from types import FunctionType
+from typing import Any
 
 import numba
 import torch
@@ -16,6 +17,10 @@ from dgl_gsl._runtime.forks import in_each_child
 
 _BLOCK_ENTRIES = 1 << 18
 _FEWEST_BLOCK_ROWS = 1024
+_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+
+# For what a kernel calls. It is compiled once for all of them, and cached with each.
+inner_loop = numba.njit(**_OPTIONS)
 
 
 class _Pool:
@@ -75,8 +80,7 @@ def _compiled(loop: Callable[..., None], parallel: bool) -> Callable[..., None]:
     # numba's cache tells functions apart by their names, and not by their options.
     named = FunctionType(loop.__code__, loop.__globals__)
     named.__qualname__ = f"{loop.__qualname__}_{'parallel' if parallel else 'serial'}"
-    fastmath = {"reassoc", "contract"}
-    compiled = numba.njit(parallel=parallel, fastmath=fastmath, error_model="numpy")(named)
+    compiled = numba.njit(parallel=parallel, **_OPTIONS)(named)
     with suppress(RuntimeError):  # no folder is writable, as in many containers
         compiled.enable_caching()
     return compiled

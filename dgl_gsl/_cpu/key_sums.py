@@ -9,7 +9,6 @@ They come from the moments Σᵢ z̃ᵢ z̃ᵢᵀ / ‖kᵢ‖, whose gradient t
 where the direct one takes five.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,19 @@ from torch import Tensor
 
 from dgl_gsl._cpu.buffers import buffer_like
 from dgl_gsl._cpu.fused import Passes
-from dgl_gsl._cpu.jit import cpu_kernel, row_blocks
+from dgl_gsl._cpu.jit import cpu_kernel, inner_loop
 from dgl_gsl._cpu.normalize import inverse_length
+from dgl_gsl._cpu.tiles import (
+    AS_IS,
+    INTO,
+    ONTO_UPPER,
+    TILE_ROWS,
+    TRANSPOSED,
+    add_rows,
+    machine,
+    multiply,
+    tile_starts,
+)
 from dgl_gsl._runtime.stand_ins import sum_over_nodes
 
 
@@ -32,16 +42,12 @@ def key_sums(z: Tensor, key: Tensor, slope: float) -> Tensor:
 
 
 def _forward(z: Tensor, key: Tensor) -> tuple[Tensor, Tensor]:
-    weight, bias = key[..., :-1].flatten(0, 1).contiguous(), key[..., -1].contiguous()
-    inverse_norms = z.new_empty(len(z), len(key))
-
-    def weigh(rows: slice) -> tuple[Tensor, Tensor]:
-        keys = (z[rows] @ weight.T).view(-1, *bias.shape)
-        _divide_by_key_norms(z[rows], bias, keys, inverse_norms[rows])
-        return keys, inverse_norms[rows]
-
-    total = F.pad(z.sum(dim=0), (0, 1), value=len(z)).expand(len(key), 1, -1)
-    return torch.cat([_weighted_moments(z, len(key), weigh), total], dim=1), inverse_norms
+    weight, bias = key[..., :-1].flatten(0, 1).T, key[..., -1]
+    inverse_norms, sums = z.new_empty(len(z), len(key)), _Moments(z, len(key))
+    total = z.new_zeros(len(sums.first), z.shape[1])
+    _sum_keys(z, weight, bias, inverse_norms, total, *sums.parts, *machine())
+    total = F.pad(total.sum(dim=0), (0, 1), value=len(z)).expand(len(key), 1, -1)
+    return torch.cat([sums.whole(), total], dim=1), inverse_norms
 
 
 def _backward(
@@ -50,19 +56,11 @@ def _backward(
     """With P = grad + gradᵀ, G = WᵀW, r = 1 / ‖k‖ and c = r³ z̃ᵀ P z̃ / 2, a row's gradient is
     r P z̃ − c G z̃, and that of W is −W Σᵢ cᵢ z̃ᵢ z̃ᵢᵀ.
     """
-    heads, width, _ = key.shape
     forms = torch.stack([grad[:, :-1] + grad[:, :-1].mT, key.mT @ key], dim=1)
-    weight, bias = forms[..., :-1, :-1].reshape(-1, width), forms[..., -1].contiguous()
-    grad_total, grad_z = grad[:, -1].sum(dim=0), buffer_like(z)
-
-    def weigh(rows: slice) -> tuple[Tensor, Tensor]:
-        images = (z[rows] @ weight.T).view(-1, heads, 2, width)
-        weighted, c = z.new_empty(len(images), heads, width), z.new_empty(len(images), heads)
-        given = z[rows], inverse_norms[rows], images, bias, grad_total
-        _row_gradients(*given, grad_z[rows], weighted, c)
-        return weighted, c
-
-    return grad_z, -key @ _weighted_moments(z, heads, weigh)
+    weight, bias = forms[..., :-1, :-1].reshape(-1, z.shape[1]).T, forms[..., -1]
+    grad_total, grad_z, sums = grad[:, -1].sum(dim=0), buffer_like(z), _Moments(z, len(key))
+    _gradients(z, inverse_norms, weight, bias, grad_total, grad_z, *sums.parts, *machine())
+    return grad_z, -key @ sums.whole()
 
 
 @Passes(_forward, _backward).stand_in_for
@@ -73,29 +71,115 @@ def _moments(z: Tensor, key: Tensor) -> Tensor:
     return F.pad(z / torch.where(norm > 0, norm, 1), (0, 1), value=1).mT @ z
 
 
-def _weighted_moments(
-    z: Tensor, heads: int, weigh: Callable[[slice], tuple[Tensor, Tensor]]
-) -> Tensor:
-    """Σᵢ wᵢ z̃ᵢ z̃ᵢᵀ for each head. For a block of rows, `weigh` gives wᵢ zᵢ and wᵢ."""
-    width = z.shape[1]
-    second, out = z.new_zeros(heads * width, width), z.new_zeros(heads, width + 1, width + 1)
-    first, zeroth = out[:, -1, :-1], out[:, -1, -1]
-    for rows in row_blocks(len(z), heads * width):
-        weighted, weights = weigh(rows)
-        second.addmm_(weighted.flatten(1).T, z[rows])
-        first += weighted.sum(dim=0)
-        zeroth += weights.sum(dim=0)
-    out[:, :-1, :-1], out[:, :-1, -1] = second.view(heads, width, width), first.clone()
-    return out
+class _Moments:
+    """Σᵢ wᵢ z̃ᵢ z̃ᵢᵀ for each head, in parts that each thread adds to."""
+
+    def __init__(self, z: Tensor, heads: int) -> None:
+        threads, width = torch.get_num_threads(), z.shape[1]
+        shapes = (heads * width, width), (heads * width,), (heads,)
+        self.parts = _, self.first, _ = [z.new_zeros(threads, *shape) for shape in shapes]
+
+    def whole(self) -> Tensor:
+        second, first, zeroth = (part.sum(dim=0) for part in self.parts)
+        first = first.view(len(zeroth), -1)
+        second = second.unflatten(0, first.shape)
+        upper = torch.cat([second.triu() + second.triu(1).mT, first[..., None]], dim=2)
+        return torch.cat([upper, torch.cat([first, zeroth[:, None]], dim=1)[:, None]], dim=1)
 
 
 @cpu_kernel
+def _sum_keys(
+    z: np.ndarray,
+    weight: np.ndarray,
+    bias: np.ndarray,
+    inverse_norms: np.ndarray,
+    total: np.ndarray,
+    second: np.ndarray,
+    first: np.ndarray,
+    zeroth: np.ndarray,
+    threads: int,
+    size: Any,
+) -> None:
+    heads, width = bias.shape
+    for thread in prange(threads):
+        spare = np.empty((TILE_ROWS, heads * width), z.dtype)
+        for start in tile_starts(len(z), thread, threads):
+            tile, r = z[start : start + TILE_ROWS], inverse_norms[start : start + TILE_ROWS]
+            keys = spare[: len(tile)]
+            add_rows(tile, total[thread])
+            multiply(tile, AS_IS, weight, keys, INTO, size)
+            _divide_by_key_norms(tile, bias, keys.reshape(len(tile), heads, width), r)
+            _add_moments(tile, keys, r, second[thread], first[thread], zeroth[thread], size)
+
+
+@cpu_kernel
+def _gradients(
+    z: np.ndarray,
+    inverse_norms: np.ndarray,
+    weight: np.ndarray,
+    bias: np.ndarray,
+    grad_total: np.ndarray,
+    grad_z: np.ndarray,
+    second: np.ndarray,
+    first: np.ndarray,
+    zeroth: np.ndarray,
+    threads: int,
+    size: Any,
+) -> None:
+    heads, width = len(bias), z.shape[1]
+    for thread in prange(threads):
+        images = np.empty((TILE_ROWS, 2 * heads * width), z.dtype)
+        weighted, c = (
+            np.empty((TILE_ROWS, heads * width), z.dtype),
+            np.empty((TILE_ROWS, heads), z.dtype),
+        )
+        for start in tile_starts(len(z), thread, threads):
+            end = min(start + TILE_ROWS, len(z))
+            tile, count = z[start:end], end - start
+            multiply(tile, AS_IS, weight, images[:count], INTO, size)
+            _row_gradients(
+                tile,
+                inverse_norms[start:end],
+                images.reshape(TILE_ROWS, heads, 2, width),
+                bias,
+                grad_total,
+                grad_z[start:end],
+                weighted.reshape(TILE_ROWS, heads, width),
+                c,
+            )
+            _add_moments(
+                tile,
+                weighted[:count],
+                c[:count],
+                second[thread],
+                first[thread],
+                zeroth[thread],
+                size,
+            )
+
+
+@inner_loop
+def _add_moments(
+    z: np.ndarray,
+    weighted: np.ndarray,
+    weights: np.ndarray,
+    second: np.ndarray,
+    first: np.ndarray,
+    zeroth: np.ndarray,
+    size: Any,
+) -> None:
+    multiply(weighted, TRANSPOSED, z, second, ONTO_UPPER, size)
+    add_rows(weighted, first)
+    add_rows(weights, zeroth)
+
+
+@inner_loop
 def _divide_by_key_norms(
     z: np.ndarray, bias: np.ndarray, keys: np.ndarray, inverse_norms: np.ndarray
 ) -> None:
     """`keys` holds the keys without their bias, and then z over their norms."""
     number = z.dtype.type
-    for i in prange(len(z)):
+    for i in range(len(z)):
         for h in range(len(bias)):
             squares = number(0)
             for f in range(z.shape[1]):
@@ -107,7 +191,7 @@ def _divide_by_key_norms(
                 keys[i, h, f] = r * z[i, f]
 
 
-@cpu_kernel
+@inner_loop
 def _row_gradients(
     z: np.ndarray,
     inverse_norms: np.ndarray,
@@ -120,7 +204,7 @@ def _row_gradients(
 ) -> None:
     """`images` holds P z and G z without their last column, which is `bias`."""
     width = z.shape[1]
-    for i in prange(len(z)):
+    for i in range(len(z)):
         for f in range(width):
             grad_z[i, f] = grad_total[f]
         for h in range(len(bias)):

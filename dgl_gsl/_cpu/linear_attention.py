@@ -4,8 +4,7 @@
 
 (aᵢ, tᵢ) = (q̂ᵢ, 1)ᵀ mix, and tᵢ is at least `floor`. `query` and `mix` have the shapes of W and of
 the sums in `key_sums`; the caller folds the value map and the gates into `mix`. `neighbour_term` is
-(N, F), or None. The passes work on blocks of rows, and the backward one computes the queries again,
-so nothing of size N × H × F exists.
+(N, F), or None. The passes work on tiles of rows. Of size N × H × F, only the queries are kept.
 """
 
 from typing import Any
@@ -16,29 +15,26 @@ import torch.nn.functional as F
 from numba import prange
 from torch import Tensor
 
-from dgl_gsl._cpu.buffers import buffer_like
+from dgl_gsl._cpu.buffers import buffer_like, output_buffer
 from dgl_gsl._cpu.fused import Passes
-from dgl_gsl._cpu.jit import cpu_kernel, row_blocks
+from dgl_gsl._cpu.jit import cpu_kernel, inner_loop
 from dgl_gsl._cpu.normalize import inverse_length
+from dgl_gsl._cpu.tiles import (
+    AS_IS,
+    INTO,
+    ONTO,
+    TILE_ROWS,
+    TRANSPOSED,
+    machine,
+    multiply,
+    tile_starts,
+)
 
 
-class _Heads:
-    """The small matrices, in the pieces that the products and the loops take."""
-
-    def __init__(self, query: Tensor, mix: Tensor) -> None:
-        self.query = query[..., :-1].flatten(0, 1).contiguous()
-        self.mix = mix[:, :-1, :-1].flatten(0, 1).contiguous()
-        self.query_bias = query[..., -1].contiguous()
-        self.to_total, self.base = mix[..., -1].contiguous(), mix[:, -1, :-1].contiguous()
-
-    def scaled_queries(self, z: Tensor, floor: float) -> tuple[Tensor, Tensor]:
-        """q̂ / t, and for each row and head 1 / ‖q‖, 1 / t, and whether t is above its floor."""
-        queries, scales = z @ self.query.T, z.new_empty(len(z), len(self.base), 3)
-        _scale_queries(self.query_bias, self.to_total, floor, self.by_head(queries), scales)
-        return queries, scales
-
-    def by_head(self, x: Tensor) -> Tensor:
-        return x.view(len(x), *self.base.shape)
+def _pieces(query: Tensor, mix: Tensor) -> tuple[Tensor, ...]:
+    """The weights of the queries and of the mix, the queries' bias, `to_total` and `base`."""
+    weights = query[..., :-1].flatten(0, 1), mix[:, :-1, :-1].flatten(0, 1)
+    return *weights, query[..., -1], mix[..., -1], mix[:, -1, :-1]
 
 
 def _forward(
@@ -49,16 +45,14 @@ def _forward(
     neighbour_map: Tensor | None,
     keep: float,
     floor: float,
-) -> Tensor:
-    heads, out = _Heads(query, mix), buffer_like(z)
-    for rows in row_blocks(len(z), len(heads.query)):
-        block, into = z[rows], out[rows]
-        queries, scales = heads.scaled_queries(block, floor)
-        _start_rows(block, keep, scales, heads.base, into)
-        into.addmm_(queries, heads.mix)
-        if neighbour_term is not None and neighbour_map is not None:
-            into.addmm_(neighbour_term[rows], neighbour_map)
-    return out
+) -> tuple[Tensor, ...]:
+    kept = [output_buffer((len(z), len(query), x), z.dtype) for x in (z.shape[1], 3)]
+    (query, mix, *vectors), out = _pieces(query, mix), buffer_like(z)
+    if neighbour_term is None or neighbour_map is None:
+        neighbour_term = neighbour_map = z[:0]
+    given = z, query.T, mix, *vectors, neighbour_term, neighbour_map, keep, floor
+    _apply(*given, out, *kept, *machine())
+    return out, *kept
 
 
 def _backward(
@@ -71,30 +65,21 @@ def _backward(
     neighbour_map: Tensor | None,
     keep: float,
     floor: float,
+    *kept: Tensor,
 ) -> tuple[Tensor | None, ...]:
-    heads, grad_z, grad_term, grad_map = _Heads(query, mix), buffer_like(z), None, None
-    if neighbour_term is not None and neighbour_map is not None:
-        grad_term, grad_map = buffer_like(neighbour_term), torch.zeros_like(neighbour_map)
-    grad_query_weight, grad_mix_weight = torch.zeros_like(heads.query), torch.zeros_like(heads.mix)
-    by_thread = z.new_zeros(torch.get_num_threads(), len(query), 3, query.shape[2])
-    for rows in row_blocks(len(z), len(heads.query)):
-        block, g, into = z[rows], grad[rows], grad_z[rows]
-        queries, scales = heads.scaled_queries(block, floor)
-        grad_mix_weight.addmm_(queries.T, g)
-        back = g @ heads.mix.T
-        given = g, keep, heads.by_head(queries), scales, heads.to_total, heads.base
-        _query_gradients(*given, heads.by_head(back), into, by_thread)
-        into.addmm_(back, heads.query)
-        grad_query_weight.addmm_(back.T, block)
-        if grad_term is not None and grad_map is not None:
-            assert neighbour_term is not None
-            assert neighbour_map is not None
-            torch.mm(g, neighbour_map.T, out=grad_term[rows])
-            grad_map.addmm_(neighbour_term[rows].T, g)
-    grad_bias, grad_total, grad_base = by_thread.sum(dim=0).unbind(dim=1)
-    square = len(query), z.shape[1], z.shape[1]
-    grad_query = torch.cat([grad_query_weight.view(square), grad_bias[:, :-1, None]], dim=2)
-    grad_sums = torch.cat([grad_mix_weight.view(square), grad_base[:, None, :-1]], dim=1)
+    square, threads = (len(query), z.shape[1], z.shape[1]), torch.get_num_threads()
+    query, mix, _, *vectors = _pieces(query, mix)
+    if neighbour_term is None or neighbour_map is None:
+        neighbour_term = neighbour_map = z[:0]
+    grad_z, grad_term = buffer_like(z), buffer_like(neighbour_term)
+    shapes = query.shape, mix.shape, neighbour_map.shape, (square[0], 3, square[1] + 1)
+    by_thread = [z.new_zeros(threads, *shape) for shape in shapes]
+    given = z, *kept, query, mix.T, *vectors, neighbour_term, neighbour_map.T, keep
+    _gradients(grad, *given, grad_z, grad_term, *by_thread, *machine())
+    grad_query, grad_mix, grad_map, grad_vectors = (x.sum(dim=0) for x in by_thread)
+    grad_bias, grad_total, grad_base = grad_vectors.unbind(dim=1)
+    grad_query = torch.cat([grad_query.view(square), grad_bias[:, :-1, None]], dim=2)
+    grad_sums = torch.cat([grad_mix.view(square), grad_base[:, None, :-1]], dim=1)
     grad_mix = torch.cat([grad_sums, grad_total[..., None]], dim=2)
     return grad_z, grad_query, grad_mix, grad_term, grad_map
 
@@ -121,11 +106,86 @@ def apply_linear_attention(
 
 
 @cpu_kernel
+def _apply(
+    z: np.ndarray,
+    to_query: np.ndarray,
+    mix: np.ndarray,
+    bias: np.ndarray,
+    to_total: np.ndarray,
+    base: np.ndarray,
+    neighbour_term: np.ndarray,
+    neighbour_map: np.ndarray,
+    keep: float,
+    floor: float,
+    out: np.ndarray,
+    queries: np.ndarray,
+    scales: np.ndarray,
+    threads: int,
+    size: Any,
+) -> None:
+    for thread in prange(threads):
+        for start in tile_starts(len(z), thread, threads):
+            end = min(start + TILE_ROWS, len(z))
+            tile, into = z[start:end], out[start:end]
+            side_by_side = queries[start:end].reshape(len(tile), len(mix))
+            multiply(tile, AS_IS, to_query, side_by_side, INTO, size)
+            _scale_queries(bias, to_total, floor, queries[start:end], scales[start:end])
+            _start_rows(tile, keep, scales[start:end], base, into)
+            multiply(side_by_side, AS_IS, mix, into, ONTO, size)
+            if len(neighbour_term):
+                multiply(neighbour_term[start:end], AS_IS, neighbour_map, into, ONTO, size)
+
+
+@cpu_kernel
+def _gradients(
+    grad: np.ndarray,
+    z: np.ndarray,
+    queries: np.ndarray,
+    scales: np.ndarray,
+    from_query: np.ndarray,
+    from_mix: np.ndarray,
+    to_total: np.ndarray,
+    base: np.ndarray,
+    neighbour_term: np.ndarray,
+    from_map: np.ndarray,
+    keep: float,
+    grad_z: np.ndarray,
+    grad_term: np.ndarray,
+    grad_query: np.ndarray,
+    grad_mix: np.ndarray,
+    grad_map: np.ndarray,
+    grad_vectors: np.ndarray,
+    threads: int,
+    size: Any,
+) -> None:
+    """The gradients of the maps and the vectors have a part for each thread."""
+    heads, width = base.shape
+    for thread in prange(threads):
+        spare = np.empty((TILE_ROWS, heads * width), z.dtype)
+        for start in tile_starts(len(z), thread, threads):
+            end = min(start + TILE_ROWS, len(z))
+            tile, g, into = z[start:end], grad[start:end], grad_z[start:end]
+            own, back, vectors = queries[start:end], spare[: len(tile)], grad_vectors[thread]
+            multiply(g, AS_IS, from_mix, back, INTO, size)
+            multiply(own.reshape(back.shape), TRANSPOSED, g, grad_mix[thread], ONTO, size)
+            to_turn = back.reshape(own.shape)
+            _query_gradients(
+                g, keep, own, scales[start:end], to_total, base, to_turn, into, vectors
+            )
+            multiply(back, AS_IS, from_query, into, ONTO, size)
+            multiply(back, TRANSPOSED, tile, grad_query[thread], ONTO, size)
+            if len(neighbour_term):
+                multiply(g, AS_IS, from_map, grad_term[start:end], INTO, size)
+                multiply(neighbour_term[start:end], TRANSPOSED, g, grad_map[thread], ONTO, size)
+
+
+@inner_loop
 def _scale_queries(
     bias: np.ndarray, to_total: np.ndarray, floor: float, queries: np.ndarray, scales: np.ndarray
 ) -> None:
+    """q̂ / t; and as `scales` 1 / ‖q‖, 1 / t, and whether t is above its floor."""
     number, width = queries.dtype.type, queries.shape[2]
-    for i in prange(len(queries)):
+    for i in range(len(queries)):
         for h in range(len(bias)):
             squares = dot = number(0)
             for f in range(width):
@@ -140,13 +200,13 @@ def _scale_queries(
                 queries[i, h, f] = (queries[i, h, f] + bias[h, f]) * (r * inverse_total)
 
 
-@cpu_kernel
+@inner_loop
 def _start_rows(
     z: np.ndarray, keep: float, scales: np.ndarray, base: np.ndarray, out: np.ndarray
 ) -> None:
     """The terms that need no matrix product."""
     kept = z.dtype.type(keep)
-    for i in prange(len(z)):
+    for i in range(len(z)):
         for f in range(z.shape[1]):
             out[i, f] = kept * z[i, f]
         for h in range(len(base)):
@@ -155,7 +215,7 @@ def _start_rows(
                 out[i, f] += inverse_total * base[h, f]
 
 
-@cpu_kernel
+@inner_loop
 def _query_gradients(
     grad: np.ndarray,
     keep: float,
@@ -165,36 +225,35 @@ def _query_gradients(
     base: np.ndarray,
     back: np.ndarray,
     grad_z: np.ndarray,
-    by_thread: np.ndarray,
+    vectors: np.ndarray,
 ) -> None:
     """Turn `back` from the gradient of q̂ / t into that of q, and start `grad_z`.
 
-    `by_thread` gathers the gradients of the query's bias, of `to_total` and of `base`.
+    `vectors` gathers the gradients of the query's bias, of `to_total` and of `base`.
     """
-    threads, width, number = len(by_thread), grad.shape[1], grad.dtype.type
+    width, number = grad.shape[1], grad.dtype.type
     kept = number(keep)
-    for thread in prange(threads):
-        for i in range(len(grad) * thread // threads, len(grad) * (thread + 1) // threads):
+    for i in range(len(grad)):
+        for f in range(width):
+            grad_z[i, f] = kept * grad[i, f]
+        for h in range(len(base)):
+            r, inverse_total = scales[i, h, 0], scales[i, h, 1]
+            total = number(1) / inverse_total
+            along_queries = grad_base = along_total = number(0)
             for f in range(width):
-                grad_z[i, f] = kept * grad[i, f]
-            for h in range(len(base)):
-                r, inverse_total = scales[i, h, 0], scales[i, h, 1]
-                total = number(1) / inverse_total
-                along_queries = grad_base = along_total = number(0)
-                for f in range(width):
-                    along_queries += queries[i, h, f] * back[i, h, f]
-                    grad_base += base[h, f] * grad[i, f]
-                    along_total += queries[i, h, f] * to_total[h, f]
-                grad_total = (
-                    -(along_queries + grad_base * inverse_total) * inverse_total * scales[i, h, 2]
-                )
-                # The part of q̂'s gradient along q̂ does not reach q.
-                along = (along_queries + grad_total * along_total * total) * total
-                for f in range(width):
-                    grad_unit = back[i, h, f] * inverse_total + grad_total * to_total[h, f]
-                    back[i, h, f] = r * (grad_unit - along * queries[i, h, f])
-                for f in range(width):
-                    by_thread[thread, h, 0, f] += back[i, h, f]
-                    by_thread[thread, h, 1, f] += grad_total * total * queries[i, h, f]
-                    by_thread[thread, h, 2, f] += inverse_total * grad[i, f]
-                by_thread[thread, h, 1, width] += grad_total
+                along_queries += queries[i, h, f] * back[i, h, f]
+                grad_base += base[h, f] * grad[i, f]
+                along_total += queries[i, h, f] * to_total[h, f]
+            grad_total = (
+                -(along_queries + grad_base * inverse_total) * inverse_total * scales[i, h, 2]
+            )
+            # The part of q̂'s gradient along q̂ does not reach q.
+            along = (along_queries + grad_total * along_total * total) * total
+            for f in range(width):
+                grad_unit = back[i, h, f] * inverse_total + grad_total * to_total[h, f]
+                back[i, h, f] = r * (grad_unit - along * queries[i, h, f])
+            for f in range(width):
+                vectors[h, 0, f] += back[i, h, f]
+                vectors[h, 1, f] += grad_total * total * queries[i, h, f]
+                vectors[h, 2, f] += inverse_total * grad[i, f]
+            vectors[h, 1, width] += grad_total

@@ -41,7 +41,7 @@ def _mark(x: np.ndarray, bits: np.ndarray, counts: np.ndarray) -> None:
     width = x.shape[1]
     for i in prange(len(x)):
         for part in range(bits.shape[1]):
-            found = nonzero_bits(load(x, i * width + part * LANES, width - part * LANES))
+            found = nonzero_bits(load(x, i * width + part * LANES, width - part * LANES, LANES))
             bits[i, part] = found
             count = 0
             while found:

@@ -15,10 +15,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from dgl_gsl._cpu.jit import cpu_kernel
-from dgl_gsl._cpu.lanes import LANES, add_product, load, store, zeros
+from dgl_gsl._cpu.lanes import LANES, add_product, load, store
+from dgl_gsl._cpu.tiles import AS_IS, INTO, ONTO, TRANSPOSED, machine, multiply
 from dgl_gsl._runtime.eager import eager
-
-_ROWS_AT_ONCE = 4
 
 
 def sigmoid_product(q: Tensor, k: Tensor, v: Tensor, present: Tensor) -> Tensor:
@@ -31,7 +30,7 @@ class _FusedTiles(torch.autograd.Function):
         ctx.save_for_backward(q, k, v, present)
         length, (q, k, v, present) = q.shape[1], map(_tiled, (q, k, v, present))
         out, totals = torch.zeros_like(v), torch.zeros_like(present)
-        _forward_tiles(q.mT, k, v, present, _series(q.dtype), out, totals)
+        _forward_tiles(q.mT, k, v, present, _series(q.dtype), out, totals, machine()[1])
         return torch.cat([out, totals], dim=-1).flatten(1, 2)[:, :length].contiguous()
 
     @staticmethod
@@ -45,9 +44,9 @@ class _FusedTiles(torch.autograd.Function):
         q, k, v, present, grad_out, grad_totals = map(_tiled, parts)
         flipped = (x.mT.contiguous() for x in (q, grad_out))
         given = q, grad_out, *flipped, grad_totals, k, v, present, _series(q.dtype)
-        gradients, stripes = [torch.zeros_like(x) for x in (q, k, v)], torch.get_num_threads()
+        gradients, (stripes, size) = [torch.zeros_like(x) for x in (q, k, v)], machine()
         for turn in range(stripes):
-            _backward_tiles(*given, stripes, turn, *gradients)
+            _backward_tiles(*given, stripes, turn, *gradients, size)
         return *(x.flatten(1, 2)[:, : grad.shape[1]] for x in gradients), None
 
 
@@ -67,39 +66,11 @@ def _series(dtype: torch.dtype) -> tuple[Any, ...]:
 
 
 @njit(fastmath={"contract"})
-def _multiply(a: np.ndarray, flipped: bool, b: np.ndarray, out: np.ndarray, adds: bool) -> None:
-    """a b, or aᵀ b if `flipped`, into or onto `out`. Tiles are too small for BLAS to do well."""
-    flat, width = a.ravel(), out.shape[1]
-    row_step, inner_step = (1, a.shape[1]) if flipped else (a.shape[1], 1)
-    for f in range(0, width, LANES):
-        count = width - f
-        for row in range(0, LANES, _ROWS_AT_ONCE):
-            at = row * width + f
-            one = load(out, at, count) if adds else zeros(out)
-            two = load(out, at + width, count) if adds else zeros(out)
-            three = load(out, at + 2 * width, count) if adds else zeros(out)
-            four = load(out, at + 3 * width, count) if adds else zeros(out)
-            for inner in range(len(b)):
-                lanes, place = (
-                    load(b, inner * width + f, count),
-                    row * row_step + inner * inner_step,
-                )
-                one = add_product(one, lanes, flat[np.uint64(place)])
-                two = add_product(two, lanes, flat[np.uint64(place + row_step)])
-                three = add_product(three, lanes, flat[np.uint64(place + 2 * row_step)])
-                four = add_product(four, lanes, flat[np.uint64(place + 3 * row_step)])
-            store(out, at, count, one)
-            store(out, at + width, count, two)
-            store(out, at + 2 * width, count, three)
-            store(out, at + 3 * width, count, four)
-
-
-@njit(fastmath={"contract"})
 def _fill_omega(
-    keys: np.ndarray, flipped_queries: np.ndarray, series: Any, out: np.ndarray
+    keys: np.ndarray, flipped_queries: np.ndarray, series: Any, out: np.ndarray, size: Any
 ) -> None:
     """A tile of Ωᵀ: a row for each key."""
-    _multiply(keys, False, flipped_queries, out, False)
+    multiply(keys, AS_IS, flipped_queries, out, INTO, size)
     flat = out.ravel()
     for place in range(LANES * LANES):
         x, total = flat[place], series[0]
@@ -117,17 +88,20 @@ def _forward_tiles(
     series: Any,
     out: np.ndarray,
     totals: np.ndarray,
+    size: Any,
 ) -> None:
     groups, tiles = k.shape[:2]
     for task in prange(groups * tiles):
         g, i = divmod(np.int64(task), tiles)
         omega = np.empty((LANES, LANES), k.dtype)
         for j in range(tiles):
-            _fill_omega(k[g, j], flipped_q[g, i], series, omega)
-            _multiply(omega, True, v[g, j], out[g, i], True)
-            total = load(totals[g, i], 0, LANES)
+            _fill_omega(k[g, j], flipped_q[g, i], series, omega, size)
+            multiply(omega, TRANSPOSED, v[g, j], out[g, i], ONTO, size)
+            total = load(totals[g, i], 0, LANES, LANES)
             for key in range(LANES):
-                total = add_product(total, load(omega, key * LANES, LANES), present[g, j, key, 0])
+                total = add_product(
+                    total, load(omega, key * LANES, LANES, LANES), present[g, j, key, 0]
+                )
             store(totals[g, i], 0, LANES, total)
 
 
@@ -147,6 +121,7 @@ def _backward_tiles(
     grad_q: np.ndarray,
     grad_k: np.ndarray,
     grad_v: np.ndarray,
+    size: Any,
 ) -> None:
     """In each turn a stripe of queries meets another stripe of keys, so no two threads clash."""
     groups, tiles = k.shape[:2]
@@ -156,9 +131,9 @@ def _backward_tiles(
         omega, grad_dots = np.empty((LANES, LANES), k.dtype), np.empty((LANES, LANES), k.dtype)
         for i in range(stripe, tiles, stripes):
             for j in range((stripe + turn) % stripes, tiles, stripes):
-                _fill_omega(k[g, j], flipped_q[g, i], series, omega)
-                _multiply(omega, False, grad_out[g, i], grad_v[g, j], True)
-                _multiply(v[g, j], False, flipped_grad_out[g, i], grad_dots, False)
+                _fill_omega(k[g, j], flipped_q[g, i], series, omega, size)
+                multiply(omega, AS_IS, grad_out[g, i], grad_v[g, j], ONTO, size)
+                multiply(v[g, j], AS_IS, flipped_grad_out[g, i], grad_dots, INTO, size)
                 grad_total = grad_totals[g, i].ravel()
                 for key in range(LANES):
                     counts = present[g, j, key, 0]
@@ -166,5 +141,5 @@ def _backward_tiles(
                         w = omega[key, query]
                         grad_omega = grad_dots[key, query] + counts * grad_total[query]
                         grad_dots[key, query] = grad_omega * w * (one - w)
-                _multiply(grad_dots, False, q[g, i], grad_k[g, j], True)
-                _multiply(grad_dots, True, k[g, j], grad_q[g, i], True)
+                multiply(grad_dots, AS_IS, q[g, i], grad_k[g, j], ONTO, size)
+                multiply(grad_dots, TRANSPOSED, k[g, j], grad_q[g, i], ONTO, size)

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from dgl_gsl._cpu import sparse_loops
 from dgl_gsl._cpu.buffers import buffer_like, output_buffer
-from dgl_gsl._cpu.formats import COO, CSR
+from dgl_gsl._cpu.formats import COO, CSR, rows_at
 from dgl_gsl._cpu.fused import Passes
+from dgl_gsl._cpu.lanes import lanes_for
 from dgl_gsl._runtime.eager import eager
 
 
@@ -36,7 +37,8 @@ class SparseMatrix:
         return self._product(x, plus, max(self.values.shape[1], x.shape[1]))
 
     def _product(self, x: Tensor, plus: Tensor | None, samples: int) -> Tensor:
-        return _Spmm.apply(self, self.values, self.diagonal, x, plus, samples)
+        in_order = None if x.shape[2] == 1 else self.sorted_values
+        return _Spmm.apply(self, self.values, self.diagonal, x, plus, in_order, samples)
 
     @property
     def transposed(self) -> "SparseMatrix":
@@ -49,7 +51,22 @@ class SparseMatrix:
     @cached_property
     @torch.inference_mode(False)
     def sorted_values(self) -> Tensor:
-        return self.coo.csr.take(self.values.detach())
+        """Where the products' gradients gather in it, they are unsorted once for all of them."""
+        csr = self.coo.csr
+        if self.coo.symmetric and self.values.requires_grad:
+            return selected(self.values, csr.entries)
+        return csr.take(self.values.detach())
+
+
+def _spread(grad: Tensor, needed: Any, values: Tensor, chosen: Tensor) -> tuple[Tensor]:
+    out = buffer_like(values).zero_()
+    sparse_loops.add_to_rows(grad, chosen, out)
+    return (out,)
+
+
+@Passes(rows_at, _spread).stand_in_for
+def selected(values: Tensor, chosen: Any) -> Tensor:
+    return values[chosen]
 
 
 def sddmm(coo: COO, x: Tensor, y: Tensor) -> Tensor:
@@ -64,8 +81,12 @@ def sum_rows(
     out = output_buffer((len(csr.indptr) - 1, samples, x.shape[2]), x.dtype)
     matrix = csr.indptr, csr.indices, values, values[:0] if diagonal is None else diagonal
     plus = out[:0] if plus is None else plus[:1] if plus.stride(0) == 0 else plus  # a bias
-    sparse_loops.sum_rows(*matrix, x, plus, out, torch.get_num_threads())
+    sparse_loops.sum_rows(*matrix, x, plus, out, *_machine(x))
     return out
+
+
+def _machine(x: Tensor) -> tuple[int, Any]:
+    return torch.get_num_threads(), lanes_for(x.shape[2])
 
 
 def _scatter(matrix: SparseMatrix, x: Tensor, plus: Tensor | None, samples: int) -> Tensor:
@@ -79,24 +100,20 @@ def _scatter(matrix: SparseMatrix, x: Tensor, plus: Tensor | None, samples: int)
 
 
 def _joint_gradients(matrix: SparseMatrix, x: Tensor, grad: Tensor) -> tuple[Tensor | None, ...]:
-    """Of the values, the diagonal and x in a symmetric product, from one pass over `grad`."""
+    """Of the diagonal, x and the sorted values in a symmetric product, in one pass."""
     csr, values = matrix.coo.csr, matrix.sorted_values
     diagonal = values[:0] if matrix.diagonal is None else matrix.diagonal
     grad_x, grad_sorted = buffer_like(x), buffer_like(values)
     grad_diagonal = output_buffer((len(diagonal), values.shape[1]), x.dtype)
     given = csr.indptr, csr.indices, values, diagonal, grad, x
-    sparse_loops.sum_and_dot_rows(
-        *given, grad_x, grad_sorted, grad_diagonal, torch.get_num_threads()
-    )
-    grad_values = buffer_like(matrix.values).zero_()
-    sparse_loops.add_to_rows(grad_sorted, csr.entries, grad_values)
-    return grad_values, None if matrix.diagonal is None else grad_diagonal, grad_x
+    sparse_loops.sum_and_dot_rows(*given, grad_x, grad_sorted, grad_diagonal, *_machine(x))
+    return None if matrix.diagonal is None else grad_diagonal, grad_x, grad_sorted
 
 
 def _has_joint_gradients(matrix: SparseMatrix, x: Tensor, grad: Tensor) -> bool:
     is_in_each_sample = matrix.values.shape[1] == grad.shape[1] >= x.shape[1]
     is_first_order = not torch.is_grad_enabled()
-    return is_in_each_sample and x.shape[2] > 1 and matrix.coo.symmetric and is_first_order
+    return is_in_each_sample and is_first_order
 
 
 class _Spmm(torch.autograd.Function):
@@ -110,28 +127,32 @@ class _Spmm(torch.autograd.Function):
         diagonal: Tensor | None,
         x: Tensor,
         plus: Tensor | None,
+        sorted_values: Tensor | None,
         samples: int,
     ) -> Tensor:
         ctx.matrix, ctx.samples = matrix, x.shape[1]
         ctx.save_for_backward(values, diagonal, x if any(ctx.needs_input_grad[1:3]) else None)
-        if x.shape[2] == 1:
+        if sorted_values is None:
             return _scatter(matrix, x, plus, samples)
-        return sum_rows(matrix.coo.csr, matrix.sorted_values, diagonal, x, plus, samples)
+        return sum_rows(matrix.coo.csr, sorted_values, diagonal, x, plus, samples)
 
     @staticmethod
     @eager
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         matrix, (_, diagonal, x) = ctx.matrix, ctx.saved_tensors
-        _, needs_values, needs_diagonal, needs_x, needs_plus, _ = ctx.needs_input_grad
+        _, needs_values, needs_diagonal, needs_x, needs_plus, needs_sorted, _ = ctx.needs_input_grad
         grad = grad.contiguous()
-        if needs_values and needs_x and _has_joint_gradients(matrix, x, grad):
-            return None, *_joint_gradients(matrix, x, grad), grad if needs_plus else None, None
+        grad_plus = grad if needs_plus else None
+        if needs_sorted and needs_x and _has_joint_gradients(matrix, x, grad):
+            grad_diagonal, grad_x, grad_sorted = _joint_gradients(matrix, x, grad)
+            return None, None, grad_diagonal, grad_x, grad_plus, grad_sorted, None
         return (
             None,
             sddmm(matrix.coo, x, grad) if needs_values else None,
             (x[: len(diagonal)] * grad[: len(diagonal)]).sum(dim=2) if needs_diagonal else None,
             matrix.transposed._product(grad, None, ctx.samples) if needs_x else None,
-            grad if needs_plus else None,
+            grad_plus,
+            None,
             None,
         )
 
@@ -142,7 +163,9 @@ class _Sddmm(torch.autograd.Function):
         ctx.coo, ctx.is_one_tensor = coo, x is y
         ctx.save_for_backward(x, y)
         out = output_buffer((len(coo), max(x.shape[1], y.shape[1])), x.dtype)
-        sparse_loops.dot_entries(coo.rows, coo.columns, coo.symmetric, x, y, out)
+        sparse_loops.dot_entries(
+            coo.rows, coo.columns, coo.symmetric, x, y, out, lanes_for(x.shape[2])
+        )
         return out
 
     @staticmethod

@@ -1,13 +1,13 @@
 """The CPU loops behind `sparse`. An axis of samples may have length 1, and is then shared.
 
-Unsigned indices spare the inner loops a test for negative ones.
+`size` is `lanes_for` the width. Unsigned indices spare the inner loops a test for negative ones.
 """
 
 from numba import prange, uint64
 from numpy import ndarray
 
 from dgl_gsl._cpu.jit import cpu_kernel
-from dgl_gsl._cpu.lanes import LANES, add_product, add_up, load, prefetch, store, zeros
+from dgl_gsl._cpu.lanes import LANES, ONE_LINE, add_product, dot, load, prefetch, store, zeros
 
 _ROWS_PER_TASK = 64
 _ENTRIES_AHEAD = 16
@@ -24,6 +24,7 @@ def sum_rows(
     plus: ndarray,
     out: ndarray,
     threads: int,
+    size: int,
 ) -> None:
     rows, kept, width = out.shape
     samples, stride = max(values.shape[1], x.shape[1]), x.shape[1] * width
@@ -38,23 +39,23 @@ def sum_rows(
                         count, offset = width - f, of_x * width + f
                         here = (i * kept + min(s, kept - 1)) * width + f
                         if s >= kept:
-                            total = load(out, here, count)
+                            total = load(out, here, count, size)
                         elif len(plus):
                             start = min(i, len(plus) - 1) * plus.shape[1] + min(
                                 s, plus.shape[1] - 1
                             )
-                            total = load(plus, start * width + f, count)
+                            total = load(plus, start * width + f, count, size)
                         else:
-                            total = zeros(out)
+                            total = zeros(out, size)
                         if i < len(diagonal):
-                            row = load(x, i * stride + offset, count)
+                            row = load(x, i * stride + offset, count, size)
                             factor = diagonal[i, min(s, diagonal.shape[1] - 1)]
                             total = add_product(total, row, factor)
                         for k in range(uint64(indptr[i]), uint64(indptr[i + 1])):
                             if k < last_to_fetch_for:
                                 coming = indices[k + uint64(_ENTRIES_AHEAD)]
-                                prefetch(x, coming * stride + offset, count)
-                            row = load(x, indices[k] * stride + offset, count)
+                                prefetch(x, coming * stride + offset, count, size)
+                            row = load(x, indices[k] * stride + offset, count, size)
                             total = add_product(total, row, values[k, uint64(of_values)])
                         store(out, here, count, total)
 
@@ -71,6 +72,7 @@ def sum_and_dot_rows(
     dots: ndarray,
     diagonal_dots: ndarray,
     threads: int,
+    size: int,
 ) -> None:
     """`sum_rows`, and for each entry (i, j) also x[j] · y[i], while x[j] is in the registers.
 
@@ -85,22 +87,22 @@ def sum_and_dot_rows(
                     for f in range(0, width, LANES):
                         count, offset = width - f, s * width + f
                         here = (i * kept + min(s, kept - 1)) * width + f
-                        own = load(y, here, count)
-                        total = load(out, here, count) if s >= kept else zeros(out)
+                        own = load(y, here, count, size)
+                        total = load(out, here, count, size) if s >= kept else zeros(out, size)
                         if i < len(diagonal):
-                            row = load(x, i * samples * width + offset, count)
+                            row = load(x, i * samples * width + offset, count, size)
                             factor = diagonal[i, min(s, diagonal.shape[1] - 1)]
                             total = add_product(total, row, factor)
-                            dot = add_up(add_product(zeros(out), row, own))
-                            diagonal_dots[i, s] = diagonal_dots[i, s] + dot if f else dot
+                            part = dot(row, own)
+                            diagonal_dots[i, s] = diagonal_dots[i, s] + part if f else part
                         for k in range(uint64(indptr[i]), uint64(indptr[i + 1])):
                             if k < last_to_fetch_for:
                                 coming = indices[k + uint64(_ENTRIES_AHEAD)]
-                                prefetch(x, coming * samples * width + offset, count)
-                            row = load(x, indices[k] * samples * width + offset, count)
+                                prefetch(x, coming * samples * width + offset, count, size)
+                            row = load(x, indices[k] * samples * width + offset, count, size)
                             total = add_product(total, row, values[k, uint64(s)])
-                            dot = add_up(add_product(zeros(out), row, own))
-                            dots[k, uint64(s)] = dots[k, uint64(s)] + dot if f else dot
+                            part = dot(row, own)
+                            dots[k, uint64(s)] = dots[k, uint64(s)] + part if f else part
                         store(out, here, count, total)
 
 
@@ -109,14 +111,20 @@ def add_to_rows(values: ndarray, chosen: ndarray, out: ndarray) -> None:
     """out[chosen[k]] += values[k]."""
     width = values.shape[1]
     for k in range(len(chosen)):
-        prefetch(out, chosen[min(k + 2 * _ENTRIES_AHEAD, len(chosen) - 1)] * width, 1)
+        prefetch(out, chosen[min(k + 2 * _ENTRIES_AHEAD, len(chosen) - 1)] * width, 1, ONE_LINE)
         for s in range(width):
             out[uint64(chosen[k]), s] += values[k, s]
 
 
 @cpu_kernel
 def dot_entries(
-    rows: ndarray, columns: ndarray, symmetric: bool, x: ndarray, y: ndarray, out: ndarray
+    rows: ndarray,
+    columns: ndarray,
+    symmetric: bool,
+    x: ndarray,
+    y: ndarray,
+    out: ndarray,
+    size: int,
 ) -> None:
     width = x.shape[2]
     x_stride, y_stride = x.shape[1] * width, y.shape[1] * width
@@ -126,25 +134,27 @@ def dot_entries(
         for s in range(out.shape[1]):
             of_x, of_y = min(s, x.shape[1] - 1), min(s, y.shape[1] - 1)
             if width == 1:
-                dot = x[j, of_x, 0] * y[i, of_y, 0]
-                out[entry, s] = dot + x[i, of_x, 0] * y[j, of_y, 0] if symmetric else dot
+                total = x[j, of_x, 0] * y[i, of_y, 0]
+                out[entry, s] = total + x[i, of_x, 0] * y[j, of_y, 0] if symmetric else total
                 continue
-            total = zeros(out)
+            total = out.dtype.type(0)
             for f in range(0, width, LANES):
                 count, in_x, in_y = width - f, of_x * width + f, of_y * width + f
                 if entry < last_to_fetch_for:
                     coming = entry + _ENTRIES_AHEAD
-                    prefetch(x, columns[coming] * x_stride + in_x, count)
-                    prefetch(y, (columns if symmetric else rows)[coming] * y_stride + in_y, count)
+                    prefetch(x, columns[coming] * x_stride + in_x, count, size)
+                    prefetch(
+                        y, (columns if symmetric else rows)[coming] * y_stride + in_y, count, size
+                    )
                 left, right = (
-                    load(x, j * x_stride + in_x, count),
-                    load(y, i * y_stride + in_y, count),
+                    load(x, j * x_stride + in_x, count, size),
+                    load(y, i * y_stride + in_y, count, size),
                 )
-                total = add_product(total, left, right)
+                total += dot(left, right)
                 if symmetric:
-                    left = load(x, i * x_stride + in_x, count)
-                    total = add_product(total, left, load(y, j * y_stride + in_y, count))
-            out[entry, s] = add_up(total)
+                    left = load(x, i * x_stride + in_x, count, size)
+                    total += dot(left, load(y, j * y_stride + in_y, count, size))
+            out[entry, s] = total
 
 
 @cpu_kernel

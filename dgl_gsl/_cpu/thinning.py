@@ -1,16 +1,13 @@
 """Leaves out of a sampled graph the pairs that came up in no sample."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
 
-from dgl_gsl._cpu.buffers import buffer_like, output_buffer
+from dgl_gsl._cpu.buffers import output_buffer
 from dgl_gsl._cpu.formats import COO, rows_at
-from dgl_gsl._cpu.fused import Passes
 from dgl_gsl._cpu.jit import cpu_kernel
-from dgl_gsl._cpu.sparse_loops import add_to_rows
+from dgl_gsl._cpu.sparse import selected
 
 _MOST_LIVE_TO_THIN = 0.7
 
@@ -23,18 +20,7 @@ def thinned(coo: COO, weights: Tensor) -> tuple[COO, Tensor]:
         return coo, weights
     live = live[: count[0]]
     rows, columns = (rows_at(ids[:, None], live)[:, 0] for ids in (coo.rows, coo.columns))
-    return COO(rows, columns, coo.shape, coo.symmetric), _selected(weights, live)
-
-
-def _spread(grad: Tensor, needed: Any, weights: Tensor, live: Tensor) -> tuple[Tensor]:
-    out = buffer_like(weights).zero_()
-    add_to_rows(grad, live, out)
-    return (out,)
-
-
-@Passes(rows_at, _spread).stand_in_for
-def _selected(weights: Tensor, live: Tensor) -> Tensor:
-    return weights[live]
+    return COO(rows, columns, coo.shape, coo.symmetric), selected(weights, live)
 
 
 @cpu_kernel

@@ -24,3 +24,8 @@ def _unwrapped(kind: Kind) -> Kind:
 @_unwrapped
 class Adam(torch.optim.Adam):
     pass
+
+
+@_unwrapped
+class LBFGS(torch.optim.LBFGS):
+    pass

@@ -6,17 +6,20 @@ A module is stock if it is of exactly the expected class, and has no hook and no
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.modules import module as torch_module
 
 from dgl_gsl._cpu import takes
+from dgl_gsl._cpu.graph_attention import attend_in_graphs
 from dgl_gsl._cpu.key_sums import key_sums
 from dgl_gsl._cpu.layer_norm import layer_norm
 from dgl_gsl._cpu.linear_attention import apply_linear_attention
 from dgl_gsl._runtime.eager import eager
 from dgl_gsl._runtime.precision import at_least_float32
-from dgl_gsl.ops.attention import least_row_sum, straight_line
-from dgl_gsl.ops.dropout import dropout, dropout_linear
+from dgl_gsl._runtime.workers import require_own_nodes_only
+from dgl_gsl.ops.attention import GraphSizes, are_small, least_row_sum, straight_line
+from dgl_gsl.ops.dropout import dropout, dropout_linear, linear
 from dgl_gsl.ops.kernels import SimpleKernel
 from dgl_gsl.ops.propagation import Adjacency
 
@@ -39,6 +42,11 @@ def after_dropout(module: Any, x: Tensor, rate: float, training: bool) -> Tensor
     return module(dropout(x, rate, training))
 
 
+def mapped_by(module: Any, x: Tensor) -> Tensor:
+    """`module(x)`, for states."""
+    return linear(x, module.weight, module.bias) if is_stock(module, nn.Linear) else module(x)
+
+
 def normalise(module: Any, x: Tensor) -> Tensor:
     """`module(x)`."""
     is_plain = is_stock(module, nn.LayerNorm) and module.bias is not None
@@ -48,20 +56,26 @@ def normalise(module: Any, x: Tensor) -> Tensor:
 
 
 @eager
-def diffuse_linearly(
-    layer: Any, source: Tensor, target: Tensor, adjacency: Adjacency | None, tau: float
+def diffuse_fused(
+    layer: Any,
+    source: Tensor,
+    target: Tensor,
+    adjacency: Adjacency | None,
+    graph_sizes: GraphSizes,
+    tau: float,
 ) -> Tensor | None:
-    """`DIFFormerConv.diffuse` on one graph with learned queries and keys; None if it cannot be.
-
-    Every linear map is moved onto F × F matrices, so keys and values are never formed.
-    """
+    """`DIFFormerConv.diffuse` with learned queries and keys; None if it cannot be fused."""
     source, target = at_least_float32(source), at_least_float32(target)
     maps = layer.query, layer.key
     if not (
         takes(source, target)
         and is_stock(layer.kernel, SimpleKernel)
         and all(is_stock(part, nn.Linear) and part.bias is not None for part in maps)
-        and all(part.out_features == layer.num_heads * source.shape[1] for part in maps)
+        and all(
+            part.weight.shape == (layer.num_heads * source.shape[1], source.shape[1])
+            for part in maps
+        )
+        and (graph_sizes is None or (source.shape == target.shape and are_small(graph_sizes)))
     ):
         return None
     line = straight_line(layer.kernel)
@@ -70,15 +84,23 @@ def diffuse_linearly(
     with torch.autocast("cpu", enabled=False):
         query, key = (_with_bias(part, layer.num_heads).to(source.dtype) for part in maps)
         value_maps = layer.value_maps().to(source.dtype).mT * (tau / layer.num_heads)
-        neighbour_term = neighbour_map = None
+        neighbour_term, shares = None, source.new_tensor([1, 0])
         if adjacency is not None:
-            of_attention, of_graph = layer.shares()
             neighbour_term = adjacency.propagate(source[:, None]).squeeze(1)
-            neighbour_map, value_maps = of_graph * value_maps.sum(0), of_attention * value_maps
-        weighted, total = key_sums(source, key, line[1] / line[0]).split([source.shape[1], 1], 2)
-        mix, floor = torch.cat([weighted @ value_maps, total], dim=2), least_row_sum(source.dtype)
+            shares = torch.stack(layer.shares()).to(source.dtype)
+        keep, slope, floor = numbers = 1 - tau, line[1] / line[0], least_row_sum(source.dtype)
+        if isinstance(graph_sizes, Tensor):
+            require_own_nodes_only("a batch of graphs")
+            rows = source, target, source.detach() if neighbour_term is None else neighbour_term
+            starts = F.pad(graph_sizes.cpu().long().cumsum(0), (1, 0))
+            both = torch.stack([query, key]).mT
+            return attend_in_graphs(*rows, both, value_maps, shares, starts, numbers)
+        # Every linear map is moved onto F × F matrices, so keys and values are never formed.
+        neighbour_map = None if adjacency is None else shares[1] * value_maps.sum(0)
+        weighted, total = key_sums(source, key, slope).split([source.shape[1], 1], 2)
+        mix = torch.cat([weighted @ (shares[0] * value_maps), total], dim=2)
         return apply_linear_attention(
-            target, query, mix, neighbour_term, neighbour_map, 1 - tau, floor
+            target, query, mix, neighbour_term, neighbour_map, keep, floor
         )
 
 

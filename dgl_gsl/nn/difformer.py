@@ -12,7 +12,7 @@ from dgl_gsl._runtime.checks import (
     check_streaming,
 )
 from dgl_gsl.errors import DataError, SettingError, require_known, require_setting
-from dgl_gsl.nn.accelerated import after_dropout, is_stock, normalise
+from dgl_gsl.nn.accelerated import after_dropout, is_stock, mapped_by, normalise
 from dgl_gsl.nn.arguments import check_counts, dropout_rates, edge_weight_of
 from dgl_gsl.nn.difformer_conv import DIFFormerConv
 from dgl_gsl.nn.label_encoder import label_encoder, labels_for
@@ -208,13 +208,13 @@ class DIFFormer(nn.Module):
         if self.output_norm is None:
             logits = after_dropout(self.output, z, self.dropout, self.training)
         else:
-            logits = self.output(normalise(self.output_norm, z))
+            logits = mapped_by(self.output, normalise(self.output_norm, z))
         if self.profile_term is not None:
             logits = logits + self.profile_term(profiles, len(z))
         elif profiles is not None:
             raise SettingError("This model was built without profiles, so a call can take none.")
         if self.label_encoder is not None and shown is not None:
-            return self.label_encoder.settle(logits[:, None], shown[: len(z)])[:, 0]
+            return self.label_encoder.settle(logits[:, None], shown[: len(z)]).squeeze(1)
         return logits
 
     @torch.no_grad()

@@ -13,7 +13,7 @@ from dgl_gsl._runtime.checks import (
 )
 from dgl_gsl._runtime.stand_ins import mean_over_nodes
 from dgl_gsl.errors import SettingError, require_known, require_setting
-from dgl_gsl.nn.accelerated import after_dropout, diffuse_linearly, is_stock, normalise
+from dgl_gsl.nn.accelerated import diffuse_fused, is_stock, mapped_by, normalise
 from dgl_gsl.nn.arguments import check_counts, dropout_rates, edge_weight_of
 from dgl_gsl.nn.layer_input import Context, Features, context_of, split_features
 from dgl_gsl.nn.modes import reset
@@ -25,8 +25,9 @@ from dgl_gsl.ops.attention import (
     divide_by_row_sums,
     euler_step,
 )
-from dgl_gsl.ops.dropout import dropout
+from dgl_gsl.ops.dropout import add_dropped, linear
 from dgl_gsl.ops.kernels import Kernel, make_kernel
+from dgl_gsl.ops.propagation import Adjacency
 from dgl_gsl.ops.typed_edges import TypedEdges
 
 # The global mean grows with each layer and drowns the graph term unless it starts small.
@@ -168,9 +169,15 @@ class DIFFormerConv(nn.Module):
         u = normalise(self.norm, z)
         is_among_sources = target is None and self.resize_target is None
         own_u = context.targets_of(u) if is_among_sources else normalise(self.norm, own)
-        update = self._with_types(u, after_dropout(self.own_map, own_u, 0.0, False), context)
-        update = dropout(update, self.dropout, self.training, relu=True)
-        return own.add(update.to(own.dtype), alpha=2)  # at τ = ½, each term has its full size
+        mapped, gain = mapped_by(self.own_map, own_u), 2.0  # at τ = ½, each term has its full size
+        if self.kernel is None and self.typed is None and is_stock(self, DIFFormerConv):
+            # The ReLU lets 1 − τ through, which saves a pass over the rows.
+            tau = self.lone_tau if context.adjacency is None else self.tau
+            update = self._plus_graph_term(mapped, u, context.adjacency, tau / (1 - tau))
+            gain *= 1 - tau
+        else:
+            update = self._with_types(u, mapped, context)
+        return add_dropped(own, update, self.dropout, self.training, gain)
 
     def _with_types(self, z: Tensor, own: Tensor, context: Context) -> Tensor:
         diffused = self.diffuse(z, own, context)
@@ -184,17 +191,15 @@ class DIFFormerConv(nn.Module):
         is_joint = adjacency is not None and self.graph_term == "joint"
         is_joint = is_joint and (self.kernel is not None or self.own_map is None)
         tau = self.lone_tau if adjacency is None or is_joint else self.tau
-        is_fusable = sizes is None and positions is None and not is_joint
-        if is_fusable and is_stock(self, DIFFormerConv):
-            fused = diffuse_linearly(self, z, own, adjacency, tau)
+        if self.kernel is None:
+            return self._plus_graph_term((1 - tau) * own, z, adjacency, tau)
+        if positions is None and not is_joint and is_stock(self, DIFFormerConv):
+            fused = diffuse_fused(self, z, own, adjacency, sizes, tau)
             if fused is not None:
                 return fused
 
-        value = self._by_head(z @ self.value_maps().flatten(0, 1).T)
+        value = self._by_head(linear(z, self.value_maps().flatten(0, 1)))
         mean_value = value if self.num_heads == 1 else value.mean(dim=1, keepdim=True)
-        if self.kernel is None:
-            message = mean_value if adjacency is None else adjacency.propagate(mean_value)
-            return torch.lerp(own, message.squeeze(1).to(own.dtype), tau)
         attended = value
         if positions is not None:  # the heads then share Ω
             value, scale = mean_value, self.kernel.slope * positions.variance
@@ -209,6 +214,15 @@ class DIFFormerConv(nn.Module):
             neighbour_term = adjacency.propagate(mean_value).squeeze(1)
         scale = divide_by_row_sums(of_attention, total)
         return euler_step(own, weighted, scale, neighbour_term, of_graph, tau)
+
+    def _plus_graph_term(
+        self, start: Tensor, z: Tensor, adjacency: Adjacency | None, weight: float
+    ) -> Tensor:
+        """`start` + `weight` · Â V, or V with no graph."""
+        value = linear(z, weight * self.value_maps().mean(dim=0)).to(start.dtype)
+        if adjacency is None:
+            return start + value
+        return adjacency.propagate(value[:, None], start[:, None]).squeeze(1)
 
     def value_maps(self) -> Tensor:
         """For each head, the map from Z to V: [H, F, F]."""

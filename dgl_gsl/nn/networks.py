@@ -16,12 +16,12 @@ import torch
 from torch import Tensor, nn
 
 from dgl_gsl._runtime.memo import remembered
-from dgl_gsl.nn.accelerated import after_dropout, normalise
+from dgl_gsl.nn.accelerated import after_dropout, mapped_by, normalise
 from dgl_gsl.nn.arguments import edge_weight_of
 from dgl_gsl.nn.label_encoder import label_encoder, labels_for
 from dgl_gsl.nn.modes import reset
 from dgl_gsl.nn.typed_messages import TypedMessages, typed_adjacency
-from dgl_gsl.ops.dropout import drop_node, dropout, dropout_linear
+from dgl_gsl.ops.dropout import add_dropped, drop_node, dropout, dropout_linear
 from dgl_gsl.ops.propagation import Adjacency, Edges, adjacency_of
 from dgl_gsl.ops.typed_edges import TypedAdjacency, TypedEdges
 from dgl_gsl.tasks import Task
@@ -202,15 +202,16 @@ class Residual(nn.Module):
         layers = zip(self.norms, self.value_maps, self.own_maps, strict=True)
         for index, (norm, *maps) in enumerate(layers):
             u = normalise(norm, z.flatten(0, 1))
-            mapped = [linear(u).view(z.shape) for linear in maps]
+            mapped = [mapped_by(linear, u).view(z.shape) for linear in maps]
             heard = None if self.typed is None else self.typed[index](typed, u.view(z.shape))
             del u  # on a huge graph, each of these is most of a gigabyte
             update = adjacency.propagate(*mapped)
             update = update if heard is None else update + heard
             del mapped, heard
-            z = z + dropout(update, self.dropout, self.training, relu=True)
+            z = add_dropped(z, update, self.dropout, self.training)
             del update
-        logits = self.output(normalise(self.output_norm, z.flatten(0, 1))).unflatten(0, z.shape[:2])
+        logits = mapped_by(self.output, normalise(self.output_norm, z.flatten(0, 1)))
+        logits = logits.unflatten(0, z.shape[:2])
         if encoder is not None and known is not None:
             return encoder.settle(logits, known)
         return logits
@@ -230,7 +231,7 @@ def _on_each_sample(
 ) -> Tensor:
     adjacency = adjacency_of(graph, weight, like=feat)
     if weight is None or weight.ndim == 1:
-        return logits(adjacency, feat, 1)[:, 0]
+        return logits(adjacency, feat, 1).squeeze(1)
     return logits(adjacency, feat, weight.shape[1])
 
 

@@ -426,17 +426,31 @@ class VGCN(nn.Module):
         A regression models no other doubt than the graph's. Both are then the standard deviation
         of its numbers over the sampled graphs, in their own unit.
         """
+        given = feat, num_samples, generator
+        return self.predict_with_uncertainty(*given, batch_size=batch_size)[1:]
+
+    @torch.no_grad()
+    def predict_with_uncertainty(
+        self,
+        feat: Tensor,
+        num_samples: int = 16,
+        generator: torch.Generator | None = None,
+        *,
+        batch_size: int | None = None,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """`predict`, then the two of `uncertainty`, from the same sampled graphs."""
         draws = self._draw(self._whole(feat, batch_size), num_samples, generator)
         if not isinstance(self.task, Categorical):
-            spread = torch.stack(list(draws)).var(dim=0, correction=0).mean(dim=1).sqrt()
-            return spread, spread
+            variance, mean = torch.var_mean(torch.stack(list(draws)), dim=0, correction=0)
+            spread = variance.mean(dim=1).sqrt()
+            return mean, spread, spread
         mean, within_graphs = feat.new_zeros(len(feat), self.out_feats), feat.new_zeros(len(feat))
         for probabilities in draws:
-            mean.add_(probabilities, alpha=1 / num_samples)
+            mean.add_(probabilities)
             within_graphs.add_(self.task.entropy(probabilities), alpha=1 / num_samples)
             del probabilities  # before the next is drawn
-        total = self.task.entropy(mean)
-        return total, (total - within_graphs).clamp(min=0)
+        total = self.task.entropy(mean.div_(num_samples))
+        return mean, total, (total - within_graphs).clamp(min=0)
 
     def posterior_graph(self) -> dgl.DGLGraph:
         """The support in both directions, with `edata["probability"]` and `edata["observed"]`."""

@@ -208,14 +208,21 @@ def _sums_in_a_batch(
 ) -> tuple[Tensor, Tensor]:
     require_own_nodes_only("a batch of graphs")
     (q, k, v, ones), sizes = inputs, graph_sizes.tolist()
-    if sum(size * size for size in sizes) > _MOST_PAIRS_A_NODE * len(v):
+    if not are_small(graph_sizes):
         return _sums_by_graph(
             _sums_for(kernel, q, k), inputs, graph_sizes.to(v.device, torch.int64)
         )
-    # In small graphs Ω itself is smaller than the sums that would stand for it.
     pairs = _complete_graphs(tuple(sizes))
     omega = kernel.weights(sddmm(pairs, k, q))
     return spmm(pairs, v, omega), spmm(pairs, ones, omega)
+
+
+def are_small(graph_sizes: GraphSizes) -> bool:
+    """Whether Ω itself is smaller than the sums that would stand for it."""
+    if not isinstance(graph_sizes, Tensor):
+        return False
+    sizes = graph_sizes.tolist()
+    return sum(size * size for size in sizes) <= _MOST_PAIRS_A_NODE * sum(sizes)
 
 
 @lru_cache(maxsize=1)  # for the next layer

@@ -42,19 +42,21 @@ def symmetric_matrix(keys: Keys, weights: np.ndarray, num_nodes: int) -> sp.csr_
 def _sum_shared(matrix: sp.csr_array, rarity: np.ndarray, weights: Tensor, queries: Keys) -> Tensor:
     out = torch.empty(len(queries), dtype=weights.dtype)
     if takes(weights):
-        indptr, indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
-        sum_shared(indptr, indices, matrix.data, rarity, *decode(queries), HUB_DEGREE, out)
+        sum_shared(matrix, rarity, _smaller_first(matrix, queries), HUB_DEGREE, out)
         return out
     for part in chunks(len(queries)):
-        out[part] = torch.from_numpy(_shared(matrix, rarity, *decode(queries[part])))
+        out[part] = torch.from_numpy(_shared(matrix, rarity, queries[part]))
     return out
 
 
-def _shared(
-    matrix: sp.csr_array, rarity: np.ndarray, first: np.ndarray, second: np.ndarray
-) -> np.ndarray:
-    degree = np.diff(matrix.indptr)
-    small, large = np.where(degree[first] > degree[second], (second, first), (first, second))
+def _smaller_first(matrix: sp.csr_array, queries: Keys) -> tuple[np.ndarray, np.ndarray]:
+    degree, (first, second) = np.diff(matrix.indptr), decode(queries, np.int32)
+    is_turned = degree[first] > degree[second]
+    return np.where(is_turned, second, first), np.where(is_turned, first, second)
+
+
+def _shared(matrix: sp.csr_array, rarity: np.ndarray, queries: Keys) -> np.ndarray:
+    degree, (small, large) = np.diff(matrix.indptr), _smaller_first(matrix, queries)
     stride = 1 + np.maximum(degree[small] - 1, 0) // HUB_DEGREE
     counts = -(-degree[small] // stride)
     query = np.repeat(np.arange(len(small)), counts)

@@ -21,7 +21,16 @@ from dgl_gsl.training.devices import seeded
 from dgl_gsl.training.direct import Direct, Predictor
 from dgl_gsl.training.mixture import is_hopeless
 
-_SCHEDULE = {"epochs", "lr", "weight_decay", "patience", "precision", "schedule"}
+_SCHEDULE = {
+    "epochs",
+    "lr",
+    "weight_decay",
+    "patience",
+    "precision",
+    "schedule",
+    "optimizer",
+    "validate_every",
+}
 _EPOCHS_TO_PROVE = 40, 100
 
 

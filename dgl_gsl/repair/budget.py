@@ -6,7 +6,7 @@ import torch
 
 from dgl_gsl.ops.pairs import count_pairs
 
-LARGE_GRAPH_SIZE = 500_000  # nodes plus pairs
+MEDIUM_GRAPH_SIZE, LARGE_GRAPH_SIZE = 50_000, 500_000  # nodes plus pairs
 HUGE_GRAPH_PAIRS = 5_000_000
 FEWEST_PAIRS_TO_FIT, _FEWEST_PAIRS_FOR_ROUNDS = 30, 500
 
@@ -40,10 +40,11 @@ class Budget:
 
 
 # fmt: off
-#              rounds  folds  width  candidates  searches   edges  random  steps  dtype
-SMALL = Budget(     6,    10,   128,         10,        2,   None, 40_000,     6, torch.float64)
-LARGE = Budget(     2,     3,    64,          4,        1,   None, 40_000,     6, torch.float64)
-HUGE  = Budget(     1,  None,    32,          1,        0, 50_000, 50_000,     2, torch.float32)
+#               rounds  folds  width  candidates  searches   edges  random  steps  dtype
+SMALL  = Budget(     6,    10,   128,         10,        2,   None, 40_000,     6, torch.float64)
+MEDIUM = Budget(     3,     4,   128,         10,        2,   None, 40_000,     6, torch.float64)
+LARGE  = Budget(     2,     3,    64,          4,        1,   None, 40_000,     6, torch.float64)
+HUGE   = Budget(     1,  None,    32,          1,        0, 50_000, 50_000,     2, torch.float32)
 # fmt: on
 
 
@@ -59,7 +60,8 @@ def can_doubt(num_nodes: int, num_pairs: int) -> bool:
 
 
 def budget_for(num_nodes: int, num_pairs: int) -> Budget:
-    budget = LARGE if num_nodes + num_pairs > LARGE_GRAPH_SIZE else SMALL
+    size = num_nodes + num_pairs
+    budget = LARGE if size > LARGE_GRAPH_SIZE else MEDIUM if size > MEDIUM_GRAPH_SIZE else SMALL
     if not can_fit(num_nodes, num_pairs):
         # With no edges to lean on, the features must supply more of them.
         return replace(budget, candidates=3 * budget.candidates, searches=1)
@@ -89,7 +91,7 @@ def audit_budget_for(num_nodes: int, num_pairs: int) -> AuditBudget:
     random = min(4 * num_pairs, 20_000)
     if size > LARGE_GRAPH_SIZE:
         return AuditBudget(2, True, 3, 32, LARGE.candidates, rewired, random)
-    if size > LARGE_GRAPH_SIZE // 10:
+    if size > MEDIUM_GRAPH_SIZE:
         return AuditBudget(2, False, 5, 64, SMALL.candidates, rewired, random)
     if num_pairs < _FEWEST_PAIRS_FOR_ROUNDS:
         return AuditBudget(1, False, 5, 64, SMALL.candidates, rewired, random)

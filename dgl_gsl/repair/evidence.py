@@ -19,6 +19,7 @@ import torch.nn.functional as F
 from scipy.optimize import brentq
 from torch import Tensor
 
+from dgl_gsl._runtime.optimizers import LBFGS
 from dgl_gsl.features.scaling import standardise
 from dgl_gsl.ops.pairs import Keys, decode
 from dgl_gsl.repair.pair_features import Columns, Queries
@@ -213,7 +214,7 @@ def thinned(rows: Tensor) -> Tensor:
 @torch.enable_grad()
 def minimise(loss: Callable[[Tensor], Tensor], size: int) -> Tensor:
     theta = torch.zeros(size, dtype=torch.float32, requires_grad=True)
-    optimizer = torch.optim.LBFGS([theta], max_iter=60, line_search_fn="strong_wolfe")
+    optimizer = LBFGS([theta], max_iter=60, line_search_fn="strong_wolfe")
 
     def closure() -> Tensor:
         optimizer.zero_grad()

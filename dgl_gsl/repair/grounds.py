@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntFlag, auto
+from functools import cache
 
 import numpy as np
 import torch
@@ -78,14 +79,15 @@ class Grounds:
         return np.array([*sentences, ""], object)[self.ring_of.numpy()[nodes]].tolist()
 
     def _sentence(self, facts: int, shared: int, usual: int, phrase: int) -> str:
-        if facts & Fact.NEVER_LINK:
+        known = _members(facts)
+        if Fact.NEVER_LINK in known:
             return NEVER_LINK
-        if facts & Fact.ONE_SIDE:
+        if Fact.ONE_SIDE in known:
             return "it joins two nodes of one side, as hardly any link does"
-        clauses = [clause for fact, clause in _CLAUSES.items() if facts & fact]
-        if shared != NOT_COUNTED and not facts & Fact.LEAF:
-            at = int(bool(facts & Fact.IN_A_RING))
-            clauses.insert(at, _shared(shared, usual, bool(facts & Fact.ESTIMATED)))
+        clauses = [clause for fact, clause in _CLAUSES.items() if fact in known]
+        if shared != NOT_COUNTED and Fact.LEAF not in known:
+            at = int(Fact.IN_A_RING in known)
+            clauses.insert(at, _shared(shared, usual, Fact.ESTIMATED in known))
         if phrase >= 0:
             clauses.append(f"links {self.phrases[phrase]} often lack support")
         return "; ".join(clauses) or "little speaks for it or against it"
@@ -101,6 +103,11 @@ class Grounds:
         count = sum(key.startswith("phrase ") for key in stored)
         phrases = tuple(as_text(stored[f"phrase {k}"]) for k in range(count))
         return cls(stored["facts"], stored["ring_of"], stored["rings"], phrases)
+
+
+@cache  # an enum's operators are slow, and a dense graph has a hundred thousand sentences
+def _members(facts: int) -> tuple[Fact, ...]:
+    return tuple(Fact(facts))
 
 
 def _shared(count: int, usual: int, is_estimated: bool) -> str:

@@ -76,27 +76,22 @@ class Proxy:
         gram = centred.T @ centred + _RIDGE * torch.eye(x.shape[1], dtype=x.dtype)
         self._weight = torch.linalg.solve(gram, centred.T @ y)
         self._bias = y.mean(dim=0) - x.mean(dim=0) @ self._weight
-        held_out = smoothed[labels.val_nodes]
-        errors = [
-            float((self._probabilities(held_out, sharpness) - labels.val_targets).square().sum())
-            for sharpness in _SHARPNESSES
-        ]
-        self.error = min(errors)
-        self._sharpness = _SHARPNESSES[errors.index(self.error)]
-        guesses = self._probabilities(held_out, self._sharpness)
-        self.errors = (guesses - labels.val_targets).square().sum(dim=1)
+        scores = self._scores(smoothed[labels.val_nodes])
+        guesses = labels.task.link(_SHARPNESSES[:, None, None] * scores)
+        errors = (guesses - labels.val_targets).square().sum(dim=2)
+        best = errors.sum(dim=1).argmin()
+        self._sharpness, self.errors = _SHARPNESSES[best], errors[best]
+        self.error = float(self.errors.sum())
 
     def beliefs(self, smoothed: Tensor) -> Tensor:
         """A distribution over the classes for each node. Training nodes keep their labels."""
-        beliefs = self._probabilities(smoothed, self._sharpness)
+        beliefs = self._labels.task.link(self._sharpness * self._scores(smoothed))
         beliefs[self._labels.train_nodes] = self._labels.train_targets
         return F.normalize(beliefs, p=1)
 
-    def _probabilities(self, smoothed: Tensor, sharpness: Tensor) -> Tensor:
-        scores = torch.addmm(self._bias, smoothed, self._weight)
-        task = self._labels.task
-        undecided = 0.0 if task.is_exclusive else 0.5  # a softmax needs no midpoint
-        return task.link(sharpness * (scores - undecided))
+    def _scores(self, smoothed: Tensor) -> Tensor:
+        undecided = 0.0 if self._labels.task.is_exclusive else 0.5  # a softmax needs no midpoint
+        return torch.addmm(self._bias, smoothed, self._weight) - undecided
 
 
 def label_rows_if_better(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, Protocol
+from typing import Protocol
 
 import dgl
 import torch
@@ -128,6 +128,8 @@ class ElboObjective:
     model: VGCN
     problem: Problem
     prediction_samples: int
+    # The final prediction finds it on the way, and a run saves it later.
+    _uncertainty: list[Tensor] = field(default_factory=list, init=False, repr=False)
 
     @property
     def edge_posterior(self) -> EdgeDistribution:
@@ -151,14 +153,17 @@ class ElboObjective:
 
     def predict(self, final: bool) -> Tensor:
         if final:
-            return self._on_sampled_graphs(self.model.predict)
+            mean, *self._uncertainty[:] = inferred(self.model, self.problem.features, self._sampled)
+            return mean
         # Free of noise, so that no epoch is selected for its lucky graphs.
         on_the_mean = partial(self.model.predict_on_mean_graph, batch_size=self.problem.batch_size)
         return inferred(self.model, self.problem.features, on_the_mean)
 
     def uncertainty(self) -> tuple[Tensor, Tensor]:
         """On the same sampled graphs as the final prediction."""
-        return self._on_sampled_graphs(self.model.uncertainty)
+        if not self._uncertainty:
+            self.predict(final=True)
+        return self._uncertainty[0], self._uncertainty[1]
 
     def _halo_of(self, nodes: Tensor, most: int) -> Tensor:
         """On the support, where each pair weighs its prior probability."""
@@ -167,14 +172,10 @@ class ElboObjective:
             lambda at: support.prior_logits(like, at).sigmoid(), nodes, most
         )
 
-    def _on_sampled_graphs(self, infer: Callable[..., Any]) -> Any:
-        """The CPU draws them, so that a saved run predicts the same on any device."""
-
-        def on(features: Tensor) -> Any:
-            drawn = self.prediction_samples, torch.Generator().manual_seed(0)
-            return infer(features, *drawn, batch_size=self.problem.batch_size)
-
-        return inferred(self.model, self.problem.features, on)
+    def _sampled(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The CPU draws the graphs, so that a saved run predicts the same on any device."""
+        given = features, self.prediction_samples, torch.Generator().manual_seed(0)
+        return self.model.predict_with_uncertainty(*given, batch_size=self.problem.batch_size)
 
 
 def _seeded_by(batch: Batch | None, model: nn.Module) -> AbstractContextManager[None]:

@@ -13,6 +13,8 @@ from dgl_gsl.training.selection import Score
 
 @dataclass(frozen=True)
 class Epoch:
+    """One that was not validated has no scores, and ranks below all that were."""
+
     epoch: int
     loss: float
     val_score: float | None
@@ -21,6 +23,8 @@ class Epoch:
 
     @property
     def score(self) -> Score:
+        if self.val_score is None and self.val_log_loss is None:
+            return Score(-math.inf, -math.inf)
         return Score.of(self.val_score, self.val_log_loss, self.lower_is_better)
 
 

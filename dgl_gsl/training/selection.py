@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 _HOPELESS_GAP = 0.03
-_HOPELESS_RATIO = 1.1
+_HOPELESS_SHARE = 0.1
 
 
 class Score(NamedTuple):
@@ -19,8 +19,8 @@ class Score(NamedTuple):
         """What is undefined counts as 0, so that it ties."""
         return cls((-1 if lower_is_better else 1) * (metric or 0.0), -(log_loss or 0.0))
 
-    def is_far_behind(self, other: "Score") -> bool:
-        """By 3 points of a share; or by a tenth of an error, which has the target's unit."""
+    def is_far_behind(self, other: "Score", times: float = 1) -> bool:
+        """By so many `times` 3 points of a share, or a tenth of an error in the target's unit."""
         if self.metric < 0:
-            return self.metric < _HOPELESS_RATIO * other.metric
-        return self.metric + _HOPELESS_GAP < other.metric
+            return self.metric < (1 + times * _HOPELESS_SHARE) * other.metric
+        return self.metric + times * _HOPELESS_GAP < other.metric

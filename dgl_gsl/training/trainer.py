@@ -1,10 +1,11 @@
-"""The training loop: Adam on the whole graph or on batches, keeping the best epoch."""
+"""The training loop: steps on the whole graph or on batches, keeping the best epoch."""
 
 import math
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
+from typing import Any
 
 import dgl
 import torch
@@ -18,13 +19,14 @@ from dgl_gsl.training.batches import Batch, Batches
 from dgl_gsl.training.checkpoints import Checkpoints
 from dgl_gsl.training.devices import device_of
 from dgl_gsl.training.finish import Finish
+from dgl_gsl.training.muon import Muon, hidden_matrices
 from dgl_gsl.training.objectives import Objective
 from dgl_gsl.training.progress import Epoch, Progress
 from dgl_gsl.training.validation import Validation
 
 _HAS_FUSED_ADAM = torch.__version__ >= "2.4"  # torch compares these as versions
-_TRIAL_EPOCHS = 40
-_WARM_UP = 0.1
+_EPOCHS_A_LAP, _EPOCHS_TO_START = 10, 40
+_WARM_UP, _COOL_DOWN = 0.05, 0.6
 
 GiveUp = Callable[[list[Epoch]], bool]
 
@@ -76,6 +78,8 @@ def fit(
     patience: int = 0,
     precision: str = "float32",
     schedule: str | None = None,
+    optimizer: str | None = None,
+    validate_every: int | None = None,
     batches: Batches | None = None,
     checkpoints: Checkpoints = Checkpoints(),  # noqa: B008  (it is frozen)
     rival: Fit | None = None,
@@ -85,17 +89,19 @@ def fit(
     """Train `objective.model`, and leave it at its best epoch, in evaluation mode.
 
     Training stops once `patience` epochs (0: never) improve neither the metric nor the log loss.
-    It also stops if, at a multiple of 40 epochs, it is far behind where its `rival` then was,
+    It also stops if, at a multiple of 10 epochs, it is far behind where its `rival` then was,
     or if `give_up` says so of the history.
     With no validation nodes, the last epoch is kept. A `precision` of "bfloat16" autocasts the
     loss; predictions are always made in full precision. Under the `schedule` "one-cycle", `lr` is
-    the peak of `one_cycle`; by default it is constant.
+    the peak of `one_cycle`; by default it is constant. The `optimizer` is "adam", or "muon".
+    Validation follows every epoch, or every `validate_every` of them and the last.
     """
     require_known("precision", precision, ("float32", "bfloat16"))
     require_known("schedule", schedule or "constant", ("constant", "one-cycle"))
+    require_known("optimizer", optimizer or "adam", ("adam", "muon"))
     if epochs < 1:
         raise TrainingError(f"epochs must be 1 or more, but is {epochs}.")
-    progress = Progress(objective.model, _adam(objective, lr, weight_decay))
+    progress = Progress(objective.model, _optimizer(objective, optimizer, lr, weight_decay))
     if (stored := checkpoints.read("training")) is not None:
         progress.resume(stored, validation.lower_is_better)
     number = resumed_from = len(progress.history)
@@ -130,7 +136,8 @@ def fit(
             losses.append(step(objective, progress.optimizer, some, precision))
             if not math.isfinite(losses[-1]):
                 raise diverged()
-        scores = workers.from_first(validate)
+        is_due = number % (validate_every or 1) == 0 or number == epochs
+        scores = workers.from_first(validate) if is_due else (None, None)
         epoch = Epoch(number, sum(losses) / len(losses), *scores, validation.lower_is_better)
         progress.record(epoch)
         if progress.best is epoch:
@@ -173,24 +180,28 @@ def step(
 
 
 def one_cycle(done: float) -> float:
-    """The share of the peak rate: it rises in a line, then falls to 0 so that training settles."""
-    if done < _WARM_UP:
-        return done / _WARM_UP
-    return (1 + math.cos(math.pi * (done - _WARM_UP) / (1 - _WARM_UP))) / 2
+    """The share of the peak rate: it rises, holds, then falls to 0 so that training settles."""
+    return min(done / _WARM_UP, 1, (1 - done) / _COOL_DOWN)
 
 
 def _is_outpaced(best: Epoch | None, rival: Fit | None, epochs: int) -> bool:
-    if best is None or rival is None or epochs % _TRIAL_EPOCHS:
+    """Some models start slowly, so an early gap must be wider."""
+    if best is None or best.val_score is None or rival is None or epochs % _EPOCHS_A_LAP:
         return False
-    return best.score.is_far_behind(max(epoch.score for epoch in rival.history[:epochs]))
+    then = max(epoch.score for epoch in rival.history[:epochs])
+    return best.score.is_far_behind(then, times=max(_EPOCHS_TO_START / epochs, 1))
 
 
-def _adam(objective: Objective, lr: float, weight_decay: float) -> torch.optim.Adam:
+def _optimizer(objective: Objective, name: str | None, lr: float, weight_decay: float) -> Adam:
     decayed = objective.decayed_parameters()
     others = [p for p in objective.model.parameters() if not any(p is d for d in decayed)]
-    optimizer = Adam([{"params": decayed}], lr, weight_decay=weight_decay, fused=_HAS_FUSED_ADAM)
-    optimizer.add_param_group({"params": others, "weight_decay": 0.0})
-    return optimizer
+    groups: list[dict[str, Any]] = [{"params": decayed}, {"params": others, "weight_decay": 0.0}]
+    if name == "muon":
+        hidden = hidden_matrices(objective.model)
+        groups[0]["params"] = [p for p in decayed if p not in hidden]
+        groups.append({"params": [p for p in decayed if p in hidden], "orthogonal": True})
+    kind = Muon if name == "muon" else Adam
+    return kind(groups, lr, weight_decay=weight_decay, fused=_HAS_FUSED_ADAM)
 
 
 @torch.no_grad()

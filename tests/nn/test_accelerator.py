@@ -47,7 +47,7 @@ def dgl_kernels_in(step):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("simple", {"_scale_queries", "_query_gradients", "_row_gradients", "_normalise"}),
+        ("simple", {"_sum_keys", "_apply", "_map_rows", "_normalise"}),
         ("advanced", {"_forward_tiles", "_backward_tiles"}),
         *((name, {"sum_and_dot_rows", "_find_live"}) for name in ("gcn", "pagerank", "separate")),
     ],

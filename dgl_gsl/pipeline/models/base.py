@@ -170,7 +170,11 @@ class Settings(BaseModel):
 class ModelSettings(Settings):
     """A subclass names its own settings and defaults, and says how to build its objective."""
 
-    recorded_only_if_set = Settings.recorded_only_if_set | {"schedule"}
+    recorded_only_if_set = Settings.recorded_only_if_set | {
+        "schedule",
+        "optimizer",
+        "validate_every",
+    }
     few_label_decay: ClassVar[float] = 5e-4
     word_dropout: ClassVar[float] = 0.5
     dropout_range: ClassVar[tuple[float, float]] = (0.5, 0.5)  # with many labels, and with few
@@ -192,6 +196,8 @@ class ModelSettings(Settings):
     patience: NonNegativeInt = 100
     lr: LearningRate = 0.01
     schedule: Literal["constant", "one-cycle"] | None = None
+    optimizer: Literal["adam", "muon"] | None = None
+    validate_every: PositiveInt | None = None
     weight_decay: NonNegativeFloat | None = None
     hidden: PositiveInt = 64
     layers: PositiveInt = 2

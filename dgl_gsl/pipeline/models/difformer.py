@@ -111,7 +111,11 @@ class DifformerSettings(ModelSettings):
         return next(iter(self.alternatives(problem).values()))
 
     def _for_residual(self, problem: Problem) -> dict[str, Any]:
-        values = super().automatic(problem) | _PLAIN | residual_defaults(problem, self.hidden)
+        values = (
+            super().automatic(problem)
+            | _PLAIN
+            | residual_defaults(problem, self.hidden, self.epochs, pairs_a_node=10)
+        )
         values |= {
             "update": "residual",
             "attention_layers": 1,
@@ -155,7 +159,7 @@ class DifformerSettings(ModelSettings):
         return self._left_open(values)
 
     def sized(self, size: Size) -> Self:
-        shape = residual_shape(size.nodes, size.pairs, size.features)
+        shape = residual_shape(size.nodes, size.pairs)
         if self.update == "none" or size.many_graphs:
             return self.with_chosen(self._left_open(_PUBLISHED))
         return self.with_chosen(self._left_open(shape | {"update": "residual"}))

@@ -221,9 +221,8 @@ class VgcnSettings(ModelSettings):
         values["prediction_samples"] = 16 if edges < _FEWER_SAMPLES_FROM_EDGES else 4
         if network == "residual":
             has_baseline = self.gradient == "score" or self.importance_weighted
-            values |= residual_defaults(problem, self.hidden) | {
-                "samples": 2 if has_baseline else 1
-            }
+            values |= residual_defaults(problem, self.hidden, self.epochs, pairs_a_node=4)
+            values["samples"] = 2 if has_baseline else 1
             values["posterior"] = "free" if _reads_labels(problem) else "amortised"
         if problem.typed_edges is not None and network in ("residual", "separate"):
             values["typed_edges"] = True
@@ -237,7 +236,7 @@ class VgcnSettings(ModelSettings):
     def sized(self, size: Size) -> Self:
         values: dict[str, Any] = dict(_SHALLOW)
         if self.network in ("auto", "residual"):
-            shape = residual_shape(size.nodes, size.pairs, size.features)
+            shape = residual_shape(size.nodes, size.pairs)
             values |= shape | {"samples": 1}
         return self.model_copy(update=self._left_open(values))
 

@@ -3,9 +3,9 @@
 Each part stands in for a definition in `ops` or `nn`, and is tested against it.
 
 sparse passes:      sparse, sparse_loops, formats, streaming, thinning, subgraphs, overlap
-linear attention:   key_sums, linear_attention, row_mix
-other dense passes: sigmoid_product, layer_norm, normalize, dropout, nonzeros, blockwise
-machinery:          jit, lanes, fused, buffers
+linear attention:   key_sums, linear_attention, graph_attention
+other dense passes: sigmoid_product, layer_norm, normalize, dropout, linear, nonzeros, blockwise
+machinery:          jit, lanes, tiles, fused, buffers
 """
 
 import torch

@@ -55,7 +55,12 @@ def sum_rows(
                             if k < last_to_fetch_for:
                                 coming = indices[k + uint64(_ENTRIES_AHEAD)]
                                 prefetch(x, coming * stride + offset, count, size)
-                            row = load(x, indices[k] * stride + offset, count, size)
+                            # A masked load is slow, and what lies past `count` is never stored.
+                            place = indices[k] * stride + offset
+                            if place + size <= x.size:
+                                row = load(x, place, LANES, size)
+                            else:
+                                row = load(x, place, count, size)
                             total = add_product(total, row, values[k, uint64(of_values)])
                         store(out, here, count, total)
 

@@ -32,6 +32,11 @@ def constant_inputs() -> Iterator[None]:
         known.clear()
 
 
+def is_constant(*tensors: Tensor) -> bool:
+    """Whether facts about them would be remembered."""
+    return bool(_scopes) and not any(x.requires_grad or x.is_inference() for x in tensors)
+
+
 def remembered(
     find: Callable[..., Fact], *given: Any, by: Callable[[], Fact] | None = None
 ) -> Fact:
@@ -41,7 +46,7 @@ def remembered(
     way to the same fact.
     """
     tensors, found = [x for x in given if isinstance(x, Tensor)], by or partial(find, *given)
-    if not _scopes or any(x.requires_grad or x.is_inference() for x in tensors):
+    if not is_constant(*tensors):
         return found()
     if not all(isinstance(x, Hashable) for x in given):
         return found()

@@ -3,6 +3,7 @@
 A module is stock if it is of exactly the expected class, and has no hook and no replaced method.
 """
 
+import math
 from typing import Any
 
 import torch
@@ -16,9 +17,11 @@ from dgl_gsl._cpu.key_sums import key_sums
 from dgl_gsl._cpu.layer_norm import layer_norm
 from dgl_gsl._cpu.linear_attention import apply_linear_attention
 from dgl_gsl._runtime.eager import eager
+from dgl_gsl._runtime.memo import remembered
 from dgl_gsl._runtime.precision import at_least_float32
-from dgl_gsl._runtime.workers import require_own_nodes_only
-from dgl_gsl.ops.attention import GraphSizes, are_small, least_row_sum, straight_line
+from dgl_gsl._runtime.stand_ins import count_nodes, mean_over_nodes, weighted_rows
+from dgl_gsl._runtime.workers import over_workers, require_own_nodes_only
+from dgl_gsl.ops.attention import GraphSizes, Positions, are_small, least_row_sum, straight_line
 from dgl_gsl.ops.dropout import dropout, dropout_linear, linear
 from dgl_gsl.ops.kernels import SimpleKernel
 from dgl_gsl.ops.propagation import Adjacency
@@ -104,5 +107,44 @@ def diffuse_fused(
         )
 
 
-def _with_bias(linear: nn.Linear, heads: int) -> Tensor:
-    return torch.cat([linear.weight, linear.bias[:, None]], dim=1).unflatten(0, (heads, -1))
+@eager
+def diffuse_by_positions(
+    layer: Any,
+    source: Tensor,
+    target: Tensor,
+    adjacency: Adjacency | None,
+    positions: Positions,
+    tau: float,
+) -> Tensor | None:
+    """`DIFFormerConv.diffuse` with positions, where attention is a fixed matrix of low rank."""
+    is_plain = takes(source, target, positions.rows) and is_stock(layer.kernel, SimpleKernel)
+    slope = layer.kernel.slope
+    if not is_plain or isinstance(slope, Tensor) or not _is_line(layer.kernel, slope):
+        return None
+    with torch.autocast("cpu", enabled=False):
+        left, right = remembered(_factors, *positions, slope)
+        of_attention, of_graph = (1, 0) if adjacency is None else layer.shares()
+        value_map = tau * layer.value_maps().mean(dim=0).to(source.dtype)
+        summary = over_workers(right.T @ source) @ (of_attention * value_map.T)
+        out = torch.addmm(target, left, summary, beta=1 - tau)
+        if adjacency is None:
+            return out
+        value = linear(source, of_graph * value_map)
+        return adjacency.propagate(value[:, None], out[:, None]).squeeze(1)
+
+
+def _is_line(kernel: Any, slope: float) -> bool:
+    line = straight_line(kernel)
+    return line is not None and math.isclose(line[0], 1) and math.isclose(line[1], slope)
+
+
+def _factors(rows: Tensor, variance: Tensor, slope: float) -> tuple[Tensor, Tensor]:
+    """L and R, such that L Rᵀ V is D⁻¹ Ω (V − its mean) / (slope · λ)."""
+    unit = rows[:, 0]
+    mean, count = mean_over_nodes(unit), count_nodes(unit)
+    total = (count * (1 + slope * unit @ mean)).clamp(min=least_row_sum(unit.dtype))
+    return unit / (variance * total)[:, None], weighted_rows(unit - mean)
+
+
+def _with_bias(part: nn.Linear, heads: int) -> Tensor:
+    return torch.cat([part.weight, part.bias[:, None]], dim=1).unflatten(0, (heads, -1))

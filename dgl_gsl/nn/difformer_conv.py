@@ -13,7 +13,13 @@ from dgl_gsl._runtime.checks import (
 )
 from dgl_gsl._runtime.stand_ins import mean_over_nodes
 from dgl_gsl.errors import SettingError, require_known, require_setting
-from dgl_gsl.nn.accelerated import diffuse_fused, is_stock, mapped_by, normalise
+from dgl_gsl.nn.accelerated import (
+    diffuse_by_positions,
+    diffuse_fused,
+    is_stock,
+    mapped_by,
+    normalise,
+)
 from dgl_gsl.nn.arguments import check_counts, dropout_rates, edge_weight_of
 from dgl_gsl.nn.layer_input import Context, Features, context_of, split_features
 from dgl_gsl.nn.modes import reset
@@ -23,7 +29,6 @@ from dgl_gsl.ops.attention import (
     Positions,
     attention_rows,
     divide_by_row_sums,
-    euler_step,
 )
 from dgl_gsl.ops.dropout import add_dropped, linear
 from dgl_gsl.ops.kernels import Kernel, make_kernel
@@ -193,8 +198,11 @@ class DIFFormerConv(nn.Module):
         tau = self.lone_tau if adjacency is None or is_joint else self.tau
         if self.kernel is None:
             return self._plus_graph_term((1 - tau) * own, z, adjacency, tau)
-        if positions is None and not is_joint and is_stock(self, DIFFormerConv):
-            fused = diffuse_fused(self, z, own, adjacency, sizes, tau)
+        if not is_joint and is_stock(self, DIFFormerConv):
+            if positions is None:
+                fused = diffuse_fused(self, z, own, adjacency, sizes, tau)
+            else:
+                fused = diffuse_by_positions(self, z, own, adjacency, positions, tau)
             if fused is not None:
                 return fused
 
@@ -212,8 +220,8 @@ class DIFFormerConv(nn.Module):
         elif adjacency is not None:
             of_attention, of_graph = self.shares()
             neighbour_term = adjacency.propagate(mean_value).squeeze(1)
-        scale = divide_by_row_sums(of_attention, total)
-        return euler_step(own, weighted, scale, neighbour_term, of_graph, tau)
+        attended = (weighted * divide_by_row_sums(of_attention, total)).mean(dim=1)
+        return (1 - tau) * own + tau * attended.addcmul(of_graph, neighbour_term)
 
     def _plus_graph_term(
         self, start: Tensor, z: Tensor, adjacency: Adjacency | None, weight: float

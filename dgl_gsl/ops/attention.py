@@ -18,7 +18,6 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from dgl_gsl._cpu import takes
-from dgl_gsl._cpu.row_mix import EULER_STEP
 from dgl_gsl._cpu.sigmoid_product import sigmoid_product
 from dgl_gsl._runtime.eager import eager
 from dgl_gsl._runtime.precision import at_least_float32
@@ -88,14 +87,6 @@ def divide_by_row_sums(weighted: Tensor, total: Tensor) -> Tensor:
 def least_row_sum(dtype: torch.dtype) -> float:
     """Summed in linear time, a row whose keys all point away from its query is only rounding."""
     return torch.finfo(dtype).eps ** 0.5
-
-
-@EULER_STEP.stand_in_for
-def euler_step(
-    z: Tensor, weighted: Tensor, scale: Tensor, neighbour_term: Tensor, share: Tensor, tau: float
-) -> Tensor:
-    """(1 − τ) Z + τ M, for `weighted` (N, H, F), `scale` (N, H, 1) and one number as `share`."""
-    return (1 - tau) * z + tau * ((scale * weighted).mean(dim=1) + share * neighbour_term)
 
 
 class Positions(NamedTuple):

@@ -11,7 +11,7 @@ from dgl_gsl.ops.pairs import Keys, pair_set
 
 EXACT_UP_TO_ROWS = 20_000
 _BLOCK_ROWS = 256
-_CELLS_SEARCHED = 8
+_ROWS_A_CELL, _ROWS_SEARCHED, _FEWEST_CELLS_SEARCHED = 400, 1_200, 2
 
 
 def neighbour_pairs(x: Tensor, k: int) -> Keys:
@@ -44,15 +44,19 @@ def _search_exactly(unit: Tensor, k: int) -> np.ndarray:
 
 
 def _search_approximately(unit: Tensor, k: int) -> np.ndarray:
-    """Search the nearest few of √N k-means cells. A row that finds too few is padded with −1."""
+    """Search the nearest few k-means cells. A row that finds too few is padded with −1.
+
+    From √N to 4 √N cells keep them small, so that a row costs about the same in any graph.
+    """
     import faiss  # slow to import, and only large graphs need it
 
     rows = unit.numpy()
-    cells = math.isqrt(len(rows))
+    root = math.isqrt(len(rows))
+    cells = min(max(len(rows) // _ROWS_A_CELL, root), 4 * root)
     centres = faiss.IndexFlatIP(rows.shape[1])
     index = faiss.IndexIVFFlat(centres, rows.shape[1], cells, faiss.METRIC_INNER_PRODUCT)
     index.cp.max_points_per_centroid = 64
-    index.nprobe = _CELLS_SEARCHED
+    index.nprobe = max(round(_ROWS_SEARCHED * cells / len(rows)), _FEWEST_CELLS_SEARCHED)
     index.train(rows)
     index.add(rows)
     found = index.search(rows, k + 1)[1]

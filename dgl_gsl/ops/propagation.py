@@ -22,7 +22,7 @@ from dgl_gsl._cpu.sparse import SparseMatrix
 from dgl_gsl._cpu.streaming import RowBatches, StreamedMatrix
 from dgl_gsl._runtime.eager import eager
 from dgl_gsl._runtime.held import can_be_held
-from dgl_gsl._runtime.memo import once_per_graph
+from dgl_gsl._runtime.memo import is_constant, once_per_graph, remembered
 from dgl_gsl._runtime.precision import at_least_float32
 from dgl_gsl.ops.devices import with_edges
 from dgl_gsl.ops.sparse import spmm
@@ -146,6 +146,24 @@ def adjacency_of(
     keeps only those of so many nodes at a time. DGL's kernels keep none.
     """
     like = at_least_float32(like.new_empty(0))
+    is_whole = isinstance(graph, dgl.DGLGraph) and batch_size is None
+    if weight is not None and is_whole and is_constant(weight):
+        return remembered(_of_a_copy, graph, weight, like.device, like.dtype, takes(like))
+    return _adjacency(graph, weight, like, batch_size)
+
+
+def _of_a_copy(
+    graph: dgl.DGLGraph, weight: Tensor, device: torch.device, dtype: torch.dtype, _path: bool
+) -> Adjacency:
+    """What is remembered of a tensor must not hold it."""
+    adjacency = _adjacency(graph, weight.clone(), torch.empty(0, device=device, dtype=dtype), None)
+    _ = adjacency._normalised
+    return adjacency
+
+
+def _adjacency(
+    graph: Edges, weight: Tensor | None, like: Tensor, batch_size: int | None
+) -> Adjacency:
     if weight is not None:
         weight = (weight if weight.ndim == 2 else weight[:, None]).to(like)
     if not isinstance(graph, dgl.DGLGraph):  # from a `PairGraph`, which leaves the loops to us

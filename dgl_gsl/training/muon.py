@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from dgl_gsl._runtime.optimizers import Adam
 
 _BETAS = 0.9, 0.99
-_ENTRY_STEP = 0.5  # c: the size of an entry's step, where Adam's is at most 1
+_ENTRY_STEP = 0.35  # c: the size of an entry's step, where Adam's is at most 1
 _NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.775, 2.0315), 5
 
 

@@ -148,7 +148,7 @@ class DifformerSettings(ModelSettings):
             values["positions"] = 0 if self.kernel == "none" else 64
             if not gentle:
                 values |= {"lr": 0.01, "consistency": 1.0, "dropout": 0.5}
-                values["node_dropout"] = 0.5 * has_graph
+                values |= {"node_dropout": 0.5, "epochs": 150} if has_graph else {}
             if not has_graph or len(problem.validation.nodes) == 0:
                 # Strong decay ends in collapse with no graph, and in a decline that only
                 # validation could catch with one.

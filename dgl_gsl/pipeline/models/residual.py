@@ -9,8 +9,8 @@ if TYPE_CHECKING:
 
 FEW_LABELS, PLENTY_OF_LABELS = 1_000, 10_000
 _WIDE_INPUT, _HIDDEN = 256, 64
-_FEWEST_EPOCHS, _EPOCHS_IF_EASY, _MOST_EPOCHS = 60, 90, 200
-_EPOCHS_BY_ROOT_OF_WORK = 35_000
+_FEWEST_EPOCHS, _EPOCHS_IF_EASY, _MOST_EPOCHS = 60, 90, 300
+_WORK_FOR_THE_MOST_EPOCHS = 25_000  # in nodes
 _VALIDATIONS = 12  # the fewest in a training, if it has so many epochs
 _FEWEST_LAYERS, _MOST_LAYERS = 4, 8
 
@@ -26,30 +26,26 @@ def residual_shape(nodes: int, pairs: int) -> dict[str, int]:
 def residual_defaults(
     problem: Problem, hidden: int | None, epochs: int | None, pairs_a_node: int
 ) -> dict[str, Any]:
-    """`hidden` and `epochs` are the user's, if any. So many pairs cost the model one node's work."""
+    """`hidden` and `epochs` are the user's, if any. So many pairs cost as much as a node."""
     from dgl_gsl.tasks import Categorical
 
-    values: dict[str, Any] = {"schedule": "one-cycle", "weight_decay": 0.0}
+    is_of_classes = isinstance(problem.task, Categorical)
+    values: dict[str, Any] = {"schedule": "one-cycle"}
     if problem.molecules is not None:
         # Dropout shifts the scale of the outputs, which matters to a number and not to a class.
-        values["dropout"] = 0.5 if isinstance(problem.task, Categorical) else 0.1
+        values |= {"dropout": 0.5 if is_of_classes else 0.1, "weight_decay": 0.0}
         return values | {"hidden": 64, "layers": 4, "lr": 0.003, "epochs": 60}
     own = problem.features if problem.evidence is None else problem.evidence.columns.inputs
     nodes, features = own.shape
     pairs = problem.with_likely_pairs().graph.num_edges() // 2
-    values |= residual_shape(nodes, pairs)
-    # The same step moves wider states further.
-    values |= {"optimizer": "muon", "lr": 0.02 * min(_HIDDEN / (hidden or _HIDDEN), 1)}
-    # With many features the labels are soon learned by heart; with few, they are hard to fit.
-    is_wide = features >= _WIDE_INPUT
-    longest = _epochs_for(nodes + pairs / pairs_a_node)
-    shorter = min(longest, _EPOCHS_IF_EASY)
-    values |= (
-        {"dropout": 0.5, "epochs": shorter} if is_wide else {"dropout": 0.2, "epochs": longest}
-    )
-    if problem.label_free is not None:  # the evidence has gathered from afar already
-        values |= {"layers": min(values["layers"], _FEWEST_LAYERS), "epochs": shorter}
-        values |= {} if isinstance(problem.task, Categorical) else {"dropout": 0.1}
+    values |= residual_shape(nodes, pairs) | {"epochs": _epochs_for(nodes + pairs / pairs_a_node)}
+    values |= {"optimizer": "muon", "dropout": 0.3 if is_of_classes else 0.1, "weight_decay": 1e-4}
+    values["lr"] = 0.02 * min(_HIDDEN / (hidden or _HIDDEN), 1)  # it moves wider states further
+    has_gathered = problem.label_free is not None  # the evidence has, from afar
+    if has_gathered:
+        values["layers"] = min(values["layers"], _FEWEST_LAYERS)
+    if has_gathered or features >= _WIDE_INPUT:  # the labels are soon learned by heart
+        values["epochs"] = min(values["epochs"], _EPOCHS_IF_EASY)
     values["validate_every"] = min(max((epochs or values["epochs"]) // _VALIDATIONS, 1), 5)
     if problem.has_words:  # beside words, labels as input cost more than they earn
         return values | {"input_dropout": 0.3, "known_labels": False}
@@ -60,5 +56,5 @@ def residual_defaults(
 
 def _epochs_for(work: float) -> int:
     """The last epochs earn little, so a graph on which they are dear gets fewer."""
-    epochs = 10 * round(_EPOCHS_BY_ROOT_OF_WORK / work**0.5 / 10)
+    epochs = 10 * round(_MOST_EPOCHS * (_WORK_FOR_THE_MOST_EPOCHS / work) ** (2 / 3) / 10)
     return min(max(epochs, _FEWEST_EPOCHS), _MOST_EPOCHS)

@@ -134,7 +134,7 @@ def _vocabulary(counts: sp.csr_array) -> Tensors:
 
 def _axes(weights: sp.csr_array, width: int) -> Tensor:
     sample = weights[:: 1 + weights.shape[0] // _ROWS_SAMPLED]
-    _, sizes, axes = leading_axes(sample, min(width, *sample.shape))
+    sizes, axes = leading_axes(sample, min(width, *sample.shape))
     return torch.from_numpy(axes[sizes > 1e-4 * sizes[0]].T.copy()).half()
 
 

@@ -4,6 +4,7 @@ No label plays any part.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import dgl
 import numpy as np
@@ -21,6 +22,8 @@ _WORD_COLUMNS = 32
 _FULL_COLUMN = 0.9
 _SPARSE_BELOW_DENSITY = 0.05
 _POWER_STEPS = 16
+_MOST_COLUMNS_OF_A_GRAM_MATRIX, _FEWEST_ROWS_OF_A_TALL_MATRIX = 1_024, 4_000
+_ROUNDING = 1e-6
 
 
 def input_features(features: Tensor | None, graph: dgl.DGLGraph, scaling: str = "auto") -> Tensor:
@@ -59,23 +62,43 @@ def similarity_embedding(x: Tensor, width: int) -> Tensor:
     scale = Scaling.fit(sample, "unit" if is_bag_of_words(sample) else "standard").in_memory
     rows = l2_normalize(scale(sample))
     mean = rows.mean(dim=0)
-    axes = torch.from_numpy(leading_axes((rows - mean).numpy(), width)[2].T.copy())
+    axes = torch.from_numpy(leading_axes((rows - mean).numpy(), width)[1].T.copy())
     return torch.cat(
         [l2_normalize((l2_normalize(scale(part)) - mean) @ axes) for part in chunks_of(x)]
     )
 
 
-def compress(unit: Tensor, width: int) -> Tensor:
-    """At most `width` columns by truncated SVD, centred, in unit rows."""
-    if unit.shape[1] > width:
+def compress(unit: Tensor, width: int, randomised: bool = False) -> Tensor:
+    """At most `width` columns by truncated SVD, centred, in unit rows.
+
+    Unless `randomised`, a tall matrix gets its exact axes, which is quicker.
+    """
+    if unit.shape[1] > width and _is_tall(unit.shape) and not randomised:
+        unit = l2_normalize(unit @ torch.from_numpy(leading_axes(unit.numpy(), width)[1]).T)
+    elif unit.shape[1] > width:
         is_sparse = unit.count_nonzero() < _SPARSE_BELOW_DENSITY * unit.numel()
         matrix = sp.csr_array(unit.numpy()) if is_sparse else unit.numpy()
-        left, sizes, _ = leading_axes(matrix, width)
+        left, sizes, _ = _randomised_svd(matrix, width)
         unit = l2_normalize(torch.from_numpy(left * sizes).contiguous())
     return l2_normalize(unit - unit.mean(dim=0))
 
 
-def leading_axes(matrix: np.ndarray | sp.sparray, width: int) -> tuple[np.ndarray, ...]:
+def leading_axes(matrix: np.ndarray | sp.sparray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """At most `width` of the largest singular values, and their right vectors as rows."""
+    if not _is_tall(matrix.shape):
+        return _randomised_svd(matrix, width)[1:]
+    x = torch.from_numpy(matrix.toarray() if sp.issparse(matrix) else matrix)
+    squares, axes = (part.flip(-1)[..., :width] for part in torch.linalg.eigh((x.T @ x).double()))
+    squares *= squares > _ROUNDING * squares[0]
+    return squares.sqrt().to(x.dtype).numpy(), axes.T.to(x.dtype).contiguous().numpy()
+
+
+def _is_tall(shape: tuple[int, ...]) -> bool:
+    """Whether its Gram matrix is small, and a cheap way to its axes."""
+    return shape[1] <= _MOST_COLUMNS_OF_A_GRAM_MATRIX and shape[0] >= _FEWEST_ROWS_OF_A_TALL_MATRIX
+
+
+def _randomised_svd(matrix: np.ndarray | sp.sparray, width: int) -> Any:
     from sklearn.utils.extmath import randomized_svd  # slow to import
 
     return randomized_svd(matrix, width, n_iter=4, random_state=0)

@@ -11,22 +11,25 @@ from dgl_gsl.ops.pairs import Keys, pair_set
 
 EXACT_UP_TO_ROWS = 20_000
 _BLOCK_ROWS = 256
-_ROWS_A_CELL, _ROWS_SEARCHED, _FEWEST_CELLS_SEARCHED = 400, 1_200, 2
+_ROWS_A_CELL, _ROWS_SEARCHED, _CELLS_SEARCHED = 400, 1_200, 8
 
 
-def neighbour_pairs(x: Tensor, k: int) -> Keys:
+def neighbour_pairs(x: Tensor, k: int, quick: bool = False) -> Keys:
     """The pairs that join each row of `x` to the `k` most similar other rows.
 
     All-zero rows have no direction, so they join nothing. The search is exact up to
     `EXACT_UP_TO_ROWS` rows and approximate beyond; the same input gives the same pairs.
+    A row is then compared with 8 √N others, or if `quick` with about 1,200.
     """
     unit = l2_normalize(x.detach().cpu().float())
     nodes = unit.any(dim=1).nonzero().flatten().numpy()
     k = min(k, len(nodes) - 1)
     if k < 1:
         return np.empty(0, dtype=np.int64)
-    search = _search_exactly if len(nodes) <= EXACT_UP_TO_ROWS else _search_approximately
-    found = search(unit[nodes], k)
+    if len(nodes) <= EXACT_UP_TO_ROWS:
+        found = _search_exactly(unit[nodes], k)
+    else:
+        found = _search_approximately(unit[nodes], k, *_cells_for(len(nodes), quick))
     rows, places = np.nonzero(found >= 0)
     return pair_set(nodes[rows], nodes[found[rows, places]])
 
@@ -43,20 +46,24 @@ def _search_exactly(unit: Tensor, k: int) -> np.ndarray:
     return torch.cat(found).numpy()
 
 
-def _search_approximately(unit: Tensor, k: int) -> np.ndarray:
-    """Search the nearest few k-means cells. A row that finds too few is padded with −1.
+def _cells_for(rows: int, quick: bool) -> tuple[int, int]:
+    """How many k-means cells there are, and how many of them a row searches."""
+    root = math.isqrt(rows)
+    if not quick:
+        return root, _CELLS_SEARCHED
+    cells = min(max(rows // _ROWS_A_CELL, root), 4 * root)
+    return cells, max(round(_ROWS_SEARCHED * cells / rows), 2)
 
-    From √N to 4 √N cells keep them small, so that a row costs about the same in any graph.
-    """
+
+def _search_approximately(unit: Tensor, k: int, cells: int, searched: int) -> np.ndarray:
+    """A row that finds too few is padded with −1."""
     import faiss  # slow to import, and only large graphs need it
 
     rows = unit.numpy()
-    root = math.isqrt(len(rows))
-    cells = min(max(len(rows) // _ROWS_A_CELL, root), 4 * root)
     centres = faiss.IndexFlatIP(rows.shape[1])
     index = faiss.IndexIVFFlat(centres, rows.shape[1], cells, faiss.METRIC_INNER_PRODUCT)
     index.cp.max_points_per_centroid = 64
-    index.nprobe = max(round(_ROWS_SEARCHED * cells / len(rows)), _FEWEST_CELLS_SEARCHED)
+    index.nprobe = searched
     index.train(rows)
     index.add(rows)
     found = index.search(rows, k + 1)[1]

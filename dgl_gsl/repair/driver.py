@@ -136,9 +136,10 @@ class PriorFit:
         found, k = [], self.budget.candidates
         if self.budget.searches > 0:
             is_exact = self.num_nodes <= EXACT_UP_TO_ROWS
-            found.append(neighbour_pairs(features if is_exact else self.embedding, k))
+            found.append(neighbour_pairs(features if is_exact else self.embedding, k, quick=True))
         if self.budget.searches > 1:
-            found.append(neighbour_pairs(self._graph(self.observed).smooth(self.embedding), k // 2))
+            smoothed = self._graph(self.observed).smooth(self.embedding)
+            found.append(neighbour_pairs(smoothed, k // 2, quick=True))
         return found
 
     def _draw(self, lists: NeighbourLists, noise_width: int, seed: int) -> list[np.ndarray]:

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-_HOPELESS_GAP = 0.03
-_HOPELESS_SHARE = 0.1
+FAR = 0.03
+_OF_AN_ERROR = 10 / 3
 
 
 class Score(NamedTuple):
@@ -19,8 +19,8 @@ class Score(NamedTuple):
         """What is undefined counts as 0, so that it ties."""
         return cls((-1 if lower_is_better else 1) * (metric or 0.0), -(log_loss or 0.0))
 
-    def is_far_behind(self, other: "Score", times: float = 1) -> bool:
-        """By so many `times` 3 points of a share, or a tenth of an error in the target's unit."""
+    def is_far_behind(self, other: "Score", gap: float = FAR) -> bool:
+        """By a `gap` in a share. An error has the target's unit, so 0.03 is a tenth of it."""
         if self.metric < 0:
-            return self.metric < (1 + times * _HOPELESS_SHARE) * other.metric
-        return self.metric + times * _HOPELESS_GAP < other.metric
+            return self.metric < (1 + _OF_AN_ERROR * gap) * other.metric
+        return self.metric + gap < other.metric

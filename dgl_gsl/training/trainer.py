@@ -22,10 +22,10 @@ from dgl_gsl.training.finish import Finish
 from dgl_gsl.training.muon import Muon, hidden_matrices
 from dgl_gsl.training.objectives import Objective
 from dgl_gsl.training.progress import Epoch, Progress
+from dgl_gsl.training.racing import is_outpaced
 from dgl_gsl.training.validation import Validation
 
 _HAS_FUSED_ADAM = torch.__version__ >= "2.4"  # torch compares these as versions
-_EPOCHS_A_LAP, _EPOCHS_TO_START = 10, 40
 _WARM_UP, _COOL_DOWN = 0.05, 0.6
 
 GiveUp = Callable[[list[Epoch]], bool]
@@ -89,8 +89,7 @@ def fit(
     """Train `objective.model`, and leave it at its best epoch, in evaluation mode.
 
     Training stops once `patience` epochs (0: never) improve neither the metric nor the log loss.
-    It also stops if, at a multiple of 10 epochs, it is far behind where its `rival` then was,
-    or if `give_up` says so of the history.
+    It also stops once its `rival` has outpaced it, or if `give_up` says so of the history.
     With no validation nodes, the last epoch is kept. A `precision` of "bfloat16" autocasts the
     loss; predictions are always made in full precision. Under the `schedule` "one-cycle", `lr` is
     the peak of `one_cycle`; by default it is constant. The `optimizer` is "adam", or "muon".
@@ -110,8 +109,12 @@ def fit(
     def is_done() -> bool:
         if give_up is not None and number and give_up(progress.history):
             return True
+        if rival is not None and is_outpaced(
+            progress.history, rival.history, len(validation.nodes)
+        ):
+            return True
         has_stalled = 0 < patience <= number - progress.last_gain
-        return number >= epochs or has_stalled or _is_outpaced(progress.best, rival, number)
+        return number >= epochs or has_stalled
 
     def diverged() -> DivergenceError:
         return DivergenceError(
@@ -182,14 +185,6 @@ def step(
 def one_cycle(done: float) -> float:
     """The share of the peak rate: it rises, holds, then falls to 0 so that training settles."""
     return min(done / _WARM_UP, 1, (1 - done) / _COOL_DOWN)
-
-
-def _is_outpaced(best: Epoch | None, rival: Fit | None, epochs: int) -> bool:
-    """Some models start slowly, so an early gap must be wider."""
-    if best is None or best.val_score is None or rival is None or epochs % _EPOCHS_A_LAP:
-        return False
-    then = max(epoch.score for epoch in rival.history[:epochs])
-    return best.score.is_far_behind(then, times=max(_EPOCHS_TO_START / epochs, 1))
 
 
 def _optimizer(objective: Objective, name: str | None, lr: float, weight_decay: float) -> Adam:

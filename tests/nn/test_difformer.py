@@ -3,6 +3,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from dgl_gsl._cpu import jit
 from dgl_gsl.errors import SettingError
 from dgl_gsl.nn import DIFFormer, DIFFormerConv
 from tests import dense
@@ -73,6 +74,21 @@ def test_the_model_equals_the_dense_formula(kernel, heads, form, kind):
 def test_a_layer_equals_the_dense_formula_at_any_width(width, heads):
     graph = dgl.rand_graph(33, 100)
     layer, z = dense.randomised(DIFFormerConv(width, width, heads, tau=0.3)), dense.leaf(33, width)
+    expected = dense_layer(layer, z, "simple", "gated", graph, None)
+    dense.assert_same_value_and_gradient(layer(graph, z), expected, [z, *layer.parameters()])
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("width", "heads"), [(20, 1), (35, 2)])
+@pytest.mark.parametrize("sizes", [[230], [1, 40, 0, 7, 120, 30, 2, 25, 33, 0]])
+def test_a_layer_equals_the_dense_formula_across_tiles(sizes, width, heads, threads, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)  # each takes its share in turn
+    monkeypatch.setattr(jit, "_has_threads", lambda: False)
+    graph = dgl.batch(
+        [dgl.graph((torch.arange(n), torch.arange(n).roll(1)), num_nodes=n) for n in sizes]
+    )
+    layer = dense.randomised(DIFFormerConv(width, width, heads, tau=0.3))
+    z = dense.leaf(sum(sizes), width)
     expected = dense_layer(layer, z, "simple", "gated", graph, None)
     dense.assert_same_value_and_gradient(layer(graph, z), expected, [z, *layer.parameters()])
 

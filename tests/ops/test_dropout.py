@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from dgl_gsl._runtime.memo import constant_inputs
-from dgl_gsl.ops.dropout import dropout, dropout_linear
+from dgl_gsl.ops.dropout import add_dropped, dropout, dropout_linear, linear
 from tests import dense
 
 
@@ -50,7 +50,7 @@ def test_encoding_matches_the_dense_formula(density):
 @pytest.mark.parametrize("relu", [False, True])
 @pytest.mark.parametrize("rate", [0, 0.3])
 def test_dropout_linear_is_dropout_then_a_linear_map(rate, relu):
-    x, weight, bias = dense.leaf(9, 2, 6), dense.leaf(4, 6), dense.leaf(4)
+    x, weight, bias = dense.leaf(109, 2, 6), dense.leaf(4, 6), dense.leaf(4)
     torch.manual_seed(1)
     dropped = dropout(x, rate, relu=relu)
     torch.manual_seed(1)
@@ -58,6 +58,29 @@ def test_dropout_linear_is_dropout_then_a_linear_map(rate, relu):
     masked = (x.relu() if relu else x) * (dropped != 0) / (1 - rate)
     dense.assert_same_value_and_gradient(dropped, masked, [x])
     dense.assert_same_value_and_gradient(ours, masked @ weight.T + bias, [x, weight, bias])
+
+
+@pytest.mark.usefixtures("each_path")
+@pytest.mark.parametrize("rate", [0, 0.3])
+def test_the_end_of_a_residual_layer_matches_its_formula(rate):
+    z, x = dense.leaf(40, 2, 6), dense.leaf(40, 1, 6)
+    ours = add_dropped(z, x.expand_as(z), rate, training=True, gain=1.5)
+    kept = ours != z
+    assert kept[(x > 0).expand_as(z)].double().mean() == pytest.approx(1 - rate, abs=0.1)
+    dense.assert_same_value_and_gradient(ours, z + 1.5 * x.relu() * kept / (1 - rate), [z, x])
+
+
+@pytest.mark.parametrize("shape", [(0, 3, 2), (1, 1, 1), (97, 17, 33), (200, 64, 5), (7, 130, 64)])
+def test_a_linear_map_of_any_shape_matches_torchs(shape):
+    rows, before, after = shape
+    x, weight, bias = dense.leaf(rows, before), dense.leaf(after, before), dense.leaf(after)
+    expected = x @ weight.T + bias
+    dense.assert_same_value_and_gradient(linear(x, weight, bias), expected, [x, weight, bias])
+
+
+def test_a_linear_map_refuses_rows_of_another_width():
+    with pytest.raises(RuntimeError, match=r"weights \[3, 4\] cannot take rows \[5, 6\]"):
+        linear(torch.ones(5, 6), torch.ones(3, 4))
 
 
 def test_a_large_result_can_be_changed_in_place():

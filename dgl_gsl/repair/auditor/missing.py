@@ -28,7 +28,7 @@ def search(
 ) -> Keys:
     """The ends of short walks and the feature neighbours, where they can link."""
     lists = matrix.indptr, matrix.indices
-    others = [] if embedding is None else [neighbour_pairs(embedding, per_node)]
+    others = [] if embedding is None else [neighbour_pairs(embedding, per_node, quick=True)]
     if kinds.are_several:
         others.append(two_hop_pairs(lists, per_node, rng, steps=3))
     pool = candidate_pool(lists, per_node, others, observed, rng)

@@ -1,0 +1,30 @@
+"""When a trial has lost to a finished rival, so that its other epochs can be saved."""
+
+import math
+from collections.abc import Sequence
+
+from dgl_gsl.training.progress import Epoch
+from dgl_gsl.training.selection import FAR, Score
+
+_EPOCHS_A_LAP, _EPOCHS_TO_START = 10, 40
+
+
+def is_outpaced(history: Sequence[Epoch], rival: Sequence[Epoch], validation_nodes: int) -> bool:
+    """Asked after each lap: it is far behind where the `rival` then was, or too slow to catch up.
+
+    Some models start slowly, so an early gap must be wider.
+    """
+    epochs = len(history)
+    if epochs == 0 or epochs % _EPOCHS_A_LAP or (now := _best_of(history)).metric == -math.inf:
+        return False
+    if now.is_far_behind(_best_of(rival[:epochs]), FAR * max(_EPOCHS_TO_START / epochs, 1)):
+        return True
+    # Each doubling of the epochs tends to gain less than the last.
+    gain = now.metric - _best_of(history[: epochs // 2]).metric
+    hope = Score(min(now.metric + 2 * gain, 0 if now.metric < 0 else 1), 0)
+    noise = validation_nodes**-0.5  # two standard errors of a share, at most
+    return epochs > _EPOCHS_A_LAP and hope.is_far_behind(_best_of(rival), noise)
+
+
+def _best_of(history: Sequence[Epoch]) -> Score:
+    return max(epoch.score for epoch in history)

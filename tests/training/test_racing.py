@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+
+from dgl_gsl.training import Epoch
+from dgl_gsl.training.racing import is_outpaced
+
+
+def curve(points, is_error=False, every=1):
+    """100 epochs through the scores that `points` gives for some of them."""
+    scores = np.interp(range(1, 101), list(points), list(points.values()))
+    return [
+        Epoch(k, 0.0, None if k % every else score, None, is_error)
+        for k, score in enumerate(scores, start=1)
+    ]
+
+
+def stopped_at(own, rival, nodes=2_500):
+    return next((k for k in range(101) if is_outpaced(own[:k], rival, nodes)), None)
+
+
+LEADER = {1: 0.5, 10: 0.8, 100: 0.9}
+
+
+@pytest.mark.parametrize(
+    ("points", "expected"),
+    [
+        ({1: 0.3, 10: 0.6, 100: 0.7}, 10),
+        ({1: 0.8, 100: 0.8}, 20),  # level at first, but it learns nothing
+        ({1: 0.3, 10: 0.7, 20: 0.78, 100: 0.97}, None),  # a slow start
+        ({1: 0.89, 100: 0.89}, None),  # within the noise
+    ],
+)
+def test_a_trial_stops_once_it_has_lost(points, expected):
+    assert stopped_at(curve(points), curve(LEADER, every=5)) == expected
+
+
+def test_few_validation_nodes_prove_less():
+    assert stopped_at(curve({1: 0.88, 100: 0.88}), curve(LEADER), nodes=40_000) == 20
+    assert stopped_at(curve({1: 0.88, 100: 0.88}), curve(LEADER), nodes=100) is None
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_an_errors_unit_does_not_matter(unit):
+    leader = curve({1: 3 * unit, 10: unit}, is_error=True)
+    assert stopped_at(curve({1: 3 * unit, 10: 2 * unit}, is_error=True), leader) == 10
+    assert stopped_at(curve({1: 3 * unit, 10: 1.02 * unit}, is_error=True), leader) is None
+
+
+def test_a_trial_is_not_judged_before_it_is_validated():
+    assert stopped_at(curve({1: 0.1}, every=25), curve(LEADER)) == 30

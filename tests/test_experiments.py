@@ -167,6 +167,20 @@ def test_a_benchmark_replaces_its_own_row_and_no_other():
     assert changed == ["generated: a batch of 256 small graphs"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read /proc")
+@pytest.mark.slow
+def test_whole_runs_are_stored_with_their_scores_beside_the_peers():
+    labels, part = np.arange(90) % 3, np.arange(90) // 30
+    masks = {f"{x}_masks": part[None] == k for k, x in enumerate(("train", "val", "test"))}
+    ring, feat = np.c_[0:87, 3:90], np.eye(3, dtype=np.float32)[labels]
+    np.savez("easy.npz", node_features=feat, node_labels=labels, edges=ring, **masks)
+    script = store.CHECKOUT / "pipelines/benchmarks/whole_runs.py"
+    words = "peer", "Easy=easy.npz", "--commands", "sage", "--results", RESULTS
+    subprocess.run([sys.executable, script, *words], check=True)
+    (row,) = store.read(RESULTS / "speed.csv")
+    assert (row["case"], row["score"], row["peer_score"]) == ("Easy, `sage`", "1", "1")
+
+
 def write_series(shift=0.0):
     """Generated waves on a ring whose weights change daily. `shift` moves the test times only."""
     rng, days = np.random.default_rng(0), range(48)

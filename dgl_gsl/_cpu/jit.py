@@ -1,8 +1,10 @@
 """Runs numba loops on torch's CPU tensors, with torch's threads."""
 
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, wraps
+from pathlib import Path
 from threading import Lock, local
 from types import FunctionType
 from typing import Any
@@ -79,11 +81,17 @@ def _has_threads() -> bool:
 def _compiled(loop: Callable[..., None], parallel: bool) -> Callable[..., None]:
     # numba's cache tells functions apart by their names, and not by their options.
     named = FunctionType(loop.__code__, loop.__globals__)
-    named.__qualname__ = f"{loop.__qualname__}_{'parallel' if parallel else 'serial'}"
+    named.__qualname__ = f"{loop.__qualname__}_{'parallel' if parallel else 'serial'}_{_edition()}"
     compiled = numba.njit(parallel=parallel, **_OPTIONS)(named)
     with suppress(RuntimeError):  # no folder is writable, as in many containers
         compiled.enable_caching()
     return compiled
+
+
+@cache
+def _edition() -> int:
+    """numba's cache notices a change in a loop's own file, but not in the files that it calls."""
+    return zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
 def _run(compiled: Callable[..., None], arguments: list[object]) -> None:

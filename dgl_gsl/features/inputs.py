@@ -56,24 +56,21 @@ def similarity_features(x: Tensor) -> Tensor:
     return l2_normalize(scaled(x, "unit") * rarity.sqrt())
 
 
-def similarity_embedding(x: Tensor, width: int) -> Tensor:
+def similarity_embedding(x: Tensor, width: int, quick: bool = True) -> Tensor:
     """Like `compress(similarity_features(x))`, but with axes from a sample, and in chunks."""
     sample = sample_of(x)
     scale = Scaling.fit(sample, "unit" if is_bag_of_words(sample) else "standard").in_memory
     rows = l2_normalize(scale(sample))
     mean = rows.mean(dim=0)
-    axes = torch.from_numpy(leading_axes((rows - mean).numpy(), width)[1].T.copy())
+    axes = torch.from_numpy(leading_axes((rows - mean).numpy(), width, quick)[1].T.copy())
     return torch.cat(
         [l2_normalize((l2_normalize(scale(part)) - mean) @ axes) for part in chunks_of(x)]
     )
 
 
-def compress(unit: Tensor, width: int, randomised: bool = False) -> Tensor:
-    """At most `width` columns by truncated SVD, centred, in unit rows.
-
-    Unless `randomised`, a tall matrix gets its exact axes, which is quicker.
-    """
-    if unit.shape[1] > width and _is_tall(unit.shape) and not randomised:
+def compress(unit: Tensor, width: int, quick: bool = True) -> Tensor:
+    """At most `width` columns by truncated SVD, centred, in unit rows."""
+    if unit.shape[1] > width and quick and _is_tall(unit.shape):
         unit = l2_normalize(unit @ torch.from_numpy(leading_axes(unit.numpy(), width)[1]).T)
     elif unit.shape[1] > width:
         is_sparse = unit.count_nonzero() < _SPARSE_BELOW_DENSITY * unit.numel()
@@ -83,11 +80,16 @@ def compress(unit: Tensor, width: int, randomised: bool = False) -> Tensor:
     return l2_normalize(unit - unit.mean(dim=0))
 
 
-def leading_axes(matrix: np.ndarray | sp.sparray, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """At most `width` of the largest singular values, and their right vectors as rows."""
-    if not _is_tall(matrix.shape):
+def leading_axes(
+    matrix: np.ndarray | sp.sparray, width: int, quick: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """At most `width` of the largest singular values, and their right vectors as rows.
+
+    If `quick`, a tall matrix gets them from its Gram matrix, and not from a randomised SVD.
+    """
+    if not (quick and _is_tall(matrix.shape)):
         return _randomised_svd(matrix, width)[1:]
-    x = torch.from_numpy(matrix.toarray() if sp.issparse(matrix) else matrix)
+    x = torch.from_numpy(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
     squares, axes = (part.flip(-1)[..., :width] for part in torch.linalg.eigh((x.T @ x).double()))
     squares *= squares > _ROUNDING * squares[0]
     return squares.sqrt().to(x.dtype).numpy(), axes.T.to(x.dtype).contiguous().numpy()

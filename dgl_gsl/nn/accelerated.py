@@ -72,6 +72,7 @@ def diffuse_fused(
     maps = layer.query, layer.key
     if not (
         takes(source, target)
+        and source.shape[1] == target.shape[1]
         and is_stock(layer.kernel, SimpleKernel)
         and all(is_stock(part, nn.Linear) and part.bias is not None for part in maps)
         and all(

@@ -175,11 +175,11 @@ class DIFFormerConv(nn.Module):
         is_among_sources = target is None and self.resize_target is None
         own_u = context.targets_of(u) if is_among_sources else normalise(self.norm, own)
         mapped, gain = mapped_by(self.own_map, own_u), 2.0  # at τ = ½, each term has its full size
-        if self.kernel is None and self.typed is None and is_stock(self, DIFFormerConv):
+        is_local = self.kernel is None and self.typed is None and context.adjacency is not None
+        if is_local and is_stock(self, DIFFormerConv):
             # The ReLU lets 1 − τ through, which saves a pass over the rows.
-            tau = self.lone_tau if context.adjacency is None else self.tau
-            update = self._plus_graph_term(mapped, u, context.adjacency, tau / (1 - tau))
-            gain *= 1 - tau
+            update = self._plus_graph_term(mapped, u, context.adjacency, self.tau / (1 - self.tau))
+            gain *= 1 - self.tau
         else:
             update = self._with_types(u, mapped, context)
         return add_dropped(own, update, self.dropout, self.training, gain)
@@ -230,6 +230,7 @@ class DIFFormerConv(nn.Module):
         value = linear(z, weight * self.value_maps().mean(dim=0)).to(start.dtype)
         if adjacency is None:
             return start + value
+        start = start.expand(adjacency.shape[0], value.shape[1])  # the loops check no bounds
         return adjacency.propagate(value[:, None], start[:, None]).squeeze(1)
 
     def value_maps(self) -> Tensor:

@@ -202,7 +202,7 @@ class Residual(nn.Module):
         layers = zip(self.norms, self.value_maps, self.own_maps, strict=True)
         for index, (norm, *maps) in enumerate(layers):
             u = normalise(norm, z.flatten(0, 1))
-            mapped = [mapped_by(linear, u).view(z.shape) for linear in maps]
+            mapped = [mapped_by(part, u).view(z.shape) for part in maps]
             heard = None if self.typed is None else self.typed[index](typed, u.view(z.shape))
             del u  # on a huge graph, each of these is most of a gigabyte
             update = adjacency.propagate(*mapped)

@@ -17,8 +17,8 @@ def dropout(x: Tensor, rate: float, training: bool = True, *, relu: bool = False
 
 
 def add_dropped(z: Tensor, x: Tensor, rate: float, training: bool, gain: float = 1.0) -> Tensor:
-    """z + gain · dropout(relu(x)), the end of a residual layer. Both have one shape."""
-    if takes(z, x):
+    """z + gain · dropout(relu(x)), the end of a residual layer."""
+    if takes(z, x) and z.shape == x.shape:
         return fused.add_dropped(z, x, rate * training, gain)
     return z.add(dropout(x, rate, training, relu=True).to(z.dtype), alpha=gain)
 

@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import TypeAlias
+from weakref import ref
 
 import dgl
 import torch
@@ -147,16 +148,14 @@ def adjacency_of(
     """
     like = at_least_float32(like.new_empty(0))
     is_whole = isinstance(graph, dgl.DGLGraph) and batch_size is None
-    if weight is not None and is_whole and is_constant(weight):
-        return remembered(_of_a_copy, graph, weight, like.device, like.dtype, takes(like))
+    if weight is not None and is_whole and takes(like) and is_constant(weight):
+        return remembered(_of_a_copy, ref(graph), weight, like.dtype)
     return _adjacency(graph, weight, like, batch_size)
 
 
-def _of_a_copy(
-    graph: dgl.DGLGraph, weight: Tensor, device: torch.device, dtype: torch.dtype, _path: bool
-) -> Adjacency:
-    """What is remembered of a tensor must not hold it."""
-    adjacency = _adjacency(graph, weight.clone(), torch.empty(0, device=device, dtype=dtype), None)
+def _of_a_copy(graph: Callable[[], Edges], weight: Tensor, dtype: torch.dtype) -> Adjacency:
+    """What is remembered must hold neither the weights nor their graph, which may hold them."""
+    adjacency = _adjacency(graph(), weight.clone(), torch.empty(0, dtype=dtype, device="cpu"), None)
     _ = adjacency._normalised
     return adjacency
 

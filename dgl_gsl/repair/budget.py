@@ -59,9 +59,10 @@ def can_doubt(num_nodes: int, num_pairs: int) -> bool:
     return has_enough and not budget_for(num_nodes, num_pairs).is_streamed
 
 
-def budget_for(num_nodes: int, num_pairs: int) -> Budget:
+def budget_for(num_nodes: int, num_pairs: int, quick: bool = True) -> Budget:
     size = num_nodes + num_pairs
-    budget = LARGE if size > LARGE_GRAPH_SIZE else MEDIUM if size > MEDIUM_GRAPH_SIZE else SMALL
+    budget = MEDIUM if quick and size > MEDIUM_GRAPH_SIZE else SMALL
+    budget = LARGE if size > LARGE_GRAPH_SIZE else budget
     if not can_fit(num_nodes, num_pairs):
         # With no edges to lean on, the features must supply more of them.
         return replace(budget, candidates=3 * budget.candidates, searches=1)

@@ -9,7 +9,7 @@ from scipy.special import expit
 from torch import Tensor
 
 from dgl_gsl.ops.pairs import Keys, contains, decode, encode, ends_of, pairs_of
-from dgl_gsl.repair.fitting import fit_prior
+from dgl_gsl.repair.fitting import refit_prior
 from dgl_gsl.repair.rules import HIGHEST_LOGIT, Rule
 from dgl_gsl.structure.prior import EdgePrior
 
@@ -33,7 +33,7 @@ def as_fitted(graph: dgl.DGLGraph, feat: Tensor | None, rule: Rule, trusted: flo
     """By a fit to the new `graph`. `rule` says whether the run cut edges and added any."""
     if rule == Rule(None, None):  # it would take nothing from a fit
         return as_given(graph, trusted)
-    fitted = fit_prior(graph, feat, context=None)
+    fitted = refit_prior(graph, feat)
     observed, probabilities = fitted.audit.observed.numpy(), np.asarray(fitted.probabilities)
     if rule.cut is None:
         probabilities = np.where(observed, trusted, probabilities)

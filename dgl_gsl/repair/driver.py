@@ -55,7 +55,11 @@ _BATCH_ROWS, _CHUNK_PAIRS = 20_000, 1 << 19
 
 
 class PriorFit:
-    """`observed` holds the pairs of `graph`. `feat` is None if it tells no nodes apart."""
+    """`observed` holds the pairs of `graph`. `feat` is None if it tells no nodes apart.
+
+    A saved run judges new pairs by a fit that must never change. That one is not `quick`, and so
+    takes no shortcut in its budget, its SVD or its search.
+    """
 
     def __init__(
         self,
@@ -65,9 +69,11 @@ class PriorFit:
         feat: Tensor | None,
         labels: KnownLabels | None,
         seed: int,
+        quick: bool = True,
     ) -> None:
         self.observed, self.num_nodes, self.labels = observed, num_nodes, labels
-        self.budget = budget = budget_for(num_nodes, len(observed))
+        self._quick = quick
+        self.budget = budget = budget_for(num_nodes, len(observed), quick)
         self.can_fit = can_fit(num_nodes, len(observed))
         features, self.embedding = self._embed(graph, feat)
         if budget.is_streamed:
@@ -127,19 +133,19 @@ class PriorFit:
                 graph = graph_of(self.observed, self.num_nodes)
             feat = structural_features(graph)
         if self.budget.is_streamed:
-            embedding = similarity_embedding(feat, self.budget.width)
+            embedding = similarity_embedding(feat, self.budget.width, self._quick)
             return embedding, embedding
         features = similarity_features(feat)
-        return features, compress(features, self.budget.width)
+        return features, compress(features, self.budget.width, self._quick)
 
     def _search_neighbours(self, features: Tensor) -> list[Keys]:
         found, k = [], self.budget.candidates
         if self.budget.searches > 0:
             is_exact = self.num_nodes <= EXACT_UP_TO_ROWS
-            found.append(neighbour_pairs(features if is_exact else self.embedding, k, quick=True))
+            found.append(neighbour_pairs(features if is_exact else self.embedding, k, self._quick))
         if self.budget.searches > 1:
             smoothed = self._graph(self.observed).smooth(self.embedding)
-            found.append(neighbour_pairs(smoothed, k // 2, quick=True))
+            found.append(neighbour_pairs(smoothed, k // 2, self._quick))
         return found
 
     def _draw(self, lists: NeighbourLists, noise_width: int, seed: int) -> list[np.ndarray]:

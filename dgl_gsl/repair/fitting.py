@@ -73,6 +73,14 @@ def fit_prior(
 @torch.inference_mode(False)
 @torch.no_grad()
 @torch.autocast("cpu", enabled=False)
+def refit_prior(graph: dgl.DGLGraph, feat: Tensor | None) -> FittedPrior:
+    """For a saved run on a new graph: with no labels, no audit and no shortcuts."""
+    return PriorFit(graph, *_checked(graph, feat, 0), None, 0, quick=False).run()
+
+
+@torch.inference_mode(False)
+@torch.no_grad()
+@torch.autocast("cpu", enabled=False)
 def audit_graph(
     graph: dgl.DGLGraph, feat: Tensor | None, context: Context, wanted: Keys, seed: int
 ) -> EdgeAudit:

@@ -141,6 +141,7 @@ class ElboObjective:
 
     def loss(self, optimizer: torch.optim.Optimizer, batch: Batch | None = None) -> Tensor:
         (features, nodes), labels = self.problem.for_a_step(), self.problem.labels
+        self._uncertainty.clear()
         if self.model.training and (batch is None or batch.starts_step):
             self.model.count_step(
                 optimizer

@@ -114,7 +114,10 @@ def fit(
         ):
             return True
         has_stalled = 0 < patience <= number - progress.last_gain
-        return number >= epochs or has_stalled
+        return number >= epochs or (has_stalled and is_validated())
+
+    def is_validated() -> bool:
+        return number % (validate_every or 1) == 0 or number == epochs
 
     def diverged() -> DivergenceError:
         return DivergenceError(
@@ -139,8 +142,7 @@ def fit(
             losses.append(step(objective, progress.optimizer, some, precision))
             if not math.isfinite(losses[-1]):
                 raise diverged()
-        is_due = number % (validate_every or 1) == 0 or number == epochs
-        scores = workers.from_first(validate) if is_due else (None, None)
+        scores = workers.from_first(validate) if is_validated() else (None, None)
         epoch = Epoch(number, sum(losses) / len(losses), *scores, validation.lower_is_better)
         progress.record(epoch)
         if progress.best is epoch:

@@ -7,24 +7,17 @@ run `python -m pipelines.experiments docs` afterwards.
 """
 
 import argparse
-import os
-import platform
 import re
 import sys
-from importlib.metadata import version
 from itertools import groupby
 from pathlib import Path
 
 from dgl_gsl.errors import SettingError, exit_on_error
 
 # isort: split
-import torch
 from cases import Case, all_cases
 from measure import Entry, side_by_side
-
-sys.path.append(str(Path(__file__).resolve().parents[2]))  # the checkout, for `pipelines`
-from pipelines.experiments import store
-from pipelines.experiments.speed_tables import speed_tables
+from rows import conditions, save, show, store
 
 
 def main() -> None:
@@ -55,10 +48,10 @@ def compare_with_peers(arguments: argparse.Namespace) -> None:
                 rows += rows_of(title, together, arguments.device)
         if rows:
             save(path, rows, is_whole_section=len(rows) == len(cases))
-            measured += map(_key, rows)
+            measured += rows
     if not measured:
         raise SettingError(f"No 'section: case' matches {arguments.only!r}.")
-    print(speed_tables([row for row in store.read(path) if _key(row) in measured]))
+    show(path, measured)
 
 
 def compare_with_checkout(arguments: argparse.Namespace) -> None:
@@ -102,30 +95,6 @@ def rows_of(title: str, cases: list[Case], device: str) -> list[store.Row]:
             }
         )
     return rows
-
-
-def save(path: Path, new: list[store.Row], is_whole_section: bool) -> None:
-    """New rows take the place of their cases' old ones, or of their whole section's."""
-    with store.editing(path) as rows:
-        sections = list(dict.fromkeys(row["section"] for row in rows + new))
-        kept = [x for x in rows if not (is_whole_section and x["section"] == new[0]["section"])]
-        by_key = {_key(row): row for row in kept + new}
-        rows[:] = sorted(by_key.values(), key=lambda row: sections.index(row["section"]))
-
-
-def _key(row: store.Row) -> tuple[str, str]:
-    return row["section"], row["case"]
-
-
-def conditions(device: str) -> str:
-    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    hardware = f"{processor[1] if processor else platform.machine()}, "
-    hardware += f"{torch.get_num_threads()} threads"
-    if device != "cpu":
-        hardware += f", {torch.cuda.get_device_name(device)}"
-    libraries = (f"{name} {version(name)}" for name in ("torch", "dgl", "torch_geometric", "numba"))
-    pages = os.environ.get("THP_MEM_ALLOC_ENABLE", "unset")
-    return f"{hardware}; {', '.join(libraries)}; `THP_MEM_ALLOC_ENABLE` {pages}."
 
 
 if __name__ == "__main__":

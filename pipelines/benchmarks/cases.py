@@ -36,8 +36,11 @@ def all_cases(root: str | None, photo_file: str | None) -> dict[str, list[Case]]
     by_size = {name: partial(skewed, nodes, 7 * nodes) for name, nodes in sizes.items()}
     tiny = partial(skewed, 100, 100)
 
-    def transformers(name: str, data: Source, **options: Any) -> Case:
-        return Case(name, data, partial(c.difformer, **options), partial(c.sgformer, **options))
+    small_graphs = partial(many_small, 256)
+
+    def transformers(name: str, data: Source, residual: bool = False, **options: Any) -> Case:
+        ours = partial(c.difformer, residual=residual, **options)
+        return Case(name, data, ours, partial(c.sgformer, csr=True, **options))
 
     def against_gcn(name: str, data: Source, prior: float = 1e-5, **options: Any) -> Case:
         ours = partial(c.vgcn, candidate_prior=prior, **options)
@@ -51,16 +54,13 @@ def all_cases(root: str | None, photo_file: str | None) -> dict[str, list[Case]]
     return {
         "DIFFormer against SGFormer": [
             transformers("arxiv", arxiv),
+            transformers("arxiv, residual", arxiv, residual=True),
             transformers("arxiv, inference", arxiv, training=False),
-            transformers("arxiv, 16 wide", arxiv, hidden=16),
             transformers("arxiv, 256 wide", arxiv, hidden=256),
-            transformers("arxiv, 4 heads", arxiv, heads=4),
-            transformers("generated: 400k nodes, 1M pairs", partial(skewed, 400_000, 1_000_000)),
-            transformers("generated: 60k nodes, 2M pairs", partial(skewed, 60_000, 2_000_000)),
-            transformers("generated: a batch of 256 small graphs", partial(many_small, 256)),
+            transformers("generated: a batch of 256 small graphs", small_graphs),
+            transformers("generated: the same batch, residual", small_graphs, residual=True),
             *(transformers("Photo", data) for data in photo),
             transformers("Cora", cora),
-            transformers("Cora, inference", cora, training=False),
         ],
         "DIFFormer against DGL's three-layer GCN": [
             Case("arxiv", arxiv, c.difformer, partial(c.dgl_gcn, layers=3, dropout=0.2)),
@@ -113,28 +113,7 @@ def all_cases(root: str | None, photo_file: str | None) -> dict[str, list[Case]]
                 ablations.constant_features,
             ),
         ],
-        "Whole runs on Cora": [
-            Case(
-                "default VGCN; 200 epochs of DGL's GCN",
-                cora,
-                partial(c.whole_run, model="vgcn"),
-                partial(c.plain_script, peer=c.dgl_gcn, epochs=200),
-            ),
-            Case(
-                "100 epochs of DIFFormer; as many of SGFormer",
-                cora,
-                partial(
-                    c.whole_run,
-                    model="difformer",
-                    update="none",
-                    layers=3,
-                    epochs=100,
-                    prior="fixed",
-                ),
-                partial(c.plain_script, peer=c.sgformer, epochs=100),
-            ),
-        ],
-        "Ten times the nodes and edges": [
+        "Steps on ten times the nodes and edges": [
             Case(f"{name}, {size}", data, model, series=name)
             for name, model in models.items()
             for size, data in by_size.items()

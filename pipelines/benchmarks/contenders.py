@@ -22,13 +22,21 @@ Work = Callable[[], object]
 
 _TRANSFORMER_DROPOUT = 0.2
 _GCN_DROPOUT = 0.5
+_AS_IN_THE_PIPELINE = {"update": "residual", "attention_layers": 1}
 
 
 def difformer(
-    data: Dataset, device: str, hidden: int = 64, heads: int = 1, training: bool = True
+    data: Dataset,
+    device: str,
+    hidden: int = 64,
+    heads: int = 1,
+    training: bool = True,
+    residual: bool = False,
 ) -> Work:
-    x = _features(data, device)
-    model = DIFFormer(x.shape[1], hidden, data.num_classes, 3, heads, dropout=_TRANSFORMER_DROPOUT)
+    """The module's default layer, or the `residual` one as the pipeline builds it."""
+    x, layer = _features(data, device), _AS_IN_THE_PIPELINE if residual else {}
+    shape = x.shape[1], hidden, data.num_classes, 3, heads
+    model = DIFFormer(*shape, dropout=_TRANSFORMER_DROPOUT, **layer)
 
     def graph() -> dgl.DGLGraph:
         if data.graph.batch_size == 1:
@@ -143,23 +151,11 @@ def advanced_kernel(data: Dataset, device: str, dense: bool = False) -> Work:
 
 
 def whole_run(data: Dataset, device: str, model: str, **settings: int | str) -> Work:
-    """Training with validation in each epoch, evaluation, and writing the run folder."""
+    """Training, evaluation, and writing the run folder."""
 
     def work() -> None:
         with TemporaryDirectory() as out:
             run(data, model, settings=settings, device=device, out=out, progress=False)
-
-    return work
-
-
-def plain_script(data: Dataset, device: str, peer: Callable[..., Work], epochs: int) -> Work:
-    """A training step and a pass for validation in each epoch."""
-
-    def work() -> None:
-        step, predict = peer(data, device), peer(data, device, training=False)
-        for _ in range(epochs):
-            step()
-            predict()
 
     return work
 

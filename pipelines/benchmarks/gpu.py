@@ -91,7 +91,7 @@ def whole_runs(device: torch.device) -> Iterator[store.Row]:
     data, places = planted(*_WHOLE_RUN), {"": str(device), "peer_": "cpu"}
     for place in places.values():  # compiles the loops, and loads the kernels
         run(planted(2_000, 14_000), settings={"epochs": 2}, device=place, progress=False)
-    title = "Whole runs on {:,} nodes and {:,} pairs".format(*_WHOLE_RUN)
+    title = "Whole runs on {:,} nodes and {:,} pairs, against the CPU".format(*_WHOLE_RUN)
     for model in ("difformer", "vgcn", "auto"):
         row: store.Row = {"section": title, "case": f"`{model}`"}
         for whose, place in places.items():

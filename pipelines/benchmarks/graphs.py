@@ -7,7 +7,7 @@ from dgl_gsl.data import Dataset
 # isort: split
 import torch
 
-_SMALL_PART = 400
+_SMALL_PART, _SMALL_GRAPH = 400, 25
 
 
 def skewed(nodes: int, pairs: int, features: int = 128, classes: int = 40) -> Dataset:
@@ -46,9 +46,12 @@ def small_part(data: Dataset) -> Dataset:
     nodes = torch.arange(min(_SMALL_PART, data.num_nodes))
     edges = torch.stack([nodes.repeat(2), torch.cat([nodes.roll(1), nodes.roll(2)])], dim=1)
     labels = nodes % data.num_classes
-    return Dataset.from_arrays(
+    part = Dataset.from_arrays(
         labels=labels, features=data.features[nodes], edges=edges, task="classes"
     )
+    if data.graph.batch_size > 1:
+        part.graph.set_batch_num_nodes((nodes // _SMALL_GRAPH).bincount())
+    return part
 
 
 def _skewed_pairs(nodes: int, pairs: int) -> np.ndarray:

@@ -31,12 +31,13 @@ def speed_tables(rows: list[Row]) -> str:
 
 
 def _table(rows: list[Row]) -> str:
-    if rows[0].get("score"):
-        header = ["Model", "GPU", "CPU", "CPU's time ÷ GPU's", "Accuracy, GPU", "Accuracy, CPU"]
-        return markdown_table(header, [_paired(row)[:4] + _scores(row) for row in rows])
     if rows[0]["peer_seconds"]:
-        header = ["Case", "dgl_gsl", "Peer", "Peer's time ÷ ours", "Our memory", "Peer's memory"]
-        return markdown_table(header, [_paired(row) for row in rows])
+        header = ["Case", "dgl_gsl", "Peer", "Peer's time ÷ ours"]
+        if rows[0].get("score"):
+            lines = [_paired(row) + _scores(row) for row in rows]
+            return markdown_table([*header, "Our score", "Peer's score"], lines)
+        lines = [_paired(row) + _memories(row) for row in rows]
+        return markdown_table([*header, "Our memory", "Peer's memory"], lines)
     header = ["Case", "Time", "Memory"]
     lines = [[row["case"], _duration(row["seconds"]), _memory(row["megabytes"])] for row in rows]
     if rows[0]["series"]:
@@ -48,8 +49,11 @@ def _table(rows: list[Row]) -> str:
 
 def _paired(row: Row) -> list[str]:
     times = (_duration(row[column]) for column in ("seconds", "peer_seconds"))
-    sizes = (_memory(row[column]) for column in ("megabytes", "peer_megabytes"))
-    return [row["case"], *times, f"{float(row['ratio']):.3g}", *sizes]
+    return [row["case"], *times, f"{float(row['ratio']):.3g}"]
+
+
+def _memories(row: Row) -> list[str]:
+    return [_memory(row[column]) for column in ("megabytes", "peer_megabytes")]
 
 
 def _scores(row: Row) -> list[str]:

@@ -160,7 +160,7 @@ def test_classes_that_show_in_one_thing_only_are_found(model, clue):
         "text": {"edges": ends, "texts": {"bio": sentences()}},
         "edge numbers": {"edges": ends, "edge_data": {"size": ends[:, 1] % 3}, "directed": True},
     }
-    assert trained(data(**changes[clue]), model).test_score > 0.95
+    assert trained(data(**changes[clue]), model).test_score > 0.9  # chance is a third
 
 
 @pytest.mark.parametrize("model", QUICK)

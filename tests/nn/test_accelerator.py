@@ -47,7 +47,7 @@ def dgl_kernels_in(step):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("simple", {"_sum_keys", "_apply", "_map_rows", "_normalise"}),
+        ("simple", {"_sum_keys", "_apply", "_drop", "_normalise"}),
         ("advanced", {"_forward_tiles", "_backward_tiles"}),
         *((name, {"sum_and_dot_rows", "_find_live"}) for name in ("gcn", "pagerank", "separate")),
     ],
@@ -55,7 +55,7 @@ def dgl_kernels_in(step):
 def test_the_stock_model_takes_the_accelerated_path(name, expected, loops, monkeypatch):
     monkeypatch.delenv("DGL_GSL_ACCELERATE", raising=False)
     assert not dgl_kernels_in(step_of(name))
-    assert loops >= {"sum_rows", "_drop", *expected}
+    assert loops >= {"sum_rows", "_map_rows", *expected}
 
 
 @pytest.mark.parametrize("name", ["simple", "advanced", "gcn", "pagerank", "separate"])

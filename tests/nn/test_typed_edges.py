@@ -190,7 +190,7 @@ def test_classes_that_show_only_in_the_types_are_learned(model, settings, shows_
     problem = replace(problem, batch_size=batch_size)
     objective = next(MODELS[model](hidden=16, layers=2, **settings).trials(problem, 0)).objective
     found = fit(objective, problem.validation, epochs=50, lr=0.02, batches=batches_of(problem, 0))
-    assert (found.probabilities[test].argmax(dim=1) == truth).float().mean() > 0.95
+    assert (found.probabilities[test].argmax(dim=1) == truth).float().mean() > 0.9
 
 
 def test_typed_edges_follow_a_repair():

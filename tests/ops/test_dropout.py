@@ -70,12 +70,18 @@ def test_the_end_of_a_residual_layer_matches_its_formula(rate):
     dense.assert_same_value_and_gradient(ours, z + 1.5 * x.relu() * kept / (1 - rate), [z, x])
 
 
-@pytest.mark.parametrize("shape", [(0, 3, 2), (1, 1, 1), (97, 17, 33), (200, 64, 5), (7, 130, 64)])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (97, 17, 33), (200, 64, 5), (7, 130, 64)])
 def test_a_linear_map_of_any_shape_matches_torchs(shape):
     rows, before, after = shape
     x, weight, bias = dense.leaf(rows, before), dense.leaf(after, before), dense.leaf(after)
     expected = x @ weight.T + bias
     dense.assert_same_value_and_gradient(linear(x, weight, bias), expected, [x, weight, bias])
+
+
+def test_a_linear_map_of_no_rows_has_no_gradient():
+    weight = dense.leaf(2, 3)
+    linear(dense.leaf(0, 3), weight).sum().backward()
+    assert weight.grad.equal(torch.zeros_like(weight))
 
 
 def test_a_linear_map_refuses_rows_of_another_width():

@@ -63,13 +63,20 @@ def test_the_amortised_posterior_judges_a_new_edge():
     torch.testing.assert_close(found, expected[0].detach())
 
 
+@pytest.mark.parametrize(("every", "scored"), [(4, [4, 8, 10]), (50, [10]), (1, range(1, 11))])
+def test_validation_follows_some_epochs_and_the_last(every, scored):
+    fit = trained("difformer", toy.dataset(), epochs=10, validate_every=every).fit
+    assert [x.epoch for x in fit.history if x.val_score is not None] == list(scored)
+    assert fit.best.epoch in scored
+
+
 def test_the_rate_rises_to_lr_and_falls_to_nothing():
     rates = []
     with register_optimizer_step_pre_hook(lambda x, *_: rates.append(x.param_groups[0]["lr"])):
         trained("difformer", toy.dataset(), epochs=15, lr=0.1)
-    assert rates[:2] == pytest.approx([0.1 / 3, 0.1])
+    assert rates[:2] == pytest.approx([0.2 / 3, 0.1])
     assert rates[1:] == sorted(rates[1:], reverse=True)
-    assert rates[-1] < 1e-3
+    assert rates[-1] == pytest.approx(0.1 / 18)
 
 
 @pytest.mark.parametrize(

@@ -43,12 +43,17 @@ def test_without_validation_the_last_epoch_is_kept():
     assert fit(Scripted([0.9, 0.5, 0.1]), nothing, epochs=3, lr=0.1, patience=1).best.epoch == 3
 
 
-@pytest.mark.parametrize(("rivals_chance", "epochs"), [(0.9, 40), (0.1, 50)])
+@pytest.mark.parametrize(("rivals_chance", "epochs"), [(0.9, 10), (0.1, 50)])
 def test_a_model_that_trails_its_rival_is_dropped(rivals_chance, epochs):
     rival = fit(Scripted([rivals_chance] * 50), ONE_NODE, epochs=50, lr=0.1)
     assert (
         len(fit(Scripted([0.2] * 50), ONE_NODE, epochs=50, lr=0.1, rival=rival).history) == epochs
     )
+
+
+def test_only_validated_epochs_can_use_up_the_patience():
+    rising = Scripted([0.5 + k / 100 for k in range(30)])
+    assert len(fit(rising, ONE_NODE, epochs=20, lr=0.1, patience=2, validate_every=5).history) == 20
 
 
 def test_divergence_stops_with_a_message():

@@ -117,8 +117,10 @@ def add_to_rows(values: ndarray, chosen: ndarray, out: ndarray) -> None:
     width = values.shape[1]
     for k in range(len(chosen)):
         prefetch(out, chosen[min(k + 2 * _ENTRIES_AHEAD, len(chosen) - 1)] * width, 1, ONE_LINE)
-        for s in range(width):
-            out[uint64(chosen[k]), s] += values[k, s]
+        row = uint64(chosen[k])
+        out[row, 0] += values[k, 0]
+        for s in range(1, width):
+            out[row, s] += values[k, s]
 
 
 @cpu_kernel
@@ -173,27 +175,28 @@ def scatter(
     out: ndarray,
 ) -> None:
     """Add the product to `out`, for a width of 1."""
-    for node in range(len(diagonal)):
-        for s in range(max(values.shape[1], x.shape[1])):
-            own = diagonal[node, min(s, diagonal.shape[1] - 1)] * x[node, min(s, x.shape[1] - 1), 0]
-            out[node, min(s, out.shape[1] - 1), 0] += own
-    for entry in range(len(rows)):
-        i, j = uint64(rows[entry]), uint64(columns[entry])
-        for s in range(max(values.shape[1], x.shape[1])):
-            value = values[entry, uint64(min(s, values.shape[1] - 1))]
-            of_x, of_out = uint64(min(s, x.shape[1] - 1)), uint64(min(s, out.shape[1] - 1))
-            out[i, of_out, 0] += value * x[j, of_x, 0]
+    for s in range(max(values.shape[1], x.shape[1])):
+        weights, own = (
+            values[:, min(s, values.shape[1] - 1)],
+            diagonal[:, min(s, diagonal.shape[1] - 1)],
+        )
+        column, into = x[:, min(s, x.shape[1] - 1), 0], out[:, min(s, out.shape[1] - 1), 0]
+        for node in range(len(own)):
+            into[node] += own[node] * column[node]
+        for entry in range(len(rows)):
+            i, j, weight = uint64(rows[entry]), uint64(columns[entry]), weights[entry]
+            into[i] += weight * column[j]
             if symmetric:
-                out[j, of_out, 0] += value * x[i, of_x, 0]
+                into[j] += weight * column[i]
 
 
 @cpu_kernel
 def scale_entries(
     rows: ndarray, columns: ndarray, values: ndarray, left: ndarray, right: ndarray, out: ndarray
 ) -> None:
-    for entry in prange(len(rows)):
-        i, j = uint64(rows[entry]), uint64(columns[entry])
-        for s in range(values.shape[1]):
+    for s in range(values.shape[1]):
+        for entry in prange(len(rows)):
+            i, j = uint64(rows[entry]), uint64(columns[entry])
             out[entry, s] = left[i, s] * values[entry, s] * right[j, s]
 
 
@@ -209,9 +212,9 @@ def unscale_entries(
     grad_left: ndarray,
     grad_right: ndarray,
 ) -> None:
-    for entry in range(len(rows)):
-        i, j = uint64(rows[entry]), uint64(columns[entry])
-        for s in range(values.shape[1]):
+    for s in range(values.shape[1]):
+        for entry in range(len(rows)):
+            i, j = uint64(rows[entry]), uint64(columns[entry])
             weighted = grad[entry, s] * values[entry, s]
             grad_values[entry, s] = grad[entry, s] * left[i, s] * right[j, s]
             grad_left[i, s] += weighted * right[j, s]
@@ -221,5 +224,7 @@ def unscale_entries(
 @cpu_kernel
 def take_rows(values: ndarray, chosen: ndarray, out: ndarray) -> None:
     for k in prange(len(chosen)):
-        for s in range(values.shape[1]):
-            out[k, s] = values[chosen[k], s]
+        row = uint64(chosen[k])
+        out[k, 0] = values[row, 0]  # often the only one, and starting a loop costs more
+        for s in range(1, values.shape[1]):
+            out[k, s] = values[row, s]

@@ -51,7 +51,8 @@ def residual_defaults(
         return values | {"input_dropout": 0.3, "known_labels": False}
     # With folds, the features hold the labels already.
     takes_labels = pairs > 0 and not problem.folds
-    return values | {"input_dropout": 0.0, "known_labels": takes_labels}
+    input_dropout = 0.05 if is_of_classes and not has_gathered else 0.0
+    return values | {"input_dropout": input_dropout, "known_labels": takes_labels}
 
 
 def _epochs_for(work: float) -> int:

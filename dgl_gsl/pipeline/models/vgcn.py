@@ -221,7 +221,7 @@ class VgcnSettings(ModelSettings):
         values["prediction_samples"] = 16 if edges < _FEWER_SAMPLES_FROM_EDGES else 4
         if network == "residual":
             has_baseline = self.gradient == "score" or self.importance_weighted
-            values |= residual_defaults(problem, self.hidden, self.epochs, pairs_a_node=4)
+            values |= residual_defaults(problem, self.hidden, self.epochs, pairs_a_node=7)
             values["samples"] = 2 if has_baseline else 1
             values["posterior"] = "free" if _reads_labels(problem) else "amortised"
         if problem.typed_edges is not None and network in ("residual", "separate"):

@@ -56,7 +56,6 @@ def all_cases(root: str | None, photo_file: str | None) -> dict[str, list[Case]]
             transformers("arxiv", arxiv),
             transformers("arxiv, residual", arxiv, residual=True),
             transformers("arxiv, inference", arxiv, training=False),
-            transformers("arxiv, 256 wide", arxiv, hidden=256),
             transformers("generated: a batch of 256 small graphs", small_graphs),
             transformers("generated: the same batch, residual", small_graphs, residual=True),
             *(transformers("Photo", data) for data in photo),

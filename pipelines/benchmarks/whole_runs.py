@@ -8,11 +8,13 @@ generated graphs, one ten times the other. Run it on an idle Linux machine.
 """
 
 import argparse
+import multiprocessing
 import os
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -78,7 +80,9 @@ def beside_the_peer(arguments: argparse.Namespace) -> Iterator[store.Row]:
 def growth(arguments: argparse.Namespace) -> Iterator[store.Row]:
     with TemporaryDirectory() as folder:
         sizes = min(arguments.nodes, _WARM_UP_NODES), arguments.nodes, 10 * arguments.nodes
-        small, *files = (generated(nodes, Path(folder)) for nodes in sizes)
+        # Elsewhere, since a process's peak memory starts at its parent's.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
+            small, *files = worker.map(generated, sizes, [Path(folder)] * len(sizes))
         ours("auto", small, "--set", "epochs=1")  # compiles the loops
         for command in arguments.commands.split(","):
             for nodes, file in zip(sizes[1:], files, strict=True):

@@ -102,7 +102,8 @@ def _six_rows(
     store(out, r5 * width + column, count, s5)
 
 
-@njit(_nrt=False)  # it allocates nothing, and counting references would slow it
+# It allocates nothing, and counting references would slow it.
+@njit(_nrt=False)  # type: ignore[call-overload]
 def multiply(
     left: np.ndarray, is_transposed: Any, right: np.ndarray, out: np.ndarray, mode: Any, size: Any
 ) -> None:

@@ -113,8 +113,7 @@ MANY_LABELS = {
 }
 MANY_LABELS_RECIPES = {case: case.removesuffix("-many") for case in MANY_LABELS_CASES.values()}
 FROZEN, TRAINED = "vgcn network=residual learn_posterior=false", "vgcn network=residual"
-# On the clean graphs the default chose `residual` under every seed, which is the same run.
-POSTERIOR = {title: (case, "vgcn") for title, case in MANY_LABELS_CASES.items()} | {
+POSTERIOR = {title: (case, TRAINED) for title, case in MANY_LABELS_CASES.items()} | {
     "Photo, `add:1`": ("photo-many add:1", TRAINED),
     "Computers, `add:1`": ("computers-many add:1", TRAINED),
     "Tolokers, `add:1`": ("tolokers add:1", TRAINED),

@@ -1,6 +1,5 @@
 """The tables of docs/speed.md, from the rows that pipelines/benchmarks stores."""
 
-from collections import Counter
 from itertools import groupby, pairwise
 from pathlib import Path
 
@@ -18,15 +17,16 @@ def gpu_speed(results: Path) -> str:
 
 
 def speed_tables(rows: list[Row]) -> str:
-    """The commonest conditions come first, and a section names any others."""
-    parts = [text for text, _ in Counter(row["conditions"] for row in rows).most_common(1)]
+    """The first row's conditions come first, and a section names any others."""
+    parts = [row["conditions"] for row in rows[:1]]
     for title, group in groupby(rows, lambda row: row["section"]):
         section = list(group)
         parts += [f"### {title}", _table(section)]
         for conditions in dict.fromkeys(row["conditions"] for row in section):
             if conditions != parts[0]:
-                cases = "; ".join(x["case"] for x in section if x["conditions"] == conditions)
-                parts.append(f"Under other conditions ({cases}): {conditions}")
+                cases = [x["case"] for x in section if x["conditions"] == conditions]
+                which = "" if len(cases) == len(section) else f" ({'; '.join(cases)})"
+                parts.append(f"Under other conditions{which}: {conditions}")
     return "\n\n".join(parts)
 
 

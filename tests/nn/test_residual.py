@@ -158,12 +158,13 @@ def test_the_amortised_posterior_learns_which_pairs_mislead():
     options = {"candidates": 0, "beta": 1e-3, "dropout": 0, "num_layers": 1}
     model = VGCN(graph, only_kinds, 8, 2, "amortised", **options)
     optimizer = torch.optim.Adam(model.parameters(), 0.03)
-    for _ in range(80):
+    for step in range(160):
+        model.edges.requires_grad_(step >= 80)  # to an untrained network, good pairs can look bad
         optimizer.zero_grad()
         model.loss(feat, classes, nodes).backward()
         optimizer.step()
     learned = model.posterior_graph()
     (source, target), probability = learned.edges(), learned.edata["probability"]
     within = kinds[source] == kinds[target]
-    assert probability[within].mean() > 0.4  # under some seeds, one kind loses its own links
-    assert probability[~within].max() < 0.2
+    assert probability[within].mean() > 0.7
+    assert probability[~within].mean() < 0.1

@@ -7,6 +7,6 @@ from dgl_gsl._dgl import prepare_dgl_import as _prepare_dgl_import
 from dgl_gsl._runtime.switch import accelerate
 
 __all__ = ["accelerate"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _prepare_dgl_import()

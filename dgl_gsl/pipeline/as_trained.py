@@ -12,7 +12,7 @@ from dgl_gsl.data.first_formats import as_first_read
 from dgl_gsl.data.sources import as_tables
 from dgl_gsl.errors import DataError, DataWarning, RunFolderError, SettingError
 from dgl_gsl.pipeline.fingerprints import Fingerprints
-from dgl_gsl.pipeline.migrations import has_first_reading
+from dgl_gsl.pipeline.migrations import has_first_reading, is_format_1
 from dgl_gsl.pipeline.run_folder import records_under
 from dgl_gsl.pipeline.state import Pipeline, State
 from dgl_gsl.pipeline.steps.corrupt import Corrupt
@@ -34,13 +34,13 @@ def as_trained(record: Mapping[str, Any], load: Load, split: Split | None = None
     fingerprints = Fingerprints(state.require("dataset"), state.split)
     if fingerprints.of_data != record["data_fingerprint"]:
         return None
-    # Formats 1 and 2 used nothing that only the details cover.
-    is_same = record["format_version"] < 3 or record["data"]["details"] == fingerprints.of_details
+    # Format 1 used nothing that only the details cover.
+    is_same = is_format_1(record) or record["data"]["details"] == fingerprints.of_details
     return state if is_same else None
 
 
 def load_for(out: str | Path | None, load: Load) -> Load:
-    """`load`, unless `out` has a run that began on the same source as earlier formats read it."""
+    """`load`, unless `out` has a run that began on the same source as format 1 read it."""
     records = () if out is None or load.task else records_under(Path(out).expanduser())
     record = next(filter(has_first_reading, records), None)
     if record is None:

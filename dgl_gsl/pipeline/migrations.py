@@ -1,7 +1,7 @@
-"""How the folders of earlier formats differ, and how a run is compared with one.
+"""How a folder of format 1 differs, and how a run is compared with one.
 
-Format 1 had fixed values for settings that are now left to the run, or that came later.
-Formats 1 and 2 have no `data.details`, no notices, and no sample of their data.
+It had fixed values for settings that are now left to the run, or that came later. It has no
+`data.details`, no notices, and no sample of its data.
 """
 
 from collections.abc import Mapping
@@ -23,24 +23,28 @@ def comparable(
     identity: Mapping[str, Any], stored: Mapping[str, Any]
 ) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
     """A run's identity and a folder's record, in the terms that the folder's format knew."""
-    if stored["format_version"] < 3:
-        # A result has its encodings and its weights' unit. A checkpoint depends on neither.
-        data, ours = stored.get("data", {}), identity["data"]["details"]
-        known = hashes_of_scales(stored.get("reading"), data.get("weight_unit"))
-        stored = {**stored, "data": {**data, "details": known}}
-        details = {name: ours.get(name) for name in known}
-        identity = {**identity, "data": {**identity["data"], "details": details}}
-    if stored["format_version"] == 1:
-        return as_format_1(identity), as_format_1(stored)
-    return identity, stored
+    if not is_format_1(stored):
+        return identity, stored
+    # A result has its encodings and its weights' unit. A checkpoint depends on neither.
+    data, ours = stored.get("data", {}), identity["data"]["details"]
+    known = hashes_of_scales(stored.get("reading"), data.get("weight_unit"))
+    stored = {**stored, "data": {**data, "details": known}}
+    details = {name: ours.get(name) for name in known}
+    identity = {**identity, "data": {**identity["data"], "details": details}}
+    return as_format_1(identity), as_format_1(stored)
+
+
+def is_format_1(record: Mapping[str, Any]) -> bool:
+    return record["format_version"] == 1
 
 
 def has_first_reading(record: Mapping[str, Any]) -> bool:
-    """Whether the run read its data as formats 1 and 2 did. It may have ended in a later one."""
-    return record["format_version"] < 3 or record.get("first_reading", False)
+    """Whether the run read its data as format 1 did. It may have ended in the current format."""
+    return is_format_1(record) or record.get("first_reading", False)
 
 
-def as_format_2(identity: Mapping[str, Any]) -> dict[str, Any]:
+def without_details(identity: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's identity as format 1 hashed it."""
     data = {name: value for name, value in identity["data"].items() if name != "details"}
     return {**identity, "data": data}
 

@@ -51,16 +51,12 @@ def data_to_predict(
     warn_of(check_drift(run, dataset, allow_drift))
     index, labels = run.known_in(dataset)
     problem = problem_to_predict(run, dataset, labels, device)
-    if isinstance(run.settings, LabelpropSettings) and not problem.task.is_labelled(labels).any():
-        raise DataError(
-            "Label propagation spreads the labels of the run's training nodes, and the new data "
-            "has none of those. Give it together with the old nodes and edges, or train on it."
-        )
     if run.evidence is None:
         assert dataset.features is not None
-        return dataset, replace(problem, features=run.scaling(dataset.features))
-    problem = with_evidence(problem, dataset, run.inputs, run.evidence, index)
-    _check_placed(problem, index)
+        problem = replace(problem, features=run.scaling(dataset.features))
+    else:
+        problem = with_evidence(problem, dataset, run.inputs, run.evidence, index)
+    _check_placed(run, problem, index)
     return dataset, problem
 
 
@@ -92,9 +88,16 @@ def own_data(run: SavedRun, data: Any, root: str | Path | None) -> State:
     )
 
 
-def _check_placed(problem: Problem, index: Tensor) -> None:
+def _check_placed(run: SavedRun, problem: Problem, index: Tensor) -> None:
     """Far from all of a run's nodes, positions and nearby labels say nothing."""
-    assert problem.evidence is not None
+    has_labels = problem.task.is_labelled(problem.labels).any()
+    if isinstance(run.settings, LabelpropSettings) and not has_labels:
+        raise DataError(
+            "Label propagation spreads the labels of the run's training nodes, and the new data "
+            "has none of those. Give it together with the old nodes and edges, or train on it."
+        )
+    if problem.evidence is None:
+        return
     count, linked = problem.evidence.count_strangers()
     knows_none = count == linked > 0 or (len(index) > 0 and bool((index < 0).all()))
     if knows_none and not problem.evidence.has_columns:

@@ -13,6 +13,7 @@ import dgl
 import psutil
 
 from dgl_gsl import __version__
+from dgl_gsl._runtime.hardware import hardware
 from dgl_gsl.features.inputs import tells_nodes_apart
 from dgl_gsl.pipeline.fingerprints import Fingerprints
 from dgl_gsl.pipeline.link_profile import profile_of
@@ -66,6 +67,7 @@ def result_record(state: State) -> dict[str, Any]:
         **state.require("scores"),
         **about,
         "chosen": dict(state.chosen),
+        "own_repair": state.own_repair is not None,
         "finish": fit.finish.as_record(),
         "task": dataset.task.fitted_to(dataset.labels[split.train]).as_record(),
         "parameters": state.num_parameters,
@@ -118,6 +120,7 @@ def _about_the_process(state: State) -> dict[str, Any]:
     return {
         "seconds": {**state.seconds, "total": sum(state.seconds.values())},
         "peak_memory_mb": peak_memory_mb(),
+        "hardware": hardware(state.config.get("device", "cpu")),
         "versions": {
             "python": platform.python_version(),
             "dgl_gsl": __version__,

@@ -17,11 +17,14 @@ from safetensors import SafetensorError
 
 from dgl_gsl._runtime.files import flush_to_disk
 from dgl_gsl.errors import DivergenceError, GslError, RunFolderError
-from dgl_gsl.pipeline.migrations import comparable
+from dgl_gsl.pipeline.migrations import comparable, is_format_1
 
 FORMAT_VERSION = 3
 RESULT = "result.json"
 CHECKPOINT = "checkpoint"
+WEIGHTS = "weights.safetensors"
+SCALING = "scaling.safetensors"
+PRIOR = "prior.safetensors"
 KNOWN_LABELS = "known_labels.safetensors"
 MEMBERS = "members.safetensors"
 EVIDENCE = "evidence.safetensors"
@@ -41,9 +44,9 @@ _FILES = (
     "uncertainty.csv",
     "changes.csv",
     *SINCE_FORMAT_3,
-    "weights.safetensors",
-    "scaling.safetensors",
-    "prior.safetensors",
+    WEIGHTS,
+    SCALING,
+    PRIOR,
     KNOWN_LABELS,
     EVIDENCE,
     MEMBERS,
@@ -98,11 +101,10 @@ def records_under(folder: Path) -> Iterator[dict[str, Any]]:
                 yield record
 
 
-def format_of_checkpoints(checkpoints: Path | None) -> int:
-    """That of the version which began the run."""
+def began_in_format_1(checkpoints: Path | None) -> bool:
     if checkpoints is None or not (checkpoints / _OWNER).exists():
-        return FORMAT_VERSION
-    return _read_record(checkpoints / _OWNER, "a checkpoint")["format_version"]
+        return False
+    return is_format_1(_read_record(checkpoints / _OWNER, "a checkpoint"))
 
 
 def is_unfinished(folder: Path) -> bool:
@@ -189,10 +191,10 @@ def damage_explained(folder: Path) -> Iterator[None]:
 
 
 def _check_later_names(folder: Path) -> None:
-    """Beside a run of an earlier format, files with these names are the user's."""
+    """Beside a run of format 1, files with these names are the user's."""
     stored = _record_in(folder)
     taken = [name for name in SINCE_FORMAT_3 if (folder / name).exists()]
-    if taken and stored is not None and stored["format_version"] < 3:
+    if taken and stored is not None and is_format_1(stored):
         raise RunFolderError(
             f"{folder} has {', '.join(taken)}, which this run would replace. Move these files."
         )
@@ -220,6 +222,11 @@ def _read_record(path: Path, kind: str) -> dict[str, Any]:
         raise RunFolderError(f"{path} was not written by dgl_gsl. Choose another folder.")
     if stored > FORMAT_VERSION:
         raise RunFolderError(f"{path} has the newer format {stored}. Upgrade dgl_gsl to read it.")
+    if stored not in (1, FORMAT_VERSION):
+        raise RunFolderError(
+            f"{path} has format {stored}, which no release of dgl_gsl wrote or reads. "
+            "Train the run again, in another folder."
+        )
     return record
 
 

@@ -12,6 +12,7 @@ from dgl_gsl._runtime.memory import memory_explained
 from dgl_gsl.errors import SettingError
 from dgl_gsl.pipeline.as_trained import load_for
 from dgl_gsl.pipeline.config import ModelConfig, configure, configure_each, label_of
+from dgl_gsl.pipeline.migrations import is_format_1
 from dgl_gsl.pipeline.result import identity, result_record, short_hash, with_fingerprints
 from dgl_gsl.pipeline.run_folder import RESULT, holds, is_unfinished
 from dgl_gsl.pipeline.saved_run import SavedRun
@@ -127,7 +128,7 @@ def run_grid(
             save = None if folder_for is None else Save(folder_for(planned))
             planned = _with_stored_result(planned, save)
             plans.append((planned, train, save))
-            if planned.result is not None and planned.result["format_version"] == 1:
+            if planned.result is not None and is_format_1(planned.result):
                 trains[index] = train.as_format_1()  # one row of a table must be one model
         return plans
 
@@ -177,7 +178,7 @@ def _with_stored_result(state: State, save: Save | None) -> State:
 
 
 def default_folder(state: State) -> Path:
-    """A folder under `runs` that only the same run maps to. Earlier formats had other hashes."""
+    """A folder under `runs` that only the same run maps to. Format 1 had other hashes."""
     start, named = f"{Path(state.config['data']).stem}-{label_of(state.config)}", identity(state)
     own, alike = Path("runs", f"{start}-{short_hash(named)}"), f"{escape(start)}-{'[0-9a-f]' * 8}"
     return next((x for x in (own, *sorted(own.parent.glob(alike))) if holds(x, named)), own)

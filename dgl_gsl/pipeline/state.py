@@ -52,7 +52,7 @@ class State:
     resumed_from_epoch: the epochs, of all trials together, that were found there.
     folder, result: where the run is saved, and its `result.json`.
     unused: sentences on the parts of the data that training does not read.
-    has_first_reading: whether the data was read as runs of formats 1 and 2 read it.
+    has_first_reading: whether the data was read as runs of format 1 read it.
     fingerprints: the data's hashes, kept only while no user's code could change it in place.
     """
 

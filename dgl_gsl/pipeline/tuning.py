@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from dgl_gsl.errors import DivergenceError, RunFolderError, SettingError, require_setting
 from dgl_gsl.pipeline.config import TunedOn, configure
-from dgl_gsl.pipeline.migrations import as_format_2
+from dgl_gsl.pipeline.migrations import without_details
 from dgl_gsl.pipeline.models import MODELS
 from dgl_gsl.pipeline.result import identity, short_hash
 from dgl_gsl.pipeline.runs import loaded
@@ -159,7 +159,7 @@ def _import_optuna() -> Any:
 
 
 def _open_study(optuna: Any, journal: Path, runs: Sequence[Mapping[str, Any]]) -> Any:
-    search, earlier = list(map(short_hash, runs)), [short_hash(as_format_2(x)) for x in runs]
+    search, earlier = list(map(short_hash, runs)), [short_hash(without_details(x)) for x in runs]
     study = optuna.create_study(
         storage=f"sqlite:///{journal}",
         study_name="search",

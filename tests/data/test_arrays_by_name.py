@@ -411,7 +411,7 @@ def test_a_run_from_before_weights_were_read_predicts_without_them():
     old = Tables(npz(edges=EDGES, x=FEATURES, y=["NA", "bot"] * 3), real=["NA"])
     run(load(old), "gcn", settings={"epochs": 2, "evidence": "features"}, out="out")
     record = Path("out/result.json")
-    as_released = {"format_version": 2, "source": {"data": "toy.npz", "root": None}}
+    as_released = {"format_version": 1, "source": {"data": "toy.npz", "root": None}}
     record.write_text(json.dumps(json.loads(record.read_text()) | as_released))
     path = npz(edges=EDGES, x=FEATURES, y=["NA", "bot"] * 3, edge_weight=WEIGHTS * [0, 1, 1, 1, 1])
     assert predictions_match()

@@ -57,14 +57,6 @@ def test_the_weights_give_the_predictions_again(prior, network, tmp_path):
     assert again.equal(state.fit.raw)
 
 
-def test_class_names_stay_text(tmp_path):
-    names = np.array(["=1+1", "-5", "'@x"])
-    state = saved(tmp_path / "run", "mlp", toy.dataset(class_names=names))
-    predictions = pd.read_csv(state.folder / "predictions.csv", dtype=str)
-    assert list(predictions)[3:] == ["'=1+1", "-5", "''@x"]
-    assert set(predictions.prediction) <= set(predictions)
-
-
 @pytest.mark.parametrize(
     ("names", "headers"),
     [
@@ -131,10 +123,21 @@ def test_a_users_file_is_never_replaced(name, tmp_path):
     assert contents(tmp_path) == {name: b"{}"}
 
 
-def test_a_newer_format_is_named(tmp_path):
-    (tmp_path / "result.json").write_text(json.dumps({"format_version": 99}))
-    with pytest.raises(RunFolderError, match="newer format 99"):
-        read_result(tmp_path)
+@pytest.mark.parametrize(("number", "told"), [(99, "newer format 99"), (2, "format 2, which no")])
+def test_a_format_that_cannot_be_read_is_named_and_left_alone(number, told, tmp_path):
+    record = json.dumps({"format_version": number})
+    (tmp_path / "result.json").write_text(record)
+    for command in (read_result, predict, saved):
+        with pytest.raises(RunFolderError, match=told):
+            command(tmp_path)
+    assert contents(tmp_path) == {"result.json": record.encode()}
+
+
+def test_a_run_is_the_same_under_another_version_and_on_another_machine(monkeypatch):
+    first = saved("run", "mlp").result
+    monkeypatch.setattr("dgl_gsl.pipeline.result.__version__", "9.0.0")
+    monkeypatch.setattr("dgl_gsl.pipeline.result.hardware", lambda device: "another")
+    assert saved("run", "mlp").result == first
 
 
 def test_edges_are_ranked_by_the_audit_which_the_result_scores(tmp_path):

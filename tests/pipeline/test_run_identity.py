@@ -1,4 +1,4 @@
-"""When a folder holds the same run, in this format and in the earlier ones."""
+"""When a folder holds the same run, in this format and in format 1."""
 
 import json
 import shutil
@@ -21,7 +21,7 @@ from tests import toy
 
 STORED = Path(__file__).resolve().parents[1] / "released/stored"
 NODES, EDGES = (pd.read_csv(STORED / f"data/tables/{name}.csv") for name in ("nodes", "edges"))
-EACH_EPOCH = {"epochs": 1, "checkpoint_every": 1}
+EACH_EPOCH = {"epochs": 1, "evidence": "features", "checkpoint_every": 1}
 CHANGES = [
     (Tables(NODES.replace("north", "northern"), EDGES), "column 'region'"),
     (Tables(NODES.assign(spend=NODES.spend * 2), EDGES), "column 'spend'"),
@@ -38,12 +38,12 @@ def train(data):
     return run(data, "mlp", settings={"epochs": 1}, out="run", progress=False)
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [1, 3])
 def test_a_change_that_leaves_the_tensors_alone_is_other_data(version):
     record = dict(train(Tables(NODES, EDGES)).result)
-    if version == 2:
+    if version == 1:
         del record["data"]["details"], record["notices"]
-        Path("run/result.json").write_text(json.dumps(record | {"format_version": 2}))
+        Path("run/result.json").write_text(json.dumps(record | {"format_version": 1}))
         Path("run/sample.safetensors").unlink()
     for data, named in CHANGES:
         with pytest.raises(RunFolderError, match=rf"differs in {named}\)"):
@@ -100,15 +100,15 @@ def test_all_that_the_dataset_keeps_counts_but_the_order_of_its_edges():
             train(replace(data, **changes))
 
 
-def begun_in_format_2(data, monkeypatch):
+def begun_in_format_1(data, monkeypatch):
     """Stops a run before its result. Returns the probabilities that it would have had."""
-    whole = run(data, "mlp", settings={"epochs": 1}, progress=False).probabilities
+    whole = run(data, "mlp", settings=EACH_EPOCH, progress=False).probabilities
     with monkeypatch.context() as patch:
         patch.setattr("dgl_gsl.pipeline.run_folder.write", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             run(data, "mlp", settings=EACH_EPOCH, out="run", progress=False)
     owner = Path("run/checkpoint/run.json")
-    record = json.loads(owner.read_text()) | {"format_version": 2}
+    record = json.loads(owner.read_text()) | {"format_version": 1}
     del record["data"]["details"]
     owner.write_text(json.dumps(record))
     return whole
@@ -120,9 +120,9 @@ def test_an_earlier_run_goes_on_with_its_data_as_it_was_read_then(is_table, monk
         days = np.datetime64("2020-01-01") + np.arange(len(NODES))
         nodes = NODES.assign(joined=days.astype(str), label=NODES.label.fillna("NA"))
         data = Tables(nodes, EDGES)
-        whole = begun_in_format_2(replace(data, ignore=["joined"], real=["NA"]), monkeypatch)
+        whole = begun_in_format_1(replace(data, ignore=["joined"], real=["NA"]), monkeypatch)
     else:
-        whole = begun_in_format_2(toy.write(), monkeypatch)
+        whole = begun_in_format_1(toy.write(), monkeypatch)
         data = toy.write(edge_weight=np.arange(200))
     for resumed in (1, 0):  # the second time it is finished
         with pytest.warns(DataWarning, match="read as by the earlier version"):
@@ -133,6 +133,6 @@ def test_an_earlier_run_goes_on_with_its_data_as_it_was_read_then(is_table, monk
 
 
 def test_an_earlier_run_that_missed_its_edges_asks_before_it_goes_on(monkeypatch):
-    begun_in_format_2(Tables(NODES), monkeypatch)
+    begun_in_format_1(Tables(NODES), monkeypatch)
     with pytest.raises(RunFolderError, match="add --edges none"):
         run(Tables(NODES, EDGES), "mlp", settings=EACH_EPOCH, out="run")

@@ -39,7 +39,7 @@ class Load:
         self._first_read: Dataset | None = None
 
     def with_first_reading(self, dataset: Dataset) -> "Load":
-        """This step with `dataset`, which is its source as runs of formats 1 and 2 read it."""
+        """This step with `dataset`, which is its source as runs of format 1 read it."""
         step = Load(self.source, self.root, split=self.split, metric=self.metric)
         step._first_read = dataset
         return step

@@ -47,13 +47,13 @@ class Save:
     def _write(self, state: State) -> dict[str, Any]:
         tensors = state.require("model").state_dict()
         weights = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
-        writers = table_writers(state) | {"weights.safetensors": partial(save_file, weights)}
+        writers = table_writers(state) | {run_folder.WEIGHTS: partial(save_file, weights)}
         if state.scaling is not None:
-            writers["scaling.safetensors"] = partial(save_file, state.scaling.as_tensors())
+            writers[run_folder.SCALING] = partial(save_file, state.scaling.as_tensors())
         if state.evidence is not None:
             writers[run_folder.EVIDENCE] = partial(save_file, state.evidence.tensors)
         if (prior := state.prior or state.own_repair) is not None:
-            writers["prior.safetensors"] = partial(save_file, prior.as_tensors())
+            writers[run_folder.PRIOR] = partial(save_file, prior.as_tensors())
         if state.members:
             members = {name: x.contiguous() for name, x in state.members.items()}
             writers[run_folder.MEMBERS] = partial(save_file, members)

@@ -19,7 +19,7 @@ from dgl_gsl.pipeline.models.base import Settings
 from dgl_gsl.pipeline.models.vgcn import VgcnSettings
 from dgl_gsl.pipeline.problems import inputs_chosen, problem_of, two_nodes
 from dgl_gsl.pipeline.result import identity, short_hash
-from dgl_gsl.pipeline.run_folder import format_of_checkpoints
+from dgl_gsl.pipeline.run_folder import began_in_format_1
 from dgl_gsl.pipeline.sizing import choose_batch_size, size_of
 from dgl_gsl.pipeline.state import State
 from dgl_gsl.pipeline.trainable import require_trainable, unused_parts, warn_of
@@ -183,6 +183,6 @@ class Train:
 
     def _pinned(self, variant: Settings, checkpoints: Checkpoints) -> Callable[..., dict[str, Any]]:
         """The settings that an unfinished run of format 1 must resume with, in batches or not."""
-        if workers.from_first(lambda: format_of_checkpoints(checkpoints.folder)) != 1:
+        if not workers.from_first(lambda: began_in_format_1(checkpoints.folder)):
             return lambda in_batches=False: {}
         return partial(format_1_choices, self.config.model, vars(variant))

@@ -22,11 +22,13 @@ from dgl_gsl.ops.pairs import distinct, ends_of, pair_set
 
 # Classes or tasks, and the shares of the nodes that train, validate and test.
 LABELS = {
+    "ogbn-arxiv": (40, (0.537, 0.176, 0.287)),
     "ogbn-products": (47, (0.08, 0.016, 0.904)),
     "ogbn-proteins": (112, (0.65, 0.16, 0.19)),
     "ogbn-papers100M": (172, (0.011, 0.001, 0.002)),
 }
 WITHIN_COMMUNITY = 0.8
+FEWEST_NODES = 100
 CHUNK = 1 << 20
 
 rng = np.random.default_rng(0)
@@ -113,4 +115,9 @@ if __name__ == "__main__":
     parser.add_argument("root", type=Path)
     parser.add_argument("--scale", type=float, default=1.0, help="the share of the real size")
     arguments = parser.parse_args()
-    write(arguments.name, arguments.root, arguments.scale)
+    if DATASETS[arguments.name].num_nodes * arguments.scale < FEWEST_NODES:
+        parser.error(f"--scale must leave at least {FEWEST_NODES} nodes")
+    try:
+        write(arguments.name, arguments.root, arguments.scale)
+    except FileExistsError as error:
+        parser.error(f"{error.filename} exists, and is left as it is. Choose another root.")

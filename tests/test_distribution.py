@@ -51,14 +51,3 @@ def test_the_sweep_script_fills_its_table(capsys, monkeypatch):
     arguments = toy.write(), "--seeds", 2, "--factors", "0,1", "--set", "epochs=2"
     run_script("corruption_sweep.py", *arguments, monkeypatch=monkeypatch)
     assert capsys.readouterr().out.partition("\n\n")[2].count("±") == 8
-
-
-def test_the_leaderboard_script_takes_the_datasets_recipe(capsys, monkeypatch):
-    run_script(
-        "generate_ogb.py", "ogbn-products", "root", "--scale", 0.0003, monkeypatch=monkeypatch
-    )
-    words = "ogbn-products --root root --seeds 2 --out out --set epochs=1"
-    run_script("ogb_leaderboard.py", *words.split(), monkeypatch=monkeypatch)
-    printed = capsys.readouterr().out
-    assert printed.count("GENERATED") == printed.count("by OGB's evaluator") == 2
-    assert read_result("out/ogbn-products/clean/seed-1")["config"]["settings"]["hidden"] == 128

@@ -1,6 +1,5 @@
 """OGB's layouts, and through them the cache and the downloads."""
 
-import runpy
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from dgl_gsl.cli import main
 from dgl_gsl.data import load
 from dgl_gsl.errors import DataError, DownloadError
 
@@ -224,10 +224,20 @@ def test_a_run_is_scored_by_ogbs_evaluator_and_shows_the_note(capsys, monkeypatc
 
     write_ogb()
     monkeypatch.setattr(Evaluator, "_eval_acc", lambda *arguments: {"acc": 0.123})
-    script = Path(__file__).parents[2] / "pipelines/ogb_node.py"
-    words = "ogbn-arxiv --root root --model vgcn --out out --set epochs=2"
-    monkeypatch.setattr("sys.argv", [str(script), *words.split()])
-    runpy.run_path(str(script), run_name="__main__")
+    main(
+        [
+            "run",
+            "ogbn-arxiv",
+            "--root",
+            "root",
+            "--model",
+            "vgcn",
+            "--out",
+            "out",
+            "--set",
+            "epochs=2",
+        ]
+    )
     printed = capsys.readouterr().out
     assert all(text in printed for text in ("OGB's evaluator", "12.3", "Made up for a test."))
     assert Path("out/edges.csv").exists()

@@ -224,20 +224,8 @@ def test_a_run_is_scored_by_ogbs_evaluator_and_shows_the_note(capsys, monkeypatc
 
     write_ogb()
     monkeypatch.setattr(Evaluator, "_eval_acc", lambda *arguments: {"acc": 0.123})
-    main(
-        [
-            "run",
-            "ogbn-arxiv",
-            "--root",
-            "root",
-            "--model",
-            "vgcn",
-            "--out",
-            "out",
-            "--set",
-            "epochs=2",
-        ]
-    )
+    words = "run ogbn-arxiv --root root --model vgcn --out out --set epochs=2"
+    main(words.split())
     printed = capsys.readouterr().out
     assert all(text in printed for text in ("OGB's evaluator", "12.3", "Made up for a test."))
     assert Path("out/edges.csv").exists()

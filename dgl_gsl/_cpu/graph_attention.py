@@ -8,6 +8,7 @@ and graph i has the rows from `starts[i]` to the next start. Here Ω is smaller 
 The loops take a run of graphs at a time, since one alone has too few rows for a quick product.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -44,17 +45,22 @@ def _forward(
     starts: Tensor,
     numbers: tuple[float, float, float],
 ) -> tuple[Tensor, ...]:
-    heads, sizes = len(value), starts.diff()
+    heads, layout = len(value), _layout(starts)
     shapes = (2, heads, *z.shape), (2, heads, len(z)), (heads, *z.shape), (heads, len(z))
-    kept = [output_buffer(x, z.dtype) for x in (*shapes, (heads, int(sizes @ sizes)))]
+    kept = [output_buffer(x, z.dtype) for x in (*shapes, (heads, int(layout[1][-1])))]
     given, out = (z, y, neighbour_term, maps, value, shares, *numbers), buffer_like(z)
-    _attend(*given, *_layout(starts), *kept, out, *machine())
+    _attend(*given, *layout, *kept, out, *machine())
     return out, *kept
 
 
 def _layout(starts: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
     """Where each graph's rows and its A begin, each run's first graph, and the longest run."""
-    rows = starts.numpy()
+    return _layout_of(starts.numpy().tobytes())
+
+
+@lru_cache(maxsize=1)  # both passes of every layer ask about the same batch
+def _layout_of(starts: bytes) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    rows = np.frombuffer(starts, np.int64).copy()
     runs = np.searchsorted(rows, np.arange(TILE_ROWS, rows[-1], TILE_ROWS))
     runs = np.unique(np.r_[0, runs, len(rows) - 1])
     return rows, np.r_[0, (np.diff(rows) ** 2).cumsum()], runs, int(np.diff(rows[runs]).max())

@@ -34,6 +34,8 @@ class SparseMatrix:
         return SparseMatrix(self.coo, values, diagonal)
 
     def spmm(self, x: Tensor, plus: Tensor | None = None) -> Tensor:
+        if plus is not None:  # the loops check no bounds, and this refuses another shape
+            plus = plus.expand(self.coo.shape[0], -1, x.shape[2])
         return self._product(x, plus, max(self.values.shape[1], x.shape[1]))
 
     def _product(self, x: Tensor, plus: Tensor | None, samples: int) -> Tensor:

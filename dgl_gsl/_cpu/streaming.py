@@ -6,6 +6,7 @@ several copies of them all.
 
 from dataclasses import dataclass, replace
 
+import torch
 from torch import Tensor
 
 from dgl_gsl._cpu.buffers import buffer_like, output_buffer
@@ -47,11 +48,10 @@ class StreamedMatrix:
         for rows in chunks(len(x), self.batches.batch_size):
             part = self.batches.csr.part(rows)
             own = None if self.diagonal is None else self.diagonal[rows, :, None] * x[rows]
-            out[rows] = sum_rows(part, self._values_of(part, x), None, x, own, samples)
-            if self.left is not None:
-                out[rows].mul_(self.left[rows, :, None])
-            if plus is not None:
-                out[rows].add_(plus[rows])
+            summed = sum_rows(part, self._values_of(part, x), None, x, own, samples)
+            left = x.new_ones(()) if self.left is None else self.left[rows, :, None]
+            start = x.new_zeros(()) if plus is None else plus[rows]
+            torch.addcmul(start.detach(), left.detach(), summed, out=out[rows])
         return out
 
     def _values_of(self, part: CSR, like: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import dgl
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -54,7 +55,12 @@ def most_visited(
 
 
 def _largest(values: Tensor, most: int) -> Tensor:
-    """The sorted indices of up to `most` positive values."""
-    positive = values.nonzero().flatten()
-    chosen = values[positive].topk(min(most, len(positive)), sorted=False).indices
-    return positive[chosen.sort().values]
+    """The sorted indices of up to `most` positive values. Of equal ones, the first are taken."""
+    positive = np.flatnonzero(values.numpy() > 0)
+    if not 0 < most < len(positive):
+        return torch.from_numpy(positive[:most])
+    found = values.numpy()[positive]
+    least = np.partition(found, -most)[-most]  # several times as quick as `topk`
+    is_chosen = found > least
+    is_chosen[np.flatnonzero(found == least)[: most - is_chosen.sum()]] = True
+    return torch.from_numpy(positive[is_chosen])

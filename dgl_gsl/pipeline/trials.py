@@ -19,7 +19,7 @@ from dgl_gsl.repair import EdgeAudit
 from dgl_gsl.training import Checkpoints, Epoch, Fit, Problem, fit
 from dgl_gsl.training.devices import seeded
 from dgl_gsl.training.direct import Direct, Predictor
-from dgl_gsl.training.mixture import is_hopeless
+from dgl_gsl.training.racing import is_hopeless
 
 _SCHEDULE = {
     "epochs",
@@ -81,7 +81,7 @@ class Trials:
         was_cut = must_repeat = False
 
         def lags(history: list[Epoch]) -> bool:
-            return leader is not None and is_hopeless(history, leader, nodes)
+            return leader is not None and is_hopeless(history, leader.best, nodes)
 
         def give_up(history: list[Epoch]) -> bool:
             return len(history) == probe and (was_cut or lags(history))

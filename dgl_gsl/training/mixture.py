@@ -7,7 +7,6 @@ that no one node decides. Two things keep a few nodes from being over-fitted: th
 bootstrap resamples, and λ, a quarter of one node's error, which shares weight among equals.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,13 +18,10 @@ from torch import Tensor, nn
 from dgl_gsl.tasks import Categorical, Task
 from dgl_gsl.training.direct import Predictor
 from dgl_gsl.training.finish import Finish
-from dgl_gsl.training.progress import Epoch
-from dgl_gsl.training.trainer import Fit
 
 _RESAMPLES = 200
 _NODES_OF_SHRINKAGE = 0.25  # with 2, members a little worse than the best got too much
 _LEAST_WEIGHT = 0.03
-_HOPELESS_GAP, _HOPELESS_RATIO = 0.05, 1.5
 
 
 def mixture_weights(predictions: Sequence[Tensor], labels: Tensor, task: Task) -> list[float]:
@@ -52,15 +48,6 @@ def mixture_weights(predictions: Sequence[Tensor], labels: Tensor, task: Task) -
         total += solution / solution.sum()
     total[total < _LEAST_WEIGHT * _RESAMPLES] = 0  # not worth storing and running
     return (total / total.sum()).tolist()
-
-
-def is_hopeless(history: Sequence[Epoch], leader: Fit, validation_nodes: int) -> bool:
-    """Whether a model in training is behind a finished one by a wide gap, beyond the noise."""
-    own, other = max(epoch.score for epoch in history).metric, leader.best.score.metric
-    noise = 1 / math.sqrt(max(validation_nodes, 1))  # two standard errors of a share, at most
-    if leader.best.lower_is_better:
-        return own < other * (_HOPELESS_RATIO + 2 * noise)
-    return own + _HOPELESS_GAP + noise < other
 
 
 @dataclass(frozen=True)

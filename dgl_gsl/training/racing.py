@@ -1,4 +1,4 @@
-"""When a trial has lost to a finished rival, so that its other epochs can be saved."""
+"""When a trial or a model has lost to a finished rival, so that its other epochs can be saved."""
 
 import math
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from dgl_gsl.training.progress import Epoch
 from dgl_gsl.training.selection import FAR, Score
 
 _EPOCHS_A_LAP, _EPOCHS_TO_START = 10, 40
+_HOPELESS_GAP, _HOPELESS_RATIO = 0.05, 1.5
 
 
 def is_outpaced(history: Sequence[Epoch], rival: Sequence[Epoch], validation_nodes: int) -> bool:
@@ -22,8 +23,20 @@ def is_outpaced(history: Sequence[Epoch], rival: Sequence[Epoch], validation_nod
     # Each doubling of the epochs tends to gain less than the last.
     gain = now.metric - _best_of(history[: epochs // 2]).metric
     hope = Score(min(now.metric + 2 * gain, 0 if now.metric < 0 else 1), 0)
-    noise = validation_nodes**-0.5  # two standard errors of a share, at most
-    return epochs > _EPOCHS_A_LAP and hope.is_far_behind(_best_of(rival), noise)
+    return epochs > _EPOCHS_A_LAP and hope.is_far_behind(_best_of(rival), _noise(validation_nodes))
+
+
+def is_hopeless(history: Sequence[Epoch], leader: Epoch, validation_nodes: int) -> bool:
+    """Whether a model in training is behind another's best epoch by a wide gap, beyond noise."""
+    own, other, noise = _best_of(history).metric, leader.score.metric, _noise(validation_nodes)
+    if leader.lower_is_better:
+        return own < other * (_HOPELESS_RATIO + 2 * noise)
+    return own + _HOPELESS_GAP + noise < other
+
+
+def _noise(validation_nodes: int) -> float:
+    """Two standard errors of a share, at most."""
+    return max(validation_nodes, 1) ** -0.5
 
 
 def _best_of(history: Sequence[Epoch]) -> Score:

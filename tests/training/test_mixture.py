@@ -4,8 +4,7 @@ import pytest
 import torch
 
 from dgl_gsl.tasks import Classification, Regression
-from dgl_gsl.training import Epoch, Fit
-from dgl_gsl.training.mixture import is_hopeless, mixture_weights
+from dgl_gsl.training.mixture import mixture_weights
 
 
 def test_independent_errors_are_weighted_by_their_precision():
@@ -38,18 +37,3 @@ def test_a_member_with_no_error_takes_all():
     labels = torch.arange(3)
     members = [torch.full((3, 3), 1 / 3), torch.eye(3)]
     assert mixture_weights(members, labels, Classification()) == [0, 1]
-
-
-@pytest.mark.parametrize(
-    ("own", "other", "is_error", "nodes", "expected"),
-    [
-        (0.56, 0.82, False, 250, True),
-        (0.78, 0.82, False, 10_000, False),
-        (0.56, 0.82, False, 10, False),
-        (20.0, 6.0, True, 500, True),
-        (7.0, 6.0, True, 500, False),
-    ],
-)
-def test_hopeless_means_far_behind_beyond_the_noise(own, other, is_error, nodes, expected):
-    leader = Fit([], Epoch(1, 0.0, other, None, is_error), None, None, None)
-    assert is_hopeless([Epoch(1, 0.0, own, None, is_error)], leader, nodes) == expected

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dgl_gsl.training import Epoch
-from dgl_gsl.training.racing import is_outpaced
+from dgl_gsl.training.racing import is_hopeless, is_outpaced
 
 
 def curve(points, is_error=False, every=1):
@@ -48,3 +48,18 @@ def test_an_errors_unit_does_not_matter(unit):
 
 def test_a_trial_is_not_judged_before_it_is_validated():
     assert stopped_at(curve({1: 0.1}, every=25), curve(LEADER)) == 30
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "is_error", "nodes", "expected"),
+    [
+        (0.56, 0.82, False, 250, True),
+        (0.78, 0.82, False, 10_000, False),
+        (0.56, 0.82, False, 10, False),
+        (20.0, 6.0, True, 500, True),
+        (7.0, 6.0, True, 500, False),
+    ],
+)
+def test_hopeless_means_far_behind_beyond_the_noise(own, other, is_error, nodes, expected):
+    leader = Epoch(1, 0.0, other, None, is_error)
+    assert is_hopeless([Epoch(1, 0.0, own, None, is_error)], leader, nodes) == expected

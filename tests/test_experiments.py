@@ -16,8 +16,7 @@ from pipelines import forecast
 from pipelines.experiments import costs, measures, pages, store
 from pipelines.experiments.__main__ import main
 from pipelines.experiments.definitions import EXPERIMENTS
-from pipelines.experiments.new_nodes import from_tables
-from pipelines.experiments.pictures import PICTURES
+from pipelines.experiments.plain_trees import plain_trees
 from pipelines.experiments.runs import Folders, Run
 from pipelines.experiments.speed_tables import speed
 from pipelines.experiments.tables import TABLES
@@ -35,9 +34,9 @@ def made(monkeypatch):
     def measure(run, folders):
         runs.append(run)
         sleep(0.002)
-        return {"test": 0.5 + run.seed / 100, "trained": [1.0, 0.5], "unlearned": [1.0, 0.2]}
+        return {"test": 0.5 + run.seed / 100}
 
-    for name in ("cora", "corruption", "energy"):
+    for name in ("real_tables", "many_labels"):
         monkeypatch.setitem(EXPERIMENTS, name, EXPERIMENTS[name]._replace(measure=measure))
     return runs
 
@@ -52,15 +51,21 @@ def cells(table):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_shows_the_stored_results(page):
-    expected = pages.filled(page, store.CHECKOUT, store.RESULTS)
+    expected = pages.filled(page, store.RESULTS)
     assert page.read_text(encoding="utf-8") == expected, "python -m pipelines.experiments docs"
-    for link in re.findall(r"!\[.*?\]\((images/.*?|docs/images/.*?)\)", expected):
-        assert (page.parent / link).is_file()
 
 
-def test_each_table_and_picture_is_on_a_page():
+def test_each_table_is_on_a_page():
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
-    assert set(re.findall(r"<!-- measured: (\S+) -->", text)) == {*TABLES, *PICTURES}
+    assert set(re.findall(r"<!-- measured: (\S+) -->", text)) == set(TABLES)
+
+
+def test_each_stored_row_names_the_commit_that_made_it():
+    files = [path for path in store.RESULTS.glob("*.csv") if path.stem != "published"]
+    assert {path.stem for path in files} <= {*EXPERIMENTS, "speed", "gpu"}
+    stamps = {row["commit"] for path in files for row in store.read(path)}
+    assert stamps
+    assert all(re.fullmatch("[0-9a-f]{7,}", stamp) for stamp in stamps)
 
 
 def test_tables_with_no_runs_have_no_scores():
@@ -68,78 +73,59 @@ def test_tables_with_no_runs_have_no_scores():
 
 
 def test_an_experiment_resumes_and_shares_its_runs(made):
-    run("corruption --model gcn$ --case ^cora$")
-    assert cells(TABLES["cora"](RESULTS))[0][:2] == ["51.0 ± 1.0 (3 of 5)", ""]
-    run("cora")
-    run("cora")
-    assert len(made) == len(set(made))
-    assert cells(TABLES["cora"](RESULTS))[0] == ["52.0 ± 1.6"] * 6
+    run("real_tables --case tolokers")
+    assert [row[1] for row in cells(TABLES["many_labels"](RESULTS))] == ["", "", "51.0 ± 1.0", ""]
+    run("many_labels")
+    run("many_labels")
+    assert sorted(made) == sorted(EXPERIMENTS["many_labels"].runs)
 
     made.clear()
-    run("cora --model ^gcn --again")
-    assert made == [Run("cora", "gcn", seed) for seed in range(5)]
-    with pytest.raises(SettingError, match="No run of cora matches"):
-        run("cora --model nothing")
+    run("many_labels --case tolokers --again")
+    assert made == [Run("tolokers", "auto", seed) for seed in range(3)]
+    with pytest.raises(SettingError, match="No run of many_labels matches"):
+        run("many_labels --model nothing")
 
 
 def test_two_workers_make_each_run_once(made):
     with ThreadPoolExecutor(2) as workers:
-        list(workers.map(run, ["cora", "cora"]))
-    rows = store.read(RESULTS / "cora.csv")
-    assert sorted(map(Run.of, rows)) == sorted(made) == sorted(EXPERIMENTS["cora"].runs)
+        list(workers.map(run, ["many_labels"] * 2))
+    rows = store.read(RESULTS / "many_labels.csv")
+    assert sorted(map(Run.of, rows)) == sorted(made) == sorted(EXPERIMENTS["many_labels"].runs)
+    assert {row["commit"] for row in rows} == {store.commit()}
 
 
-def test_rewriting_fills_only_the_marked_parts_and_draws(made):
-    pytest.importorskip("matplotlib")
-    run("corruption --model ^gat")
-    run("energy")
-    marked = "".join(f"<!-- measured: {x} -->\nstale\n<!-- end -->\n" for x in ("cora", *PICTURES))
+def test_rewriting_fills_only_the_marked_parts(made):
+    run("many_labels")
+    marked = "<!-- measured: many_labels -->\nstale\n<!-- end -->\n"
     Path("README.md").write_text(f"before\n{marked}after\n")
     pages.rewrite(Path(), RESULTS)
     text = Path("README.md").read_text(encoding="utf-8")
-    assert re.fullmatch(r"before\n.*51\.0 ± 1\.0.*\(docs/images/energy.png\).*after\n", text, re.S)
+    assert re.fullmatch(r"before\n.*51\.0 ± 1\.0.*after\n", text, re.DOTALL)
     assert "stale" not in text
-    assert {path.name for path in Path("docs/images").iterdir()} == set(PICTURES)
 
 
-def test_the_audit_is_scored_against_a_cases_clean_edges():
+def test_a_case_is_a_folder_of_replicates():
     with pytest.raises(DataError, match="--cases"):
-        measures.accuracy(Run("toy", "vgcn", 0), Folders())
+        Run("toy", "vgcn", 0).load(Folders())
     Path("cases/toy").mkdir(parents=True)
     edges = toy.arrays()["edges"]
-    fakes = [(i, i + 1) for i in range(60)]
-    toy.write("cases/toy/0.npz", edges=[*edges, *fakes], clean_edges=edges)
-    row = measures.accuracy(Run("toy", "vgcn network=gcn epochs=5", 1), Folders())
-    assert row["fake_auroc"] > 0.7
-    assert row["network"] == "gcn"
+    toy.write("cases/toy/0.npz", clean_edges=edges)
+    toy.write("cases/toy/1.npz", edges=[*edges, *np.c_[0:60, 1:61]], clean_edges=edges)
+    clean, damaged = (Run("toy", "vgcn", seed).load(Folders()).changes for seed in (2, 3))
+    assert len(clean.added) == 0 < len(damaged.added)
 
 
-@pytest.mark.parametrize("model", [measures.LABEL_PROPAGATION, "difformer epochs=30"])
-def test_structure_alone_is_enough_on_digits(model):
-    assert measures.without_features(Run("digits", model, 0), Folders())["test"] > 0.8
+def test_structure_alone_is_enough_on_digits():
+    assert measures.without_features(Run("digits", "labelprop", 0), Folders())["test"] > 0.8
 
 
-def test_unlearned_steps_lower_the_energy_from_the_trained_start():
-    row = measures.energies(Run("digits", "difformer layers=3 epochs=2", 0), Folders())
-    assert len(row["trained"]) == len(row["unlearned"]) == 4
-    assert row["trained"][0] == row["unlearned"][0]
-    assert np.all(np.diff(row["unlearned"]) < 0)
+def test_the_plain_trees_are_a_fair_rival():
+    assert plain_trees(Run("digits", "lightgbm", 0), Folders())["test"] > 0.8
 
 
-def test_nodes_added_afterwards_are_classified():
-    assert from_tables(Run("digits", "gcn epochs=30", 0), Folders())["added"] > 0.8
-
-
-def test_a_whole_command_reports_its_costs():
-    row = costs.whole_command(Run("digits add:0.1", "gcn epochs=2", 0), Folders())
-    assert row["epochs"] == 2
+def test_a_whole_command_reports_its_memory():
+    row = costs.whole_command(Run("digits add:0.1", "labelprop", 0), Folders())
     assert row["gigabytes"] > 0.1
-
-
-def test_the_prior_is_costed_in_gcn_steps():
-    Path("cases/toy").mkdir(parents=True)
-    toy.write("cases/toy/0.npz")
-    assert costs.prior_cost(Run("toy add:1", "vgcn", 0), Folders())["gcn_steps"] > 0
 
 
 def test_growth_is_from_the_row_before_in_the_same_series():

@@ -9,7 +9,6 @@ run `python -m pipelines.experiments docs` afterwards.
 import argparse
 import re
 import sys
-from itertools import groupby
 from pathlib import Path
 
 from dgl_gsl.errors import SettingError, exit_on_error
@@ -41,11 +40,8 @@ def main() -> None:
 def compare_with_peers(arguments: argparse.Namespace) -> None:
     path, measured = arguments.results / "speed.csv", []
     for title, cases in all_cases(arguments.root, arguments.photo).items():
-        rows = []
-        for _, group in groupby(cases, lambda case: case.series or case.name):
-            together = list(group)
-            if any(re.search(arguments.only, f"{title}: {case.name}") for case in together):
-                rows += rows_of(title, together, arguments.device)
+        chosen = (case for case in cases if re.search(arguments.only, f"{title}: {case.name}"))
+        rows = [row_of(title, case, arguments.device) for case in chosen]
         if rows:
             save(path, rows, is_whole_section=len(rows) == len(cases))
             measured += rows
@@ -74,27 +70,22 @@ def compare_with_checkout(arguments: argparse.Namespace) -> None:
                 )
 
 
-def rows_of(title: str, cases: list[Case], device: str) -> list[store.Row]:
-    """All contenders of these cases take turns."""
-    entries = [Entry(who, case.data) for case in cases for who in (case.ours, case.peer) if who]
-    found, rows = iter(side_by_side(entries, device, cases[0].rounds)), []
-    for case in cases:
-        ours, peer = next(found), case.peer and next(found)
-        print(f"{title}: {case.name}", ours, peer or "", file=sys.stderr)
-        rows.append(
-            {
-                "section": title,
-                "case": case.name,
-                "series": case.series,
-                "seconds": ours.seconds,
-                "megabytes": ours.megabytes,
-                "peer_seconds": peer and peer.seconds,
-                "peer_megabytes": peer and peer.megabytes,
-                "ratio": peer and peer.seconds / ours.seconds,
-                "conditions": conditions(device),
-            }
-        )
-    return rows
+def row_of(title: str, case: Case, device: str) -> store.Row:
+    entries = [Entry(who, case.data) for who in (case.ours, case.peer) if who]
+    ours, *peers = side_by_side(entries, device, case.rounds)
+    print(f"{title}: {case.name}", ours, *peers, file=sys.stderr)
+    peer = next(iter(peers), None)
+    return {
+        "section": title,
+        "case": case.name,
+        "series": "",
+        "seconds": ours.seconds,
+        "megabytes": ours.megabytes,
+        "peer_seconds": peer and peer.seconds,
+        "peer_megabytes": peer and peer.megabytes,
+        "ratio": peer and peer.seconds / ours.seconds,
+        "conditions": conditions(device),
+    }
 
 
 if __name__ == "__main__":

@@ -60,7 +60,7 @@ def main() -> None:
     device = find_device(arguments.device)
     torch.cuda.set_device(device)
     path, common = arguments.results / "gpu.csv", {"series": "", "conditions": conditions(device)}
-    found = []
+    common["commit"], found = store.commit(), []
     for row in chain(steps(device), whole_runs(device)):
         print(row, file=sys.stderr)
         found.append(row | {"ratio": row["peer_seconds"] / row["seconds"]} | common)

@@ -27,7 +27,8 @@ def save(path: Path, new: list[store.Row], is_whole_section: bool) -> None:
     with store.editing(path) as rows:
         sections = list(dict.fromkeys(row["section"] for row in rows + new))
         kept = [x for x in rows if not (is_whole_section and x["section"] == new[0]["section"])]
-        by_key = {_key(row): row for row in kept + new}
+        stamped = [row | {"commit": store.commit()} for row in new]
+        by_key = {_key(row): row for row in kept + stamped}
         rows[:] = sorted(by_key.values(), key=lambda row: sections.index(row["section"]))
 
 

@@ -1,6 +1,6 @@
 """Runs an experiment into results/NAME.csv, or rewrites the manual's tables from those files.
 
-python -m pipelines.experiments run corruption --root data --model gcn --case ^cora
+python -m pipelines.experiments run damaged --root data --cases cases --case ^cora
 python -m pipelines.experiments docs
 
 A stored run is skipped, so an experiment resumes, and several processes can share one.
@@ -43,7 +43,7 @@ def main(words: list[str] | None = None) -> None:
             with store.editing(path) as rows:
                 rows[:] = [row for row in rows if Run.of(row) not in runs]
     for run in runs:
-        carry_out(name, run, Folders(arguments.root, arguments.cases, arguments.temporal), results)
+        carry_out(name, run, Folders(arguments.root, arguments.cases), results)
 
 
 def carry_out(name: str, run: Run, folders: Folders, results: Path) -> None:
@@ -54,7 +54,7 @@ def carry_out(name: str, run: Run, folders: Folders, results: Path) -> None:
         if run in stored(name, results):
             return
         started = perf_counter()
-        row = run._asdict() | measure(run, folders)
+        row = run._asdict() | {"commit": store.commit()} | measure(run, folders)
         row |= {"seconds": round(perf_counter() - started, 1), "threads": torch.get_num_threads()}
         with store.editing(results / f"{name}.csv") as rows:
             rows.append(row)
@@ -73,8 +73,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--again", action="store_true", help="first delete these runs' stored rows")
     run.add_argument("--root", help="where named data is, or is downloaded to")
     run.add_argument("--cases", type=Path, default="cases", help="holds a folder for each case")
-    run.add_argument("--temporal", type=Path, default="temporal", help="holds the time series")
-    for command in (run, commands.add_parser("docs", help="rewrite the tables and the pictures")):
+    for command in (run, commands.add_parser("docs", help="rewrite the tables")):
         command.add_argument("--results", type=Path, default=store.RESULTS)
     return parser
 

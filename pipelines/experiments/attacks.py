@@ -11,8 +11,8 @@ import scipy.sparse as sp
 
 from dgl_gsl.features.inputs import similarity_features
 from dgl_gsl.ops.pairs import Keys, decode, graph_of, pair_set, pairs_of
-from dgl_gsl.pipeline import Evaluate, Pipeline, State
-from pipelines.experiments.measures import scores_of
+from dgl_gsl.pipeline import State
+from pipelines.experiments.measures import scores_of, trained
 from pipelines.experiments.runs import Folders, Run
 from pipelines.experiments.store import Row
 
@@ -33,7 +33,7 @@ def defended(run: Run, folders: Folders) -> Row:
         state = attacked if attack == "groups" else replace(state, split=attacked.split)
     if run.model == JACCARD:
         state, run = without_unlike_pairs(state), run._replace(model="gcn")
-    return scores_of(Pipeline(run.train(), Evaluate())(state))
+    return scores_of(trained(run, state))
 
 
 def with_groups(state: State) -> State:

@@ -1,15 +1,11 @@
-"""The audit with no labels: how it ranks fakes, the share it states, rings, missing links, cost.
+"""The audit with no labels: how it ranks fakes, the share it states, rings and missing links.
 
 A case is data, then any damage of `planting.py`, as in "photo degree:0.3" or "facebook clique".
 """
 
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import process_time
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 import torch
@@ -19,43 +15,25 @@ from dgl_gsl.data import Dataset, load
 from dgl_gsl.ops.overlap import adamic_adar, shared_neighbours
 from dgl_gsl.ops.pairs import Keys, contains, decode, ends_of, pairs_of, sample_free_pairs
 from dgl_gsl.ops.ranking import area_under_roc
-from dgl_gsl.pipeline.result import peak_memory_mb
-from dgl_gsl.repair import fit_prior
 from pipelines.experiments import planting
-from pipelines.experiments.new_nodes import write
 from pipelines.experiments.planting import ACCOUNTS, Ring
 from pipelines.experiments.runs import Experiment, Folders, Run, grid
 from pipelines.experiments.store import Row
 
-RANKED = {
+GRAPHS = {
     "Yeast (DIP), as measured": "yeast",
     "Cora, 5,000 fakes": "cora-add_5000",
     "CiteSeer, 5,000 fakes": "citeseer-add_5000",
-    "Cora, Mettack 25%": "cora-mettack-0.25",
-    "PolBlogs, Mettack 25%": "polblogs-mettack-0.25",
+    "Cora, Mettack": "cora-mettack-0.25",
+    "PolBlogs, Mettack": "polblogs-mettack-0.25",
     "Photo, fakes by degree": "photo degree:0.3",
-    "Photo, fakes at victims": "photo victims:0.05",
-    "Photo, fakes between look-alikes": "photo alike:0.1",
-    "Flights, fakes by degree": "flights degree:0.3",
-    "Abstracts, uniform fakes": "abstracts uniform:0.3",
-    "Bitcoin OTC, uniform fakes": "bitcoin_otc uniform:0.3",
-    "Cora's papers and words, two-sided": "cora-words across:0.2",
-}
-WITH_MEANINGLESS = {
-    "Cora": "cora",
-    "Cora, 2,000 fakes": "cora-add_2000",
-    "Cora, 5,000 fakes": "cora-add_5000",
-    "CiteSeer, 2,000 fakes": "citeseer-add_2000",
-    "CiteSeer, 5,000 fakes": "citeseer-add_5000",
-}
-CLEAN = {
-    "Actor": "actor",
-    "Facebook": "facebook",
-    "Flights": "flights",
-    "Barabási–Albert": "barabasi-albert",
-    "Bitcoin OTC": "bitcoin_otc",
-    "Squirrel": "squirrel_filtered",
-    "Minesweeper": "minesweeper",
+    "Photo, at victims": "photo victims:0.05",
+    "Photo, between look-alikes": "photo alike:0.1",
+    "Bitcoin OTC, uniform": "bitcoin_otc uniform:0.3",
+    "Cora's words, two-sided": "cora-words across:0.2",
+    "Cora, clean": "cora",
+    "Facebook, clean": "facebook",
+    "Actor, clean": "actor",
 }
 # The first four shaped the design. The next five led to one change. The last two were held back.
 RINGS = {
@@ -73,8 +51,7 @@ RINGS = {
 }
 RING_GRAPHS = {"Facebook": "facebook", "Bitcoin OTC": "bitcoin_otc"}
 MISSING = {"Cora": "cora", "CiteSeer": "citeseer"}
-COSTS = {"`audit_dataset`": "audit", "The prior's fit, without its audit": "prior"}
-_TOP_LINKS, _TOP_NODES, _HITS_AT = 100, 50, 100
+_TOP_NODES, _HITS_AT = 50, 100
 
 
 def fakes(run: Run, folders: Folders) -> Row:
@@ -87,12 +64,6 @@ def fakes(run: Run, folders: Folders) -> Row:
         real = audit.real_probability[audit.observed].numpy()
         for name, scores in {"audit": real, **_rivals(data, pairs_of(data.graph))}.items():
             row[name] = area_under_roc(scores[is_scored], is_real[is_scored])
-    if run.case in WITH_MEANINGLESS.values():
-        again = audit_dataset(planting.with_meaningless_columns(data, run.seed), seed=run.seed)
-        tops = (x.keys[x.top(True, _TOP_LINKS)] for x in (audit, again))
-        row["suspects_kept"] = len(np.intersect1d(*tops))
-        if audit.fake_share is not None and again.fake_share is not None:
-            row["share_moved"] = abs(again.fake_share - audit.fake_share)
     return row
 
 
@@ -103,7 +74,9 @@ def rings(run: Run, folders: Folders) -> Row:
         *map(pd.read_csv, tables), RINGS[run.case.split()[1]], run.seed
     )
     with TemporaryDirectory() as scratch:
-        data = load(write(Path(scratch, "data"), nodes, edges))
+        for name, table in (("nodes", nodes), ("edges", edges)):
+            table.to_csv(f"{scratch}/{name}.csv", index=False)
+        data = load(scratch)
     is_planted = np.isin(data.node_ids.to_pylist(), nodes.id.tail(ACCOUNTS).astype(str))
     keys = pairs_of(data.graph)
     overlap = np.bincount(np.concatenate(decode(keys)), np.tile(_rivals(data, keys)["jaccard"], 2))
@@ -133,21 +106,6 @@ def missing_links(run: Run, folders: Folders) -> Row:
     }
 
 
-def cost(run: Run, folders: Folders) -> Row:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
-        return worker.submit(_cost, run, folders).result()
-
-
-def _cost(run: Run, folders: Folders) -> Row:
-    state = run.load(folders)
-    data, split, started = state.dataset, state.split, process_time()
-    if run.model == "audit":
-        audit_dataset(data)
-    else:
-        fit_prior(data.graph, data.features, data.labels, split.train, split.val, context=None)
-    return {"cpu_seconds": process_time() - started, "gigabytes": peak_memory_mb() * 2**20 / 1e9}
-
-
 def _rivals(data: Dataset, keys: Keys) -> dict[str, np.ndarray]:
     """Jaccard's overlap is smoothed: (shared + 2) / (dᵤ + dᵥ − shared)."""
     linked, degree = pairs_of(data.graph), data.graph.in_degrees().numpy()
@@ -163,9 +121,7 @@ def _with_truth(run: Run, folders: Folders) -> tuple[Dataset, np.ndarray, np.nda
     if name == "yeast":
         return _yeast(folders.cases / name)
     added = np.empty(0, np.int64)
-    if name == "barabasi-albert":
-        data = Dataset.from_arrays(edges=list(nx.barabasi_albert_graph(5_000, 4, run.seed).edges))
-    elif name == "cora-words":
+    if name == "cora-words":
         words = load("cora", folders.root).features
         data = Dataset.from_arrays(edges=words.nonzero() + torch.tensor([0, len(words)]))
     else:
@@ -187,11 +143,9 @@ def _yeast(folder: Path) -> tuple[Dataset, np.ndarray, np.ndarray]:
     return data, *np.array([(bool(a & b), bool(a and b)) for a, b in ends]).T
 
 
-_FAKES = dict.fromkeys([*RANKED.values(), *WITH_MEANINGLESS.values(), *CLEAN.values()])
 _RINGS = [f"{graph} {shape}" for graph in RING_GRAPHS.values() for shape in RINGS]
 EXPERIMENTS = {
-    "audit_fakes": Experiment(fakes, grid(_FAKES, ["audit"], 3)),
-    "audit_rings": Experiment(rings, grid(_RINGS, ["audit"], 3)),
-    "audit_missing": Experiment(missing_links, grid(MISSING.values(), ["audit"], 3)),
-    "audit_cost": Experiment(cost, grid(["ogbn-arxiv"], COSTS.values(), 1)),
+    "audit_fakes": Experiment(fakes, grid(GRAPHS.values(), ["audit"])),
+    "audit_rings": Experiment(rings, grid(_RINGS, ["audit"])),
+    "audit_missing": Experiment(missing_links, grid(MISSING.values(), ["audit"])),
 }

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
 
 from dgl_gsl.data import Dataset
 from dgl_gsl.features.inputs import similarity_features
@@ -57,13 +56,6 @@ def with_fakes(data: Dataset, kind: str, rate: float, seed: int) -> Dataset:
     graph = graph_of(distinct(real, fakes), data.num_nodes)
     links = data.links and data.links.moved_to(graph, seed)
     return replace(data, graph=graph, links=links, strengths=None)
-
-
-def with_meaningless_columns(data: Dataset, seed: int) -> Dataset:
-    rng, count = np.random.default_rng(seed), data.num_nodes
-    draws = rng.normal(size=count), rng.lognormal(size=count), rng.integers(18, 90, count)
-    columns = torch.tensor(np.column_stack([*draws, rng.random(count) < 0.2])).float()
-    return replace(data, features=torch.cat([data.features, columns], dim=1))
 
 
 class Ring(NamedTuple):

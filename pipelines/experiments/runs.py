@@ -28,7 +28,6 @@ class Folders(NamedTuple):
 
     root: str | None = None
     cases: Path = Path("cases")
-    temporal: Path = Path("temporal")
 
 
 class Run(NamedTuple):
@@ -70,7 +69,7 @@ class Experiment(NamedTuple):
     runs: list[Run]
 
 
-def grid(cases: Iterable[str], models: Iterable[str], seeds: int) -> list[Run]:
+def grid(cases: Iterable[str], models: Iterable[str], seeds: int = 3) -> list[Run]:
     """Seed by seed, so that an unfinished experiment already has a value in each cell."""
     return [Run(case, model, seed) for seed, case, model in product(range(seeds), cases, models)]
 

@@ -7,9 +7,24 @@ from dgl_gsl.report.tables import markdown_table
 from pipelines.experiments import store
 from pipelines.experiments.store import Row
 
+_HEADLINES = {
+    "A DIFFormer step on arxiv, against SGFormer": "arxiv",
+    "`difformer` on arxiv, against GraphSAGE": "arxiv, `difformer`",
+    "`difformer` on Tolokers, likewise": "Tolokers, `difformer`",
+    "`auto` on Tolokers, likewise": "Tolokers, `auto`",
+}
+
 
 def speed(results: Path) -> str:
     return speed_tables(store.read(results / "speed.csv"))
+
+
+def headline_speed(results: Path) -> str:
+    rows = {row["case"]: row for row in store.read(results / "speed.csv")}
+    lines = [
+        [title, *_paired(rows[case])[1:]] for title, case in _HEADLINES.items() if case in rows
+    ]
+    return markdown_table(["Case", "dgl_gsl", "Peer", "Peer's time ÷ ours"], lines)
 
 
 def gpu_speed(results: Path) -> str:

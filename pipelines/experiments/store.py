@@ -1,8 +1,10 @@
 """Result files: plain CSV, which several processes may edit."""
 
 import csv
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -13,6 +15,15 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 RESULTS = CHECKOUT / "results"
 
 Row = dict[str, Any]
+
+
+@cache
+def commit() -> str:
+    """The stamp of a new row. It ends in `+` if the code differs from that commit's."""
+    git = "git", "-C", CHECKOUT
+    head = subprocess.check_output([*git, "rev-parse", "--short=7", "HEAD"], text=True).strip()
+    edits = subprocess.check_output([*git, "status", "--porcelain", "dgl_gsl", "pipelines"])
+    return head + "+" * bool(edits)
 
 
 def read(path: Path) -> list[Row]:

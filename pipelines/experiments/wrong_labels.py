@@ -8,15 +8,15 @@ from dataclasses import replace
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from dgl_gsl.pipeline import Evaluate, Pipeline, State
+from dgl_gsl.pipeline import State
 from dgl_gsl.pipeline.label_table import label_table
-from pipelines.experiments.measures import scores_of
+from pipelines.experiments.measures import scores_of, trained
 from pipelines.experiments.runs import Folders, Run
 from pipelines.experiments.store import Row
 
 
 def with_wrong_labels(run: Run, folders: Folders) -> Row:
-    state = Pipeline(run.train(), Evaluate())(run.load(folders))
+    state = trained(run, run.load(folders))
     with np.load(run.source(folders)) as stored:
         return scores_of(state) | label_scores(state, stored["clean_labels"])
 

@@ -9,8 +9,9 @@ from dgl_gsl.nn.consistency import consistency_penalty
 from dgl_gsl.nn.difformer import DIFFormer
 from dgl_gsl.nn.difformer_conv import DIFFormerConv
 from dgl_gsl.nn.diffusion import diffusion_step, energy
+from dgl_gsl.nn.elbo import Elbo
 from dgl_gsl.nn.graph_predictor import GraphPredictor
-from dgl_gsl.nn.vgcn import VGCN, Elbo
+from dgl_gsl.nn.vgcn import VGCN
 from dgl_gsl.ops.kernels import AdvancedKernel, Kernel, SimpleKernel
 from dgl_gsl.ops.typed_edges import TypedEdges
 from dgl_gsl.repair import fit_prior

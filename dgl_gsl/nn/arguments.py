@@ -1,12 +1,13 @@
 """Checks on the arguments that all models share."""
 
 from functools import partial
-from inspect import signature
+from inspect import ismethod, signature
 from numbers import Integral
 from typing import TypeVar
 
 from torch import Tensor, nn
 
+from dgl_gsl._runtime.memo import once_per
 from dgl_gsl.errors import DataError, require_setting
 
 Weights = TypeVar("Weights")
@@ -42,7 +43,7 @@ def edge_weight_of(edge_weight: Weights | None, eweight: Weights | None) -> Weig
 
 def edge_weight_argument(model: nn.Module) -> str | None:
     """The name under which the module takes edge weights, if it is one of DGL's two."""
-    arguments = signature(model.forward).parameters
+    arguments = _arguments_of(model)
     return next((name for name in ("edge_weight", "eweight") if name in arguments), None)
 
 
@@ -51,5 +52,15 @@ def with_edge_weight(call: partial[Tensor], model: nn.Module, weight: Tensor) ->
     names them elsewhere: the third argument of DGL's GraphConv is a weight matrix.
     """
     name = edge_weight_argument(model)
-    is_third = name is None or list(signature(model.forward).parameters)[2:3] == [name]
+    is_third = name is None or _arguments_of(model)[2:3] == [name]
     return partial(call, weight) if is_third else partial(call, **{str(name): weight})
+
+
+_arguments_of_method = once_per(lambda method: method, lambda x: list(signature(x).parameters)[1:])
+
+
+def _arguments_of(model: nn.Module) -> list[str]:
+    """Those of `forward`. A method's are inspected once, and not for each sample of each step."""
+    if ismethod(model.forward):
+        return _arguments_of_method(model.forward.__func__)
+    return list(signature(model.forward).parameters)

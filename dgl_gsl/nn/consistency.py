@@ -12,11 +12,11 @@ _LEAST_SHARE = 1e-6
 def consistency_penalty(
     logits: Tensor, teacher: Tensor | None = None, shares: Tensor | None = None
 ) -> Tensor:
-    """Mean cross-entropy of logits (N, C) or (N, S, C) against a prediction, cubed and rescaled.
+    """The mean cross-entropy of logits (N, C) or (N, S, C) against a sharpened prediction.
 
-    That prediction is the softmax of the `teacher`'s logits (N, C), or else the mean over S. Given
-    the `shares` (C,) that the classes should have, it is first multiplied by √(those / its own).
-    Without that or a good graph, a few classes swallow the others.
+    That is the softmax of the `teacher`'s logits (N, C), or else the mean over S, cubed and
+    rescaled. Given the `shares` (C,) that the classes should have, it is first multiplied by
+    √(those / its own). Without that or a good graph, a few classes swallow the others.
 
     Consistency regularisation, after Feng et al., "Graph Random Neural Networks for Semi-Supervised
     Learning on Graphs" (NeurIPS 2020), which has a squared error in place of the cross-entropy.

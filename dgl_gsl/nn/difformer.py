@@ -41,6 +41,9 @@ class DIFFormer(nn.Module):
 
     Shapes: `feat` [N, in_feats] and `edge_weight` [E] to logits [N, out_feats].
 
+    Edges keep their direction, and duplicates add up. A node's self-loop takes the place of the one
+    that the model would add. In a batch of graphs, a node attends only within its own graph.
+
     `input_dropout` acts on the features, and `dropout` before the first layer and after the last.
     Between layers, its noise would grow with depth. `node_dropout` is DropNode, before the first.
     With `update="residual"`, `dropout` acts within each layer, and a LayerNorm follows the last.
@@ -233,7 +236,7 @@ class DIFFormer(nn.Module):
         """The logits of `forward` in evaluation mode, layer by layer and in little memory.
 
         Each layer sums the keys of all nodes, then passes over the edges: on the CPU, over those of
-        `batch_size` nodes at a time.
+        `batch_size` nodes at a time. It runs on the device of the model and `feat`.
         """
         check_streaming(batch_size)
         with evaluating(self):

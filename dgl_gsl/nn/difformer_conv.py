@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from dgl_gsl._runtime.checks import (
+    check_edge_weight,
     check_model_input,
     check_node_ids,
     graph_sizes,
@@ -158,6 +159,7 @@ class DIFFormerConv(nn.Module):
         """
         source, target = split_features(graph, feat, self.in_feats)
         weight = edge_weight_of(edge_weight, eweight)
+        check_edge_weight(weight, graph)
         typed = typed_edges, self.num_edge_types
         context = context_of(graph, source, weight, positions, None, batch_num_nodes, *typed)
         return self.step(source, target, context)

@@ -62,8 +62,7 @@ def context_of(
     typed_edges: TypedEdges | None = None,
     num_edge_types: int = 0,
 ) -> Context:
-    """For a `graph` and the sources' features that are already checked."""
-    check_edge_weight(edge_weight, graph)
+    """For a `graph`, its `edge_weight` and the sources' features that are already checked."""
     placed = None
     if positions is not None:
         check_positions(positions, graph, source)
@@ -151,4 +150,5 @@ def per_layer(
     if graph is not None:
         check_graph(graph)
     check_feature_shape(feat, None if graph is None else graph.num_nodes(), model.in_feats)  # type: ignore[union-attr]
+    check_edge_weight(edge_weight, graph)
     return [layer_input(graph, edge_weight)] * count

@@ -1,9 +1,8 @@
 """VGCN: sample graphs, run a network on each, and weigh the fit against the KL."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import partial, reduce
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from inspect import signature
 from typing import Any
 
@@ -15,25 +14,21 @@ from dgl_gsl._runtime.checks import (
     check_edge_weight,
     check_feature_shape,
     check_features,
-    check_finite,
-    check_finite_by,
     check_single_graph,
     check_streaming,
 )
 from dgl_gsl._runtime.eager import eager
-from dgl_gsl._runtime.memo import once_per_array, remembered, uploaded
-from dgl_gsl._runtime.precision import negligible_weight
+from dgl_gsl._runtime.memo import once_per_array, remembered
 from dgl_gsl.errors import DataError, SettingError, require_known, require_setting
-from dgl_gsl.nn.accelerated import is_stock
-from dgl_gsl.nn.arguments import check_counts, dropout_rates, layer_widths, with_edge_weight
+from dgl_gsl.nn.arguments import check_counts, dropout_rates, layer_widths
 from dgl_gsl.nn.consistency import consistency_penalty, consistency_strength
+from dgl_gsl.nn.elbo import Elbo, score_function_term
 from dgl_gsl.nn.label_encoder import labels_for
 from dgl_gsl.nn.modes import evaluating, reset
 from dgl_gsl.nn.networks import NETWORKS, Residual
 from dgl_gsl.nn.node_batch import GraphPart, NodeBatch, nodes_of
+from dgl_gsl.nn.sampled_logits import sampled_logits
 from dgl_gsl.nn.typed_messages import check_typed_edges
-from dgl_gsl.ops import devices
-from dgl_gsl.ops.pair_graph import PairGraph
 from dgl_gsl.ops.propagation import steps_to_spread
 from dgl_gsl.ops.strengths import Strengths
 from dgl_gsl.ops.typed_edges import TypedEdges
@@ -49,32 +44,12 @@ from dgl_gsl.tasks import Categorical, Classification, MultiLabel, Task
 _MOST_PROPAGATION_STEPS = 8
 _TELEPORT = 0.15
 _PAIRS_FOR_THE_KL = 1 << 15
+_TAKES_NO_GRAPH = (
+    "VGCN holds the graph that it was built on, with its edge_weight, so its calls take neither: "
+    "write model(feat), model.loss(feat, labels, train_mask) or model.predict(feat)."
+)
 
 _strengths_at = once_per_array(lambda keys, strengths: strengths.at(keys))
-
-
-@dataclass(frozen=True, eq=False)
-class Elbo:
-    """One estimate of the bound. Its two terms are sums, in nats: over labels, and over pairs.
-
-    `penalty` is the weighted consistency penalty, a mean over nodes, and no part of the bound.
-    With class weights, `num_labels` is the labels' total weight. In the importance-weighted bound,
-    `log_likelihood` also holds what the weighting gains.
-
-    >>> Elbo(torch.tensor(-6.0), kl=torch.tensor(2.0), beta=1.0, num_labels=4).loss
-    tensor(2.)
-    """
-
-    log_likelihood: Tensor
-    kl: Tensor
-    beta: float
-    num_labels: float
-    penalty: Tensor | float = 0.0
-
-    @property
-    def loss(self) -> Tensor:
-        """The negative ELBO for each labelled node, so that weight decay has its usual scale."""
-        return (self.beta * self.kl - self.log_likelihood) / self.num_labels + self.penalty
 
 
 class VGCN(nn.Module):
@@ -96,8 +71,9 @@ class VGCN(nn.Module):
             (σ(zᵢ·zⱼ + bᵢ + bⱼ + s)) or "amortised" (a small network on the ends' rows of `feat`).
         network: "gcn", "pagerank" (APPNP), "separate", "residual" or "mlp"; or your own module.
             That is called for each sample as `module(graph, feat, edge_weight)`, with weights [E]
-            on a graph that has self-loops, and returns logits [N, out_feats]. `hidden_feats`,
-            `num_layers`, `bias` and the dropouts are for the named networks.
+            on the support with self-loops of weight 1, and returns logits [N, out_feats]. A pair
+            that did not come up weighs about 1e-14, since some of DGL's layers refuse 0.
+            `hidden_feats`, `num_layers`, `bias` and the dropouts are for the named networks.
         known_labels: the training labels [N], with −1 for all other nodes, or rows with NaN. The
             "residual" network then takes them as input, and hides a random share in training.
         typed_edges: `TypedEdges`, through which the network hears direction and relation. Each
@@ -246,10 +222,18 @@ class VGCN(nn.Module):
         self._steps.zero_()
         self._steps_since_refresh.zero_()
 
-    def forward(self, feat: Tensor, batch: NodeBatch | None = None) -> Tensor:
-        """The logits [N, S, C] on S fresh graphs; with a `batch`, those of its targets."""
+    def forward(
+        self, feat: Tensor, batch: NodeBatch | None = None, edge_weight: None = None
+    ) -> Tensor:
+        """The logits [N, S, C] on S fresh graphs; with a `batch`, those of its targets.
+
+        `edge_weight` is here only so that a call in the manner of DGL's layers gets an answer.
+        """
+        if edge_weight is not None:
+            raise DataError(_TAKES_NO_GRAPH)
         part = self._part(feat, batch)
-        return self._logits(part, self._sample(part.logits, self.num_samples))[: part.targets]
+        weights = self._sample(part.logits, self.num_samples)
+        return sampled_logits(self.network, part, weights, self.out_feats)[: part.targets]
 
     def _sample(
         self, logits: Tensor, count: int, generator: torch.Generator | None = None
@@ -257,46 +241,6 @@ class VGCN(nn.Module):
         """The pairs' weights [P, S]."""
         temperature = None if self.gradient == "score" else self.edges.temperature
         return sample_edges(logits, count, temperature, generator)
-
-    def _logits(self, part: GraphPart, weights: Tensor) -> Tensor:
-        """The network on each sample of the pairs' `weights`."""
-        network, pairs, feat = self.network, part.pairs, part.feat
-        given: dict[str, Any] = {}
-        if part.known_labels is not None:
-            given["known_labels"] = part.known_labels
-        if part.strengths is not None:
-            weights = weights * uploaded(part.strengths, weights.device).to(weights)[:, None]
-        if part.typed is not None:
-            typed, of_pairs = part.typed
-            of_edges = weights.index_select(0, uploaded(of_pairs, weights.device))
-            given["typed_edges"] = typed.times(of_edges)
-        if any(is_stock(network, kind) for kind in NETWORKS.values()):
-            edges, edge_weight = pairs.weighted(weights)
-            logits = network(edges, feat, edge_weight, **given)
-            check_finite_by(logits[:, 0], feat)
-            return logits
-        return self._logits_on_the_support(pairs, feat, weights, given)
-
-    @eager
-    def _logits_on_the_support(
-        self, pairs: PairGraph, feat: Tensor, weights: Tensor, given: dict[str, Any]
-    ) -> Tensor:
-        """For any network but a stock one, which may hold DGL's layers."""
-        network = self.network
-        check_finite(feat, "feat")
-        graph, edge_weight = pairs.graph, pairs.edge_weight(weights)
-        if devices.dgl_runs_on(feat.device):
-            graph = devices.structure_on(graph, feat.device)
-        if type(network) in NETWORKS.values():  # with a hook, the samples still share one pass
-            return network(graph.local_var(), feat, edge_weight, **given)
-        samples = edge_weight.clamp(min=negligible_weight(weights.dtype)).T.contiguous()
-        by_sample, typed = [], given.get("typed_edges")
-        for index, weight in enumerate(samples):
-            own = given if typed is None else given | {"typed_edges": typed.of_sample(index)}
-            call = partial(network, graph.local_var(), feat, **own)
-            by_sample.append(with_edge_weight(call, network, weight)())
-        _check_logits(by_sample[0], [len(feat), self.out_feats])
-        return torch.stack(by_sample, dim=1)
 
     def elbo(
         self,
@@ -332,12 +276,12 @@ class VGCN(nn.Module):
                 "importance_weighted weighs whole graphs, so a batch cannot estimate its bound. "
                 "Train on the whole graph, or leave it out."
             )
-        logits = self._logits(part, weights)
+        logits = sampled_logits(self.network, part, weights, self.out_feats)
         fits = task.log_likelihood(
             logits, nodes.to(logits.device), known.to(logits.device), class_weight
         )
         if self.gradient == "score":
-            fits = fits + _score_function_term(fits, log_probability(part.logits, weights))
+            fits = fits + score_function_term(fits, log_probability(part.logits, weights))
         if self.importance_weighted:
             ratios = self.edges.log_density_ratios(part.logits, noise)
             kl = ratios.mean()
@@ -403,7 +347,7 @@ class VGCN(nn.Module):
         pass over that many nodes' pairs at a time. That takes far less memory, and loses no pair.
         """
         draws = self._draw(self._whole(feat, batch_size), num_samples, generator)
-        return reduce(Tensor.add_, draws).div_(num_samples).contiguous()
+        return _mean_of(draws, num_samples)
 
     @torch.no_grad()
     def predict_on_mean_graph(self, feat: Tensor, *, batch_size: int | None = None) -> Tensor:
@@ -444,16 +388,18 @@ class VGCN(nn.Module):
             variance, mean = torch.var_mean(torch.stack(list(draws)), dim=0, correction=0)
             spread = variance.mean(dim=1).sqrt()
             return mean, spread, spread
-        mean, within_graphs = feat.new_zeros(len(feat), self.out_feats), feat.new_zeros(len(feat))
-        for probabilities in draws:
-            mean.add_(probabilities)
-            within_graphs.add_(self.task.entropy(probabilities), alpha=1 / num_samples)
-            del probabilities  # before the next is drawn
-        total = self.task.entropy(mean.div_(num_samples))
+        entropy, within_graphs = self.task.entropy, feat.new_zeros(len(feat))
+        mean = _mean_of(
+            draws, num_samples, lambda x: within_graphs.add_(entropy(x), alpha=1 / num_samples)
+        )
+        total = entropy(mean)
         return mean, total, (total - within_graphs).clamp(min=0)
 
     def posterior_graph(self) -> dgl.DGLGraph:
-        """The support in both directions, with `edata["probability"]` and `edata["observed"]`."""
+        """The support in both directions, with `edata["probability"]` and `edata["observed"]`.
+
+        It is on the CPU, as is the graph of `sample`.
+        """
         return self.edges.posterior_graph()
 
     def sample(
@@ -475,7 +421,7 @@ class VGCN(nn.Module):
 
     def _probabilities(self, part: GraphPart, weights: Tensor) -> Tensor:
         with evaluating(self.network):
-            return self.task.link(self._logits(part, weights))
+            return self.task.link(sampled_logits(self.network, part, weights, self.out_feats))
 
     def _whole(self, feat: Tensor, batch_size: int | None) -> GraphPart:
         part = self._part(feat, None)
@@ -486,10 +432,7 @@ class VGCN(nn.Module):
     @eager
     def _part(self, feat: Tensor, batch: NodeBatch | None) -> GraphPart:
         if isinstance(feat, dgl.DGLGraph):
-            raise DataError(
-                "VGCN holds the graph that it was built on, so its calls take none: write "
-                "model(feat), model.loss(feat, labels, train_mask) or model.predict(feat)."
-            )
+            raise DataError(_TAKES_NO_GRAPH)
         support, count, known = self.edges.support, self.edges.support.num_nodes, self._known_labels
         strengths = (
             None if self._strengths is None else _strengths_at(support.keys, self._strengths)
@@ -518,10 +461,16 @@ _ARGUMENTS = sorted(
 )
 
 
-def _score_function_term(fits: Tensor, log_q: Tensor) -> Tensor:
-    """Zero, with the gradient (f − b) ∇ log q. Each b is the mean f of the other samples."""
-    baselines = (fits.sum() - fits) / (len(fits) - 1)
-    return (fits - baselines).detach() * (log_q - log_q.detach())
+def _mean_of(
+    draws: Iterator[Tensor], count: int, visit: Callable[[Tensor], object] = lambda draw: None
+) -> Tensor:
+    """In place, since a huge graph has no room for all the draws. `visit` sees each one."""
+    visit(total := next(draws))
+    for draw in draws:
+        visit(draw)
+        total.add_(draw)
+        del draw  # before the next is drawn
+    return total.div_(count).contiguous()
 
 
 def _task_of(task: Task | None, multilabel: bool) -> Task:
@@ -544,9 +493,3 @@ def _check_network(network: object, steps: int | None, teleport: float | None) -
     if steps is not None:
         check_counts(propagation_steps=steps)
     require_setting(teleport is None or 0 < teleport < 1, "teleport", teleport, "above 0, below 1")
-
-
-def _check_logits(logits: object, wanted: list[int]) -> None:
-    found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
-    if found != wanted:
-        raise DataError(f"The network must return logits of shape {wanted}, but returned {found}.")

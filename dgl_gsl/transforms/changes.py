@@ -16,7 +16,7 @@ def _no_keys() -> Keys:
 
 @dataclass(frozen=True, eq=False)
 class EdgeChanges:
-    """Two disjoint sets of unordered pairs, each held as sorted keys (see `ops.pairs`)."""
+    """The unordered pairs that were `added` and `removed`, as sorted keys of `ops.pairs`."""
 
     added: Keys = field(default_factory=_no_keys)
     removed: Keys = field(default_factory=_no_keys)

@@ -19,9 +19,16 @@ from dgl_gsl.transforms.relink import copy_edata, relink
 class Corruption(dgl.transforms.BaseTransform):
     """Change round(`amount` × linked pairs) unordered pairs, the same ones for the same seed.
 
-    The result has both directions of each pair, once. It keeps the id type, the device, ndata,
-    one copy of each self-loop, and the edata of the edges that survive. Added edges hold
-    `fill_value` in every edata field; the default, 1, makes them count if a field is a weight.
+    The count is exact, and a graph with too few pairs of the kind needed is a `SettingError`. The
+    choice depends only on the seed and the set of pairs, so make a new transform for a new draw.
+    The input graph and the global random state do not change. Memory is linear in nodes plus
+    edges, and time is that of sorting the edges.
+
+    The result has both directions of each pair, once, even at amount 0, so edge ids change. It
+    keeps the id type and the device, and shares the input's ndata. It keeps one copy of each
+    self-loop, and those are no pairs. A surviving edge keeps its edata: that of its first
+    duplicate, or of its reverse if it ran one way. Added edges hold `fill_value` in every edata
+    field; the default, 1, makes them count if a field is a weight.
     """
 
     max_amount: ClassVar[float] = math.inf
@@ -72,7 +79,11 @@ class Corruption(dgl.transforms.BaseTransform):
         labels: Tensor | None,
         rng: np.random.Generator,
     ) -> EdgeChanges:
-        """Pick `count` changes to the linked `pairs`, in any order, drawing only from `rng`."""
+        """Pick about `count` changes: linked `pairs` to remove, unlinked ones to add, or both.
+
+        A pair is an integer key, which `dgl_gsl.ops.pairs` encodes and decodes. The order is free.
+        Draw only from `rng`.
+        """
         raise NotImplementedError
 
     def require_enough(self, wanted: int, available: int, kind: str) -> None:

@@ -14,8 +14,9 @@ class Dice(Corruption):
     """Remove edges within classes and add edges across them, as an attacker who knows all labels.
 
     The simulated attacker reads every label, test labels included, so the corrupted graph carries
-    information about them. Half of the changes, rounded down, are removals and the rest are
-    additions, both uniform. Pairs with an unlabelled node (−1 or NaN) are left alone.
+    information about them: say so when you report a score on it. Half of the changes, rounded
+    down, are removals and the rest are additions, both uniform. Pairs with an unlabelled node
+    (−1 or NaN) are left alone.
 
     >>> import dgl, torch
     >>> ring = dgl.graph((range(10), [*range(1, 10), 0]))

@@ -14,7 +14,8 @@ class KNNGraph(dgl.transforms.BaseTransform):
     """Replace all edges by links from each node to its `k` nearest, by cosine similarity.
 
     Links run both ways, so a node can have more than `k`. A node whose features are all zero has
-    none. The id type, the device and ndata are kept; edata goes with the old edges.
+    none. The id type, the device and ndata are kept; edata and self-loops go with the old edges.
+    The search is exact up to 20,000 nodes, and approximate beyond.
 
     >>> import torch
     >>> graph = dgl.graph(([], []), num_nodes=4)

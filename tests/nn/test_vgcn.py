@@ -304,11 +304,14 @@ def test_saved_weights_load_under_their_stored_prior(kind, posterior):
     torch.testing.assert_close(*(x.predict_on_mean_graph(feat.double()) for x in (loaded, saved)))
 
 
-@pytest.mark.parametrize("call", ["forward", "predict", "uncertainty", "loss"])
-def test_a_graph_in_a_call_is_refused_with_the_right_call(call):
+@pytest.mark.parametrize(
+    ("call", "third"),
+    [("forward", 0), ("forward", 1), ("predict", 0), ("uncertainty", 0), ("loss", 1)],
+)
+def test_a_graph_in_a_call_is_refused_with_the_right_call(call, third):
     graph, feat, labels = two_clusters()
     with pytest.raises(DataError, match=r"write model\(feat\)"):
-        getattr(VGCN(graph, feat, 8, 2), call)(graph, feat, *[labels] * (call == "loss"))
+        getattr(VGCN(graph, feat, 8, 2), call)(graph, feat, *[labels] * third)
 
 
 def test_multilabel_loss_is_binary_cross_entropy_on_known_entries():

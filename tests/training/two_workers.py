@@ -27,7 +27,8 @@ def set_up(name):
     data = toy.dataset()
     problem = problem_of(data, data.splits[0], Inputs(), torch.device("cpu"), batch_size=23)
     settings = configure(name, None, MODELS[name]).variants[0]
-    objective = settings.with_chosen(settings.automatic(problem)).build(problem)
+    likeliest = next(iter(settings.alternatives(problem).values()))
+    objective = settings.with_chosen(likeliest).build(problem)
     with torch.no_grad():
         for parameter in objective.model.parameters():
             parameter.add_(0.3 * torch.randn_like(parameter))

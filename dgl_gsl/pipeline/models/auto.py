@@ -28,10 +28,15 @@ _MOST_FOR_DIFFORMER = 10_000_000  # nodes + pairs
 
 
 class AutoSettings(Settings):
-    """The default: VGCN, DIFFormer, trees and label propagation, weighted on validation."""
+    """The default: VGCN, DIFFormer, trees and label propagation, weighted on validation.
+
+    It passes its settings to each member. To change or tune any other, run that model alone.
+    """
 
     epochs: PositiveInt | None = None
+    """The most epochs or rounds of each member."""
     members: str | None = None
+    """Some of `vgcn,labelprop,trees,difformer`; without `vgcn` there is no audit."""
 
     @field_validator("members")
     @classmethod

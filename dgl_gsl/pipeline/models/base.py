@@ -1,4 +1,7 @@
-"""The settings that every model has, and those of every network."""
+"""The settings that every model has, and those of every network.
+
+The sentence under a setting goes into docs/reference.md. None leaves a value to the run.
+"""
 
 from __future__ import annotations
 
@@ -97,11 +100,17 @@ class Settings(BaseModel):
     uses_the_device: ClassVar[bool] = True
 
     scaling: Literal["auto", "standard", "typical", "unit", "sum", "none"] = "auto"
+    """How to scale features; `auto` is `typical` for bags of words and otherwise `standard`."""
     evidence: Literal["all", "columns", "features"] | None = None
+    """The input: `all` the evidence, only encoded `columns`, or the plain `features`."""
     text_model: str | None = None
+    """A sentence-transformers model, by name or folder, that embeds the text columns."""
     wrong_labels: Literal["auto", "keep"] | None = None
+    """Unless it is `keep`, training labels that are clearly noisy are corrected first."""
     batch_size: PositiveInt | None = None
+    """Nodes or molecules in a mini-batch; by default memory decides whether to batch."""
     checkpoint_every: PositiveInt | None = None
+    """Epochs between the checkpoints from which an interrupted run resumes."""
 
     @property
     def takes_labels(self) -> bool:
@@ -168,7 +177,7 @@ class Settings(BaseModel):
 
 
 class ModelSettings(Settings):
-    """A subclass names its own settings and defaults, and says how to build its objective."""
+    """The base class of a network's settings: a subclass adds its own, and says how to `build`."""
 
     recorded_only_if_set = Settings.recorded_only_if_set | {
         "schedule",
@@ -193,21 +202,43 @@ class ModelSettings(Settings):
     }
 
     epochs: PositiveInt = 300
+    """The most epochs; the best on validation is kept, or with no validation the last."""
     patience: NonNegativeInt = 100
+    """Training stops after so many epochs without a gain on validation; 0 never stops early."""
     lr: LearningRate = 0.01
+    """The learning rate."""
     schedule: Literal["constant", "one-cycle"] | None = None
+    """`one-cycle` warms `lr` up over 5% of the epochs, and takes it to 0 over the last 60%."""
     optimizer: Literal["adam", "muon"] | None = None
+    """By default Muon for a residual network on one graph, and otherwise Adam."""
     validate_every: PositiveInt | None = None
+    """Epochs between validations; only a validated epoch can be kept."""
     weight_decay: NonNegativeFloat | None = None
+    """Decay of the weight matrices; by default it falls beyond 500 training labels."""
     hidden: PositiveInt = 64
+    """The network's width."""
     layers: PositiveInt = 2
+    """The network's depth."""
     dropout: Rate | None = None
+    """The dropout rate of hidden states."""
     input_dropout: Rate | None = None
+    """The dropout rate of the features; by default it is high only for bags of words."""
     precision: Literal["float32", "bfloat16"] = "float32"
+    """`bfloat16` trains in mixed precision."""
 
     @abstractmethod
     def build(self, problem: Problem) -> Objective:
-        """A fresh model, with its loss and its predictions."""
+        """A fresh model, with its loss and its predictions: all that the trainer knows of it.
+
+        `SupervisedObjective` serves any module from `(graph, feat)` to logits, and brings batches
+        and molecules. After the step Repair, the module gets the repaired weights if its `forward`
+        names `edge_weight` or `eweight`.
+
+        An objective of your own has a `model`, `decayed_parameters()`, `predict(final)` and
+        `loss(optimizer, batch=None)`, which gets a `batch` only in mini-batches. `problem.task`
+        gives the likelihood and the link. For repaired weights, set `takes_edge_weights = True`
+        and read `problem.weights_on(graph)`.
+        """
 
     def trials(self, problem: Problem, seed: int) -> Iterator[Trial]:
         """The models among which validation chooses, the likeliest winner first."""
@@ -233,7 +264,8 @@ class ModelSettings(Settings):
         return Trial(settings, objective, chosen, name)
 
     def check_build(self, problem: Problem) -> None:
-        self.model_copy(update=self.automatic(problem)).build(problem)
+        likeliest = next(iter(self.alternatives(problem).values()))
+        self.model_copy(update=likeliest).build(problem)
 
     def restore(self, problem: Problem, weights: Mapping[str, Tensor]) -> Objective:
         """A run's trained model, on its own graph."""
@@ -292,7 +324,11 @@ class ModelSettings(Settings):
         return SupervisedObjective(model, None, problem)
 
     def automatic(self, problem: Problem) -> dict[str, Any]:
-        """Values for the settings that were left to the data."""
+        """Values for the regularisers that were left to the data.
+
+        With L training labels and s = min(1, 500 / L), the decay is s × `few_label_decay`, and
+        dropout lies the share s of the way up `dropout_range`.
+        """
         scarcity = min(1, _FEW_LABELS / len(problem.train_nodes))
         least, most = self.dropout_range
         values = {
@@ -307,6 +343,7 @@ class ModelSettings(Settings):
         return self._left_open(values)
 
     def network_arguments(self, problem: Problem) -> dict[str, Any]:
+        """The widths, the depth and the dropouts, under the names that `dgl_gsl.nn` uses."""
         return {
             "in_feats": problem.features.shape[1],
             "hidden_feats": self.hidden,

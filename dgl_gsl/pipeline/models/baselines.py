@@ -30,6 +30,7 @@ class GatSettings(ModelSettings):
     dropout_range = (0.6, 0.6)
 
     heads: PositiveInt = 8
+    """Attention heads, among which `hidden` is split."""
 
     def build(self, problem: Problem) -> Objective:
         from dgl_gsl.nn import GAT
@@ -43,6 +44,7 @@ class SageSettings(ModelSettings):
     """GraphSAGE with the mean aggregator (baseline)."""
 
     fanout: PositiveInt | None = None
+    """Neighbours sampled for each node and layer in training; by default all are used."""
 
     def build(self, problem: Problem) -> Objective:
         from dgl_gsl.nn import GraphSAGE

@@ -66,21 +66,37 @@ class DifformerSettings(ModelSettings):
     hidden: OpenCount = None  # type: ignore[assignment]
     layers: OpenCount = None  # type: ignore[assignment]
     update: Literal["residual", "none"] | None = None
+    """`none` is the published layer, and `residual` learns an update for each layer."""
     attention_layers: PositiveInt | None = None
+    """So many last layers attend; by default one if residual, and otherwise all."""
     known_labels: bool | None = None
+    """Whether the training labels are an input."""
     typed_edges: bool | None = None
+    """Whether the edges' direction and relation reach the messages."""
     heads: PositiveInt = 1
+    """Attention heads, whose results are averaged."""
     kernel: Literal["simple", "advanced", "none"] = "simple"
+    """`simple` takes linear time, `advanced` quadratic time, and `none` drops attention."""
     slope: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """The simple kernel's slope; at 0.47 it is close to the advanced kernel."""
     graph_term: Literal["gated", "sum", "joint"] = "gated"
+    """Whether the graph's term is gated against attention, added, or normalised with it."""
     tau: Share | None = None
+    """The diffusion step τ; by default 0.7, 0.5 if residual, or 0.4 / `layers` with no graph."""
     use_graph: bool = True
+    """If false, attention works alone."""
     prior: Literal["fitted", "fixed"] | None = None
+    """Unless it is `fixed`, the run fits a prior, and repairs a graph that needs it."""
     positions: NonNegativeInt | None = None
+    """The width of the spectral positional encodings; at 0, queries and keys are learned."""
     consistency: NonNegativeFloat | None = None
+    """The weight of the consistency penalty."""
     balance: bool | None = None
+    """Whether that penalty's target keeps the class shares; by default only with no graph."""
     node_dropout: Rate | None = None
+    """The rate of DropNode."""
     profiles: bool | None = None
+    """Whether the logits gain a linear term in each node's degree and feature statistics."""
 
     def inputs(self) -> Inputs:
         inputs = super().inputs()
@@ -94,7 +110,11 @@ class DifformerSettings(ModelSettings):
         return problem.kept_prior(seed, audited=False) if is_wanted and can_doubt(*size) else None
 
     def alternatives(self, problem: Problem) -> dict[str, dict[str, Any]]:
-        """The published layer, under strong decay, can win until labels and features are plenty."""
+        """The residual layer, and the published one, which can win under strong decay.
+
+        The second is left out for molecules, and with over 10,000 training labels and some columns.
+        With no validation nodes only the first trial runs: up to 1,000 labels, the published one.
+        """
         residual, labels = {"residual": self._for_residual(problem)}, len(problem.train_nodes)
         has_columns = problem.evidence.has_columns if problem.evidence else not problem.derived
         has_plenty = labels > PLENTY_OF_LABELS and has_columns
@@ -107,12 +127,9 @@ class DifformerSettings(ModelSettings):
             trials = published | residual if labels <= FEW_LABELS else residual | published
         return trials if len(problem.validation.nodes) else dict([next(iter(trials.items()))])
 
-    def automatic(self, problem: Problem) -> dict[str, Any]:
-        return next(iter(self.alternatives(problem).values()))
-
     def _for_residual(self, problem: Problem) -> dict[str, Any]:
         values = (
-            super().automatic(problem)
+            self.automatic(problem)
             | _PLAIN
             | residual_defaults(problem, self.hidden, self.epochs, pairs_a_node=10)
         )
@@ -126,7 +143,10 @@ class DifformerSettings(ModelSettings):
         return self._left_open(values | ({} if self.use_graph else {"known_labels": False}))
 
     def _published_trials(self, problem: Problem) -> dict[str, dict[str, Any]]:
-        """For another network than the default one, validation also tries gentle training."""
+        """For another network than the default one, validation also tries gentle training.
+
+        That has neither the penalty nor DropNode. It runs alone if nothing could tell a collapse.
+        """
         strong, gentle = (self._for_published(problem, gentle) for gentle in (False, True))
         usual = {x: field.default for x, field in type(self).model_fields.items()} | _PUBLISHED
         if gentle == strong or all(getattr(self, x) in (None, usual[x]) for x in _TUNED_FOR):
@@ -136,12 +156,18 @@ class DifformerSettings(ModelSettings):
         return {"published": strong, "gentle": gentle}
 
     def _for_published(self, problem: Problem, gentle: bool) -> dict[str, Any]:
-        """With few labels, the unlabelled nodes teach. With many, the nodes' profiles can."""
+        """The published layer is 64 wide and 4 deep, and trains for 300 epochs at an `lr` of 0.003.
+
+        Few labels (at most 1,000, on under a quarter of at most 100,000 nodes) add spectral
+        positional encodings, consistency regularisation and, on a graph, DropNode. A bag of words
+        with a quarter of its nodes in training adds profiles. Tags, numbers and molecules get none
+        of these, and nor do features that `evidence=features` had to derive from the graph.
+        """
         nodes, labels = len(problem.features), len(problem.train_nodes)
         has_graph, is_mostly_unlabelled = self._graph(problem) is not None, 4 * labels < nodes
-        is_plain = problem.molecules is None and problem.task.is_exclusive
-        is_plain = is_plain and not _is_featureless(problem)
-        values = super().automatic(problem) | _PLAIN | _PUBLISHED
+        has_own_input = problem.evidence is not None or not problem.derived
+        is_plain = problem.molecules is None and problem.task.is_exclusive and has_own_input
+        values = self.automatic(problem) | _PLAIN | _PUBLISHED
         values |= {"lr": 0.003, "balance": not has_graph}
         can_place = nodes <= _MOST_NODES_TO_PLACE
         if is_plain and is_mostly_unlabelled and labels <= FEW_LABELS and can_place:
@@ -232,8 +258,3 @@ class DifformerSettings(ModelSettings):
 
     def _graph(self, problem: Problem) -> dgl.DGLGraph | None:
         return problem.graph if self.use_graph and problem.graph.num_edges() > 0 else None
-
-
-def _is_featureless(problem: Problem) -> bool:
-    """With `evidence=features` and none to be had."""
-    return problem.derived and problem.evidence is None

@@ -1,4 +1,4 @@
-"""Settings of the two baselines that are no networks."""
+"""Settings of the two baselines that are not networks. Both run on the CPU, in one worker."""
 
 from __future__ import annotations
 
@@ -63,13 +63,21 @@ class TreesSettings(DirectSettings):
     }
 
     epochs: OpenCount = None  # type: ignore[assignment]
+    """The most boosting rounds; by default 1,000, or 150 with no validation nodes."""
     patience: NonNegativeInt = 30
+    """Training stops after so many rounds without a gain."""
     lr: Portion = 0.08
+    """The share of each tree that is added."""
     leaves: Annotated[int, Field(ge=2, le=4096)] = 24
+    """The most leaves of a tree."""
     leaf_size: PositiveInt | None = None
+    """The fewest nodes in a leaf; by default a fortieth of the training labels, from 2 to 20."""
     column_share: Portion = 0.5
+    """The share of the columns that each tree may use."""
     l2: NonNegativeFloat = 1.0
+    """The L2 penalty on the leaves' values."""
     random_cuts: bool = True
+    """Whether most splits try only one random threshold for each column."""
 
     def alternatives(self, problem: Problem) -> dict[str, dict[str, Any]]:
         values = {
@@ -97,9 +105,13 @@ class LabelpropSettings(DirectSettings):
     """Label propagation, which ignores the features (baseline)."""
 
     epochs: PositiveInt = 50
+    """The most propagation steps."""
     patience: NonNegativeInt = 10
+    """Propagation stops after so many steps without a gain."""
     teleport: Share | None = None
+    """The share α of the known labels that each step adds; by default validation chooses."""
     clamped: bool | None = None
+    """Whether each step resets training nodes to their labels; by default validation chooses."""
 
     @property
     def takes_labels(self) -> bool:

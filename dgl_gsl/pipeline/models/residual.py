@@ -16,7 +16,7 @@ _FEWEST_LAYERS, _MOST_LAYERS = 4, 8
 
 
 def residual_shape(nodes: int, pairs: int) -> dict[str, int]:
-    """A sparse graph needs more steps to spread over."""
+    """A sparse graph needs more steps to spread over: 14 / ln(mean degree), from 4 to 8."""
     from dgl_gsl.ops.propagation import steps_to_spread
 
     layers = max(steps_to_spread(nodes, pairs, _MOST_LAYERS), _FEWEST_LAYERS) if pairs else 2
@@ -26,7 +26,11 @@ def residual_shape(nodes: int, pairs: int) -> dict[str, int]:
 def residual_defaults(
     problem: Problem, hidden: int | None, epochs: int | None, pairs_a_node: int
 ) -> dict[str, Any]:
-    """`hidden` and `epochs` are the user's, if any. So many pairs cost as much as a node."""
+    """Muon on a one-cycle schedule, or Adam for molecules, with none of the aids for few labels.
+
+    `hidden` and `epochs` are the user's, if any. `pairs_a_node` pairs cost as much as a node.
+    Inputs that are wide, or that hold all the evidence, get at most 90 epochs.
+    """
     from dgl_gsl.tasks import Categorical
 
     is_of_classes = isinstance(problem.task, Categorical)
@@ -56,6 +60,10 @@ def residual_defaults(
 
 
 def _epochs_for(work: float) -> int:
-    """The last epochs earn little, so a graph on which they are dear gets fewer."""
+    """300 (25,000 / work)^⅔, from 60 to 300.
+
+    The last epochs earn little, so a graph on which they are dear gets fewer. It may still gain a
+    little from more.
+    """
     epochs = 10 * round(_MOST_EPOCHS * (_WORK_FOR_THE_MOST_EPOCHS / work) ** (2 / 3) / 10)
     return min(max(epochs, _FEWEST_EPOCHS), _MOST_EPOCHS)

@@ -81,43 +81,67 @@ class VgcnSettings(ModelSettings):
     hidden: OpenCount = None  # type: ignore[assignment]
     layers: OpenCount = None  # type: ignore[assignment]
     network: Literal["auto", "shallow", "pagerank", "separate", "gcn", "mlp", "residual"] = "auto"
+    """`auto` chooses on validation, and `shallow` does so without `residual`."""
     known_labels: bool | None = None
+    """Whether the residual network takes the training labels as input."""
     typed_edges: bool | None = None
+    """Whether the edges' direction and relation reach the messages."""
     propagation_steps: PositiveInt | None = None
+    """The depth of `pagerank` (APPNP); by default up to 8, and fewer on dense graphs."""
     teleport: Share | None = None
+    """The teleport probability α of `pagerank`; by default 0.15."""
     consistency: NonNegativeFloat | None = None
+    """The weight of the consistency penalty; by default 1 for `pagerank`, and otherwise 0."""
     bias: bool = True
+    """Whether the network's layers have a bias."""
     prior: Literal["fitted", "fixed"] = "fitted"
+    """Whether the prior is fitted to the data, or fixed at the next two probabilities."""
     prior_observed: Share = 0.9
+    """The fixed prior's probability of an observed pair."""
     prior_unobserved: Share = 1e-5
+    """The prior probability of an unobserved pair."""
     posterior: Literal["free", "shared", "smooth", "amortised"] | None = None
+    """By default `free`, `amortised` with `residual`, and `shared` from 5 million pairs."""
     learn_posterior: bool = True
+    """If false, the posterior stays as it starts."""
     candidates: NonNegativeInt | None = None
+    """Unobserved pairs that each node adds; by default 2, or 0 if the prior lists its own."""
     refresh_every: NonNegativeInt = 50
+    """Steps between refreshes of the candidates; 0 is never."""
     kl: Literal["discrete", "relaxed"] = "discrete"
+    """Whether the KL is between Bernoulli variables, or between their relaxations."""
     beta: NonNegativeFloat | None = None
+    """The KL's weight; by default 1, or 0.03 × labels / pairs if the posterior is amortised."""
     gradient: Literal["reparameterised", "score"] = "reparameterised"
+    """`score` uses hard samples and a leave-one-out baseline, which is unbiased but noisy."""
     importance_weighted: bool | None = None
+    """Whether to use the importance-weighted bound, which needs `kl=relaxed` and no batches."""
     temperature: PositiveFloat = 0.5
+    """The temperature τ of the relaxed samples."""
     prior_temperature: PositiveFloat | None = None
+    """The relaxed prior's; unless it is τ, the KL is sampled and is not least at the prior."""
     samples: OpenCount = None  # type: ignore[assignment]
+    """Graphs sampled in each step; by default 2, or 1 with `residual`."""
     prediction_samples: PositiveInt | None = None
+    """Graphs sampled for the final prediction; by default 16, or 4 from 20 million pairs."""
     rank: PositiveInt = 128
+    """The width of the smooth posterior's node vectors."""
     start_logit: float | None = None
+    """The smooth posterior's first offset; by default the logit of `prior_unobserved`."""
 
     def trials(self, problem: Problem, seed: int) -> Iterator[Trial]:
         fitted = self.prior_for(problem, seed)
         fitted = fitted and replace(fitted, unobserved=self.prior_unobserved)
-        networks = {name: name for name in self._networks(problem)}
-        can_retry = len(networks) > 1 and problem.graph.num_edges() < _SHARED_FROM_EDGES
-        if "residual" in networks and can_retry and fitted and _cuts_many(fitted):
-            networks[_RESIDUAL_AS_GIVEN] = "residual"
-        has_types = problem.typed_edges is not None and self.typed_edges is not False
-        if has_types and can_retry and self.network == "auto" and "residual" not in networks:
-            # Only it carries few labels far along types. It starts slowly, so it needs no rival.
-            networks = {_RESIDUAL_AS_GIVEN: "residual"} | networks
-        for name, network in networks.items():
-            chosen: dict[str, Any] = {"network": network, **self._for_network(network, problem)}
+        trials = self.alternatives(problem)
+        if len(trials) > 1 and problem.graph.num_edges() < _SHARED_FROM_EDGES:
+            retry = {_RESIDUAL_AS_GIVEN: self._for_network("residual", problem)}
+            has_types = problem.typed_edges is not None and self.typed_edges is not False
+            if "residual" in trials and fitted and _cuts_many(fitted):
+                trials |= retry
+            elif "residual" not in trials and has_types and self.network == "auto":
+                # Only it carries few labels far along types. It starts slowly, so it goes first.
+                trials = retry | trials
+        for name, chosen in trials.items():
             settings, prior = self.with_chosen(chosen), fitted
             if fitted is not None:
                 prior, chosen["graph"] = self._prior_for(name, fitted)
@@ -211,13 +235,13 @@ class VgcnSettings(ModelSettings):
         logits = posterior.of_pairs(fresh.keys, prior_logits).detach()
         return fresh._replace(probabilities=logits.double().sigmoid().numpy())
 
-    def automatic(self, problem: Problem) -> dict[str, Any]:
-        network = self._networks(problem)[0]
-        return {"network": network, **self._for_network(network, problem)}
+    def alternatives(self, problem: Problem) -> dict[str, dict[str, Any]]:
+        return {name: self._for_network(name, problem) for name in self._networks(problem)}
 
     def _for_network(self, network: str, problem: Problem) -> dict[str, Any]:
+        """All but `residual` are 64 wide and 2 deep, and take 200 epochs at an `lr` of 0.02."""
         edges = problem.graph.num_edges()
-        values = super().automatic(problem) | _SHALLOW | {"posterior": "free"}
+        values = self.automatic(problem) | _SHALLOW | {"posterior": "free"}
         values["prediction_samples"] = 16 if edges < _FEWER_SAMPLES_FROM_EDGES else 4
         if network == "residual":
             has_baseline = self.gradient == "score" or self.importance_weighted
@@ -231,7 +255,7 @@ class VgcnSettings(ModelSettings):
         if (self.posterior or values["posterior"]) == "amortised":
             pairs = max(edges // 2, len(problem.features))
             values["beta"] = _KL_OF_A_MEAN_PAIR * len(problem.train_nodes) / pairs
-        return self._left_open(values)
+        return {"network": network, **self._left_open(values)}
 
     def sized(self, size: Size) -> Self:
         values: dict[str, Any] = dict(_SHALLOW)

@@ -21,7 +21,7 @@ from pipelines.experiments.runs import Experiment, Folders, Run, grid
 from pipelines.experiments.store import Row
 
 GRAPHS = {
-    "Yeast (DIP), as measured": "yeast",
+    "Yeast (DIP) †": "yeast",
     "Cora, 5,000 fakes": "cora-add_5000",
     "CiteSeer, 5,000 fakes": "citeseer-add_5000",
     "Cora, Mettack": "cora-mettack-0.25",
@@ -50,7 +50,7 @@ RINGS = {
     "loose": Ring(among=0.2, targets=2, cover=6, popular=0),
 }
 RING_GRAPHS = {"Facebook": "facebook", "Bitcoin OTC": "bitcoin_otc"}
-MISSING = {"Cora": "cora", "CiteSeer": "citeseer"}
+MISSING = {"Cora †": "cora", "CiteSeer": "citeseer"}
 _TOP_NODES, _HITS_AT = 50, 100
 
 

@@ -10,23 +10,23 @@ from pipelines.experiments.wrong_labels import with_wrong_labels
 REAL_TABLES = {
     "Flights (macro F1)": "flights",
     "Facebook pages": "facebook",
-    "Abstracts": "abstracts",
+    "Abstracts †": "abstracts",
     "Bitcoin OTC": "bitcoin_otc",
-    "Tolokers (ROC-AUC)": "tolokers",
+    "Tolokers † (ROC-AUC)": "tolokers",
 }
 NUMBERS = {"Flights' latitude (RMSE)": "flights-latitude"}
 MANY_LABELS = {
     "Photo": "photo-many",
     "Computers": "computers-many",
-    "Tolokers (ROC-AUC)": "tolokers",
+    "Tolokers † (ROC-AUC)": "tolokers",
     "Minesweeper (ROC-AUC)": "minesweeper",
 }
 
 ATTACKED = {
-    "Cora, clean": "cora-mettack-0",
+    "Cora, clean †": "cora-mettack-0",
     "Cora, Mettack": "cora-mettack-0.25",
     "Cora, plausible": "cora-plausible-0.1",
-    "Cora, targeted": "cora-targeted-5",
+    "Cora, targeted †": "cora-targeted-5",
     "CiteSeer, Mettack": "citeseer-mettack-0.25",
     "CiteSeer, plausible": "citeseer-plausible-0.1",
     "CiteSeer, targeted": "citeseer-targeted-5",
@@ -47,7 +47,7 @@ DEFENCES = {"VGCN": "vgcn", "GCN": "gcn", "MLP, which reads no link": "mlp"}
 RECIPES = {  # each title has its case and its recipe
     "Cora": ("cora", "cora"),
     "CiteSeer": ("citeseer", "citeseer"),
-    "Actor": ("actor", "actor"),
+    "Actor †": ("actor", "actor"),
     "Chameleon, filtered": ("chameleon_filtered", "chameleon"),
     "Squirrel, filtered": ("squirrel_filtered", "squirrel"),
 }

@@ -1,8 +1,10 @@
-"""Writes datasets/example: GENERATED accounts, 6% of them bots, and who retweets whom.
+"""Writes datasets/example: GENERATED accounts, some of them bots, and who retweets whom.
 
 python pipelines/make_example.py datasets/example
 
-People retweet within their topic, and most bots each other. A fifth of the links are random.
+People retweet within a circle that shares a topic, and most bots within a ring. No model can be
+perfect: the columns of bots and people overlap, some bots hide in a circle, some people are drawn
+into a ring, and a few labels are wrong. Those labels and the random links are there to be found.
 """
 
 import sys
@@ -11,39 +13,40 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-ACCOUNTS, LABELLED, TOPICS = 800, 400, ("music", "news", "sport", "science", "travel")
+TOPICS = ("music", "news", "sport", "science", "travel")
+ACCOUNTS, BOTS, LABELLED, WRONG_LABELS = 1000, 130, 800, 6
+CIRCLES, RINGS, RETWEETS = 35, 4, 5000
+BOTS_IN_RINGS, PEOPLE_IN_RINGS, TRUE_TOPICS, RANDOM_LINKS, EMPTY_AGES = 0.85, 0.01, 0.8, 0.15, 0.05
 
 rng = np.random.default_rng(0)
-is_bot, topic = rng.random(ACCOUNTS) < 0.06, rng.integers(len(TOPICS), size=ACCOUNTS)
 ids = np.array([f"acct-{number:04}" for number in range(ACCOUNTS)])
-stated = np.where(rng.random(ACCOUNTS) < 0.8, topic, rng.integers(len(TOPICS), size=ACCOUNTS))
+is_bot, turn = rng.permutation(ACCOUNTS) < BOTS, rng.permutation(ACCOUNTS)
+home = rng.integers(CIRCLES, size=ACCOUNTS)
+topic = np.where(rng.random(ACCOUNTS) < TRUE_TOPICS, home, rng.integers(CIRCLES, size=ACCOUNTS))
+label = np.where(is_bot ^ (turn < WRONG_LABELS), "bot", "person")
 nodes = pd.DataFrame(
     {
         "id": ids,
-        "label": np.where(
-            rng.permutation(ACCOUNTS) < LABELLED, np.where(is_bot, "bot", "person"), ""
-        ),
+        "label": np.where(turn < LABELLED, label, ""),
         "followers": rng.lognormal(5 - is_bot, 1.5).astype(int),
-        "posts_per_day": rng.lognormal(0.5 + 1.5 * is_bot, 0.8).round(2),
-        "age_days": pd.array(rng.gamma(3, 400 - 220 * is_bot).astype(int), "Int64"),
-        "topic": np.take(TOPICS, stated),
+        "posts_per_day": rng.lognormal(0.5 + is_bot, 0.8).round(2),
+        "age_days": pd.array(rng.gamma(3, 400 - 170 * is_bot).astype(int), "Int64"),
+        "topic": np.take(TOPICS, topic % len(TOPICS)),
     }
 )
-nodes.loc[rng.random(ACCOUNTS) < 0.05, "age_days"] = None
+nodes.loc[rng.random(ACCOUNTS) < EMPTY_AGES, "age_days"] = None
 
-circle = np.where(
-    is_bot & (rng.random(ACCOUNTS) < 0.8),
-    len(TOPICS),
-    topic * 1.0 + rng.integers(4, size=ACCOUNTS) / 4,
-)
-source = rng.integers(ACCOUNTS, size=4 * ACCOUNTS)
-target = np.array([rng.choice(np.flatnonzero(circle == circle[node])) for node in source])
-target = np.where(rng.random(len(source)) < 0.2, rng.integers(ACCOUNTS, size=len(source)), target)
+is_in_a_ring = rng.random(ACCOUNTS) < np.where(is_bot, BOTS_IN_RINGS, PEOPLE_IN_RINGS)
+group = np.where(is_in_a_ring, CIRCLES + rng.integers(RINGS, size=ACCOUNTS), home)
+source = rng.integers(ACCOUNTS, size=RETWEETS)
+nearby = np.array([rng.choice(np.flatnonzero(group == group[node])) for node in source])
+anywhere = rng.integers(ACCOUNTS, size=RETWEETS)
+target = np.where(rng.random(RETWEETS) < RANDOM_LINKS, anywhere, nearby)
 edges = pd.DataFrame(
-    {"source": ids[source], "target": ids[target], "weight": rng.geometric(0.4, len(source))}
+    {"source": ids[source], "target": ids[target], "weight": rng.geometric(0.4, RETWEETS)}
 )
 
 folder = Path(sys.argv[1])
-folder.mkdir(parents=True)
+folder.mkdir(parents=True, exist_ok=True)
 nodes.to_csv(folder / "nodes.csv", index=False)
 edges[source != target].to_csv(folder / "edges.csv", index=False)

@@ -64,7 +64,7 @@ def test_a_column_in_other_units_stops_and_is_named_alone(of_tables, nodes, colu
         ),
         (tables(OLD.replace("sport", "sports")), "value 'sport'.* no longer"),
         (tables(OLD, lambda edges: edges[:0]), "560 known nodes have 0 links"),
-        (tables(NEW, lambda edges: edges[:0]), "240 nodes have 0 links"),
+        (tables(NEW, lambda edges: edges[:0]), "440 nodes have 0 links"),
         (tables(OLD, lambda edges: edges[::3]), "The edges"),
         (Tables(OLD), "table of edges, and the new data has none"),
         (tables(OLD, lambda edges: edges.assign(weight=edges.weight * 2)), "The weights"),

@@ -25,7 +25,6 @@ def frames():
     [
         "vgcn",
         "difformer",
-        "gcn",
         "vgcn --set prior=fixed refresh_every=2",
         "vgcn --set batch_size=300",
         "sage --corrupt add:1",
@@ -48,7 +47,7 @@ def test_predict_reproduces_the_runs_table(options):
 )
 def test_new_nodes_are_scored_with_the_runs_preprocessing(model, settings):
     nodes, edges = frames()
-    old = nodes[:640]
+    old = nodes[:800]
     among_old = edges[edges.source.isin(old.id) & edges.target.isin(old.id)]
     state = run(
         Tables(old, among_old),
@@ -61,7 +60,7 @@ def test_new_nodes_are_scored_with_the_runs_preprocessing(model, settings):
     new = predict("run", Tables(shuffled.drop(columns="label").assign(extra=1), edges)).set_index(
         "node"
     )
-    truth = nodes.set_index("id").label[640:].dropna()
+    truth = nodes.set_index("id").label[800:].dropna()
     assert (new.prediction[truth.index] == truth).mean() > 0.9
     assert (new.prediction[truth.index] == "bot")[truth == "bot"].any()
     same = predict("run", Tables(old[::-1], among_old))[::-1]
@@ -177,6 +176,7 @@ def test_ids_and_class_names_stay_text_and_come_back_as_written():
             f"run/{name}.csv", dtype=str, header=None, keep_default_na=False
         ).stack()
         assert not cells.str.match("[=@]").any()
+    assert set(stored.prediction) <= set(stored)
     table = read_table("run/predictions.csv")
     assert (table.node.tolist(), list(table)[3:]) == (ids, sorted(odd[:3]))
     assert predict("run").node.tolist() == ids

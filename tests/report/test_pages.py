@@ -14,7 +14,13 @@ from tests.pipeline.test_predicting import EXAMPLE
 def test_the_analysts_command_says_what_it_read_and_writes_a_page(capsys):
     main(f"run {EXAMPLE} --model vgcn --out run --set epochs=30".split())
     printed, page = capsys.readouterr(), Path("run/report.html").read_text(encoding="utf-8")
-    for fact in ("800 nodes", "weighted by weight", "Categories: topic", "bot (22)", "train 240"):
+    for fact in (
+        "1,000 nodes",
+        "weighted by weight",
+        "Categories: topic",
+        "bot (114)",
+        "train 480",
+    ):
         assert fact in printed.err
     suspect = read_table("run/edges.csv").iloc[0]
     assert f"{suspect.source} - {suspect.target}" in printed.out

@@ -62,6 +62,8 @@ def as_edges(
         return pairs, strengths, None
     source, target = (np.require(end, np.int32, ["C"]) for end in (source, target))
     links = Links(source, target, directed=directed is not False, **fields)
+    if weights is not None and not weights.all():
+        links = links.take(np.flatnonzero(weights))
     if directed is None:
         links = _without_false_direction(links, len(pairs))
     return pairs, strengths, links if links.directed or fields else None

@@ -14,6 +14,8 @@ from dgl_gsl.ops.pairs import contains, decode, encode, pairs_of
 class Links:
     """Row k runs from `source[k]` to `target[k]`, both int32. Repeats and loops are kept.
 
+    A row of weight 0 is no link, and loading leaves it out.
+
     directed: False if the data says that its edges have no direction.
     relation: int32 positions in `relation_names`, which is sorted; −1 if not given.
     sign: int8 of −1, 0 and 1.
@@ -55,9 +57,6 @@ class Links:
         """
         rows = np.flatnonzero(self.source != self.target)
         keys = encode(self.source[rows], self.target[rows])
-        if self.graph is not None:  # a row of weight 0 was no pair, and would mark a new one
-            is_pair = contains(pairs_of(self.graph), keys)
-            rows, keys = rows[is_pair], keys[is_pair]
         rows = rows[np.argsort(keys, kind="stable")]
         old, firsts, counts = np.unique(np.sort(keys), return_index=True, return_counts=True)
         if len(old) == 0:

@@ -124,9 +124,9 @@ def ways_in(case, folder):
 
 
 def directed_edges(data):
-    """A matrix adds up repeated edges, and has none of weight 0."""
+    """As a set, since a matrix adds up repeated edges."""
     rows = zip(data.links.source.tolist(), data.links.target.tolist(), strict=True)
-    return {row for row in rows if data.graph.has_edges_between(*row)}
+    return {(source, target) for source, target in rows if source != target}
 
 
 @settings(max_examples=6, phases=[Phase.generate])
@@ -145,4 +145,4 @@ def test_the_same_graph_gives_the_same_dataset(case):
         assert data.fingerprint() == expected.fingerprint(), way
         assert data.class_names == expected.class_names, way
         assert data.links.directed, way
-        assert weighty <= directed_edges(data) <= directed_edges(expected), way
+        assert directed_edges(data) == directed_edges(expected) == weighty, way

@@ -103,6 +103,10 @@ def read_edges(
     strengths = None if weight is None else _strengths(links, weight)
     pairs = pair_set(links.source, links.target) if strengths is None else strengths.keys
     is_undirected = _stacked(list(map(_undirected_rows, placed, read)), sizes, False)
+    if weight is not None and not weight.all():
+        rows = np.flatnonzero(weight)
+        links = links.take(rows)
+        is_undirected = None if is_undirected is None else is_undirected[rows]
     notices = [notice for part in read for notice in part.notices]
     return Edges(pairs, reading, strengths, _directed(links, is_undirected, tables), notices)
 

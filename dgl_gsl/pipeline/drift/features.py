@@ -8,6 +8,7 @@ from dgl_gsl.data.sheets.drift import Column
 from dgl_gsl.features.scaling import Scaling
 from dgl_gsl.pipeline.data_sample import DataSample, some_rows
 from dgl_gsl.pipeline.drift.findings import (
+    CHANCE,
     FEWEST_KNOWN,
     MANY,
     Finding,
@@ -19,7 +20,6 @@ from dgl_gsl.pipeline.drift.findings import (
     spread_of,
 )
 
-_CHANCE = 1e-4  # of a false alarm on a fair sample, over all columns
 _NEARLY_ALL = 0.9
 _COLLAPSE = 20
 
@@ -145,7 +145,7 @@ def _apart(
     for left_out in (np.nan, np.median(old)):
         is_kept, now = old != left_out, new[new != left_out]
         groups = (old[is_kept & (classes == x)] for x in np.unique(classes))
-        if lies_apart(old[is_kept], now, _CHANCE / width, groups):
+        if lies_apart(old[is_kept], now, CHANCE / width, groups):
             return old[is_kept], now
     return None
 

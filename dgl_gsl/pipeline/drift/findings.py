@@ -7,6 +7,7 @@ import numpy as np
 
 FEWEST_KNOWN = 8
 MANY = 20
+CHANCE = 1e-4  # of a false alarm on a fair sample, over all columns
 _MOST_MOVE = 0.3  # in spreads
 _FAR = 2
 _STANDARD_ERRORS = 4

@@ -10,6 +10,7 @@ from dgl_gsl.data import Dataset
 from dgl_gsl.ops.pairs import contains, encode
 from dgl_gsl.pipeline.data_sample import DataSample, some_rows
 from dgl_gsl.pipeline.drift.findings import (
+    CHANCE,
     FEWEST_KNOWN,
     MANY,
     Finding,
@@ -20,7 +21,6 @@ from dgl_gsl.pipeline.drift.findings import (
     spread_of,
 )
 
-_CHANCE = 1e-4
 _FEWEST_KEPT = 0.05
 _MOST_FACTOR = {True: 1.5, False: 5}  # of the median weight, by whether the graph is the same
 
@@ -91,7 +91,7 @@ def against_weights(
             yield Finding(f"the weights: on the same links they are {ranges(old, new, as_written)}")
     else:
         new = strengths.values[some_rows(len(strengths.values))]
-        if lies_apart(sample.weights, new, _CHANCE):
+        if lies_apart(sample.weights, new, CHANCE):
             yield Finding(f"the weights: they are {ranges(sample.weights, new, as_written)}")
 
 

@@ -12,8 +12,12 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[benchmarks,dev,tune]"
 	touch $@
 
+# A first run compiles numba's loops, which takes a third of the time for one thread.
+demo: export OMP_NUM_THREADS = 1
 demo: $(INSTALLED)
-	$(BIN)/dgl-gsl compare digits --models gcn,vgcn,difformer --corrupt add:0,1,2 --seeds 2 --out runs/demo
+	$(BIN)/dgl-gsl run datasets/example --out runs/example
+	$(BIN)/dgl-gsl compare digits --models gcn,vgcn --corrupt rewire:0,0.3,0.6 --seeds 1 \
+		--set network=pagerank epochs=100 --out runs/sweep
 
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"

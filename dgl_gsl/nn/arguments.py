@@ -8,7 +8,7 @@ from typing import TypeVar
 from torch import Tensor, nn
 
 from dgl_gsl._runtime.memo import once_per
-from dgl_gsl.errors import DataError, require_setting
+from dgl_gsl.errors import DataError, SettingError, require_setting
 
 Weights = TypeVar("Weights")
 
@@ -45,6 +45,17 @@ def edge_weight_argument(model: nn.Module) -> str | None:
     """The name under which the module takes edge weights, if it is one of DGL's two."""
     arguments = _arguments_of(model)
     return next((name for name in ("edge_weight", "eweight") if name in arguments), None)
+
+
+def check_takes_edge_weight(network: nn.Module) -> None:
+    try:
+        if edge_weight_argument(network) is None:
+            signature(network.forward).bind_partial("graph", "feat", "edge_weight")
+    except TypeError:
+        raise SettingError(
+            f"{type(network).__name__}.forward must take (graph, feat, edge_weight), since a "
+            "sampled graph reaches the network as its edges' weights."
+        ) from None
 
 
 def with_edge_weight(call: partial[Tensor], model: nn.Module, weight: Tensor) -> partial[Tensor]:

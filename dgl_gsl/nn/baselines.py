@@ -111,8 +111,9 @@ class LayerStack(nn.Module):
 
 
 class MLP(LayerStack):
-    """H ← H W + b: the multilayer perceptron (Rumelhart et al., 1986), which ignores the edges.
+    """The multilayer perceptron, which ignores the edges.
 
+    H ← H W + b, after Rumelhart et al. (1986).
     Shapes: (N, in_feats) to (N, out_feats), or on blocks as in `LayerStack`.
 
     >>> MLP(4, 8, 2)(None, torch.randn(3, 4)).shape
@@ -144,7 +145,9 @@ class MLP(LayerStack):
 
 
 class GCN(LayerStack):
-    """H ← Â H W + b, with Â = D̃^-½ (A + I) D̃^-½ as in `ops.propagation` and `ops.blocks`.
+    """The graph convolutional network.
+
+    H ← Â H W + b, with Â = D̃^-½ (A + I) D̃^-½ as in `ops.propagation` and `ops.blocks`.
 
     Kipf and Welling (2017), "Semi-supervised classification with graph convolutional networks".
     Shapes: (N, in_feats) to (N, out_feats), or on blocks as in `LayerStack`.
@@ -185,7 +188,9 @@ class GCN(LayerStack):
 
 
 class GAT(LayerStack):
-    """hᵢ ← Σⱼ Aᵢⱼ αᵢⱼ W hⱼ + b, with αᵢⱼ = softmaxⱼ LeakyReLU(aᵀ [W hᵢ ‖ W hⱼ]) for each head.
+    """The graph attention network.
+
+    hᵢ ← Σⱼ Aᵢⱼ αᵢⱼ W hⱼ + b, with αᵢⱼ = softmaxⱼ LeakyReLU(aᵀ [W hᵢ ‖ W hⱼ]) for each head.
 
     j runs over i itself and the edges into i. An edge of weight 0 is absent, and takes no share of
     the softmax. Hidden layers join `num_heads` heads into `hidden_feats` columns; the last has one.
@@ -231,7 +236,9 @@ class GAT(LayerStack):
 
 
 class GraphSAGE(LayerStack):
-    """hᵢ ← W hᵢ + W′ meanⱼ(Aᵢⱼ hⱼ) + b, where j runs over the edges into i.
+    """GraphSAGE with the mean aggregator.
+
+    hᵢ ← W hᵢ + W′ meanⱼ(Aᵢⱼ hⱼ) + b, where j runs over the edges into i.
 
     An edge of weight 0 is absent, and takes no share of the mean or of the sample. With a `fanout`,
     each layer trains on that many sampled neighbours a node, under `dgl.seed`. Blocks are already

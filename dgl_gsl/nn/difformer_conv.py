@@ -22,6 +22,7 @@ from dgl_gsl.nn.accelerated import (
     normalise,
 )
 from dgl_gsl.nn.arguments import check_counts, dropout_rates, edge_weight_of
+from dgl_gsl.nn.kernel_checks import check_kernel
 from dgl_gsl.nn.layer_input import Context, Features, context_of, split_features
 from dgl_gsl.nn.modes import reset
 from dgl_gsl.nn.typed_messages import typed_messages
@@ -286,6 +287,7 @@ class DIFFormerConv(nn.Module):
 
 def _kernel_of(kernel: str | Kernel, slope: float) -> Kernel | None:
     if isinstance(kernel, Kernel):
+        check_kernel(kernel)
         require_setting(slope == 1, "slope", slope, "left at 1 with a Kernel, which has its own")
         return kernel
     require_setting(isinstance(kernel, str), "kernel", kernel, "a name or an instance of Kernel")

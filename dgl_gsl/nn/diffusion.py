@@ -13,14 +13,14 @@ from torch import Tensor
 from dgl_gsl._runtime.checks import check_features
 from dgl_gsl.errors import DataError, require_setting
 from dgl_gsl.ops.attention import divide_by_row_sums
-from dgl_gsl.ops.kernels import make_kernel
+from dgl_gsl.ops.kernels import Kernel, make_kernel
 from dgl_gsl.ops.normalize import l2_normalize
 
 
 def diffusion_step(
-    z: Tensor, tau: float = 0.5, kernel: str = "simple", *, slope: float = 1.0
+    z: Tensor, tau: float = 0.5, kernel: str | Kernel = "simple", *, slope: float = 1.0
 ) -> Tensor:
-    """(1 − τ) Z + τ D⁻¹ Ω Z, with Z (N, F) as its own queries and keys.
+    """One unlearned step, (1 − τ) Z + τ D⁻¹ Ω Z, with Z (N, F) as its own queries and keys.
 
     >>> diffusion_step(torch.randn(6, 4), tau=0.1).shape
     torch.Size([6, 4])
@@ -28,7 +28,8 @@ def diffusion_step(
     check_features(z)
     require_setting(0 < tau < 1, "tau", tau, "above 0 and below 1")
     one_head = z[:, None]
-    sums = make_kernel(kernel, slope)(one_head, one_head, one_head)
+    attend = kernel if isinstance(kernel, Kernel) else make_kernel(kernel, slope)
+    sums = attend(one_head, one_head, one_head)
     return torch.lerp(z, divide_by_row_sums(*sums).squeeze(1).to(z.dtype), tau)
 
 
@@ -40,7 +41,9 @@ def energy(
     weight: float = 1.0,
     slope: float = 1.0,
 ) -> Tensor:
-    """E as a scalar. `anchor` is the state before the step (by default `z`), and `weight` is λ.
+    """The energy E that `diffusion_step` descends, for one of the two named kernels.
+
+    `anchor` is the state before the step (by default `z`), and `weight` is λ.
 
     >>> z = torch.eye(4)
     >>> bool(energy(diffusion_step(z, tau=0.1), anchor=z) < energy(z))

@@ -47,7 +47,7 @@ class CategoryEncoder(nn.Module):
 
 
 class GraphPredictor(nn.Module):
-    """Encoders for atoms and bonds, a `body` that updates the nodes, mean pooling, a linear map.
+    """A model of molecules: atom and bond encoders, a `body`, mean pooling and a linear map.
 
         hᵢ = atom(i) + ½ Σⱼ bond(j → i),    Aᵢⱼ = 2 sigmoid(gate(j → i))
         y = W meanᵢ ReLU(body(graph, H, A))ᵢ + b,    over each graph's nodes

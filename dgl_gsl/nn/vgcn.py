@@ -20,7 +20,7 @@ from dgl_gsl._runtime.checks import (
 from dgl_gsl._runtime.eager import eager
 from dgl_gsl._runtime.memo import once_per_array, remembered
 from dgl_gsl.errors import DataError, SettingError, require_known, require_setting
-from dgl_gsl.nn.arguments import check_counts, dropout_rates, layer_widths
+from dgl_gsl.nn.arguments import check_counts, check_takes_edge_weight, dropout_rates, layer_widths
 from dgl_gsl.nn.consistency import consistency_penalty, consistency_strength
 from dgl_gsl.nn.elbo import Elbo, score_function_term
 from dgl_gsl.nn.label_encoder import labels_for
@@ -487,6 +487,8 @@ def _check_network(network: object, steps: int | None, teleport: float | None) -
     require_setting(is_network, "network", network, "a name or an instance of torch.nn.Module")
     if isinstance(network, str):
         require_known("network", network, NETWORKS)
+    elif isinstance(network, nn.Module):
+        check_takes_edge_weight(network)
     for name, value in (("propagation_steps", steps), ("teleport", teleport)):
         is_used = value is None or network == "pagerank"
         require_setting(is_used, name, value, 'left out, unless the network is "pagerank"')

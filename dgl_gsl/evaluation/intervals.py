@@ -8,6 +8,7 @@ all that were seen. With d the root sum of squares of what those shares take fro
     end = s ∓ (d/2 + √((1.96 e)² + d²/4))
 
 as in Wilson's interval. For accuracy this is close to Clopper and Pearson's exact one.
+Nodes count as independent. Linked ones often err together, so the true width can be greater.
 """
 
 import math
@@ -68,7 +69,10 @@ def share_interval(hits: int, count: int) -> list[float] | None:
 
 
 def _around_an_error(score: float, error: float, count: float) -> list[float]:
-    """A scaled χ², with Satterthwaite's degrees of freedom but no more than normal errors have."""
+    """A scaled χ², with Satterthwaite's degrees of freedom but no more than normal errors have.
+
+    It is too narrow if the test has missed a few huge errors.
+    """
     from scipy.special import chdtri
 
     freedom = min(count, (score / error) ** 2 / 2) if error and score else count

@@ -8,6 +8,7 @@ import numpy as np
 
 from dgl_gsl.data import Dataset
 from dgl_gsl.data.links import Links
+from dgl_gsl.evidence.edges import has_senders
 from dgl_gsl.ops.pairs import Keys, contains, encode, pairs_of
 from dgl_gsl.repair.auditor import Context, Trait
 from dgl_gsl.repair.auditor.chance import bands_of
@@ -62,8 +63,7 @@ class _Traits:
         yield Trait(is_returned.astype(np.int8), ("that run one way", "that run both ways"))
         nodes = int(max(source.max(initial=0), target.max(initial=0))) + 1
         sent, received = (np.bincount(x, minlength=nodes) for x in (source, target))
-        # Pairs that are merely listed earlier node first have no senders.
-        if self._links.is_stated or (source > target).any():
+        if has_senders(self._links):
             only_sends = self._mean(sent[source] > 4 * received[source] + 4) > 0
             phrases = "from other nodes", "from a node that sends far more than it receives"
             yield Trait(only_sends.astype(np.int8), phrases)

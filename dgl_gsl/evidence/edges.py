@@ -1,4 +1,7 @@
-"""What a node's edges say beyond who is linked: direction, relation, sign, time and the rest."""
+"""What a node's edges say beyond who is linked: direction, relation, sign, time and the rest.
+
+A repair does not reach these: they are made of every link.
+"""
 
 import zlib
 from functools import cached_property
@@ -34,12 +37,7 @@ class Edges:
             links = _NO_EDGES
         self._links = links.take(np.flatnonzero(links.source != links.target))
         self._count, self._fitted = dataset.num_nodes, fitted
-        # Pairs that are merely listed earlier node first would tell a node's row, and so its class
-        # where rows are sorted by class.
-        is_listing = not links.is_stated and not (links.source > links.target).any()
-        self._is_directed = bool(
-            fitted.one("is_directed", lambda: links.directed and not is_listing)
-        )
+        self._is_directed = bool(fitted.one("is_directed", lambda: has_senders(links)))
 
     @cached_property
     def typed(self) -> TypedEdges | None:
@@ -170,6 +168,14 @@ class Edges:
             for name in sorted(medians)
             if name
         }
+
+
+def has_senders(links: Links) -> bool:
+    """False if they are undirected, or merely listed earlier node first.
+
+    That direction would tell a node's row, and so its class where rows are sorted by class.
+    """
+    return links.directed and (links.is_stated or bool((links.source > links.target).any()))
 
 
 def _describe(nodes: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:

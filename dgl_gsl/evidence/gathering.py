@@ -37,8 +37,10 @@ _MOST_DEALS, _NUMBERS_FOR_FOLDS = 4, 1 << 26
 _LABEL_LENGTH = 2.0
 _POSITIONS_IN_A_TABLE, _MOST_NUMBERS_KEPT = 32, 1 << 24
 _ONE_STRANGER_IN, _FEWEST_ROWS_FOR_STRANGERS = 16, 500
-_FEWEST_TO_PROBE = 20
+_FEWEST_TO_PROBE, _MOST_GUESSES_KEPT = 20, 1 << 19
 _CLEAR_GAIN, _LARGE_SHARE = 3.0, 0.3  # in standard errors, and of the error
+
+_FoldId = tuple[int, int, int]  # the number of folds, the deal, and the fold's place in it
 
 
 class Evidence:
@@ -60,6 +62,8 @@ class Evidence:
     ) -> None:
         self.fitted, self._dataset, self._train, self._val = fitted, dataset, train, val
         self._index, self._tables = index, dict[bool, tuple[Tensor, Tensor]]()
+        self._errors_of_columns: Tensor | None = None
+        self._guesses: dict[tuple[str, _FoldId | None], Tensor] = {}
         self.edges = Edges(dataset, fitted.within("edges"))
         self._given = self._graph = self._surroundings(dataset.graph, dataset.strengths, "given")
         self.has_graph = bool(fitted.one("has_graph", lambda: dataset.graph.num_edges() > 0))
@@ -114,22 +118,18 @@ class Evidence:
         if not self.has_graph or len(self._val) < _FEWEST_TO_PROBE:
             return self.has_graph and not self.columns.has_words
         smoothed = self._given.smoothed(self.columns.narrow)
-        before = linear_errors(smoothed, self._train, self._val)
+        before = self._errors_of_columns = linear_errors(smoothed, self._train, self._val)
         after = self._errors_with(smoothed, self._graph.structure, self._graph.positions)
         is_large = bool(after.mean() < (1 - _LARGE_SHARE) * before.mean())
         return is_large and standard_errors_gained(before, after) > _CLEAR_GAIN
 
     def likeness(self) -> Tensor | None:
         """The features by which to judge links: the columns, unless positions clearly say more."""
+        return self.columns.inputs if self.settle_likeness() else None
 
-        def columns_lead() -> bool:
-            if not self.has_columns or len(self._val) < _FEWEST_TO_PROBE:
-                return self.has_columns
-            blocks = self._given.smoothed(self.columns.narrow), self._given.positions
-            columns, positions = (linear_errors(x, self._train, self._val) for x in blocks)
-            return standard_errors_gained(columns, positions) < _CLEAR_GAIN
-
-        return self.columns.inputs if self.fitted.one("columns_lead", columns_lead) else None
+    def settle_likeness(self) -> bool:
+        """Whether the columns lead. The choice is stored, since new data has no validation."""
+        return bool(self.fitted.one("columns_lead", self._columns_lead))
 
     def context(self) -> Context:
         """What else the audit may know of the nodes and the links."""
@@ -158,6 +158,15 @@ class Evidence:
         is_linked = self._graph.graph.in_degrees() > 0
         has_none = ~self._graph.positions.any(dim=1) if self.fitted.reads_labels else ~is_linked
         return int((is_linked & has_none).sum()), int(is_linked.sum())
+
+    def _columns_lead(self) -> bool:
+        if not self.has_columns or len(self._val) < _FEWEST_TO_PROBE:
+            return self.has_columns
+        labels, columns = (self._train, self._val), self._errors_of_columns
+        if columns is None:
+            columns = linear_errors(self._given.smoothed(self.columns.narrow), *labels)
+        positions = linear_errors(self._given.positions, *labels)
+        return standard_errors_gained(columns, positions) < _CLEAR_GAIN
 
     def _table(self, with_graph: bool) -> tuple[Tensor, Tensor]:
         fixed, graph, nodes = [self.columns.narrow], self._graph, self._train.nodes
@@ -209,22 +218,31 @@ class Evidence:
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """For each fold: which of the training nodes it holds, and what the others' labels say."""
         order = torch.randperm(len(self._train), generator=torch.Generator().manual_seed(deal))
-        for hidden in (order % count == k for k in range(min(count, len(order)))):
-            yield hidden, self._of_labels(self._train.take(~hidden), with_graph)
+        for k in range(min(count, len(order))):
+            hidden = order % count == k
+            yield hidden, self._of_labels(self._train.take(~hidden), with_graph, (count, deal, k))
 
-    def _of_labels(self, shown: Targets, with_graph: bool = True) -> Tensor:
+    def _of_labels(
+        self, shown: Targets, with_graph: bool = True, fold: _FoldId | None = None
+    ) -> Tensor:
         """Guesses from tokens; then their mean over the neighbours, and the nearby labels."""
         blocks = [torch.empty(self._dataset.num_nodes, 0)]
-        for name, tokens in self._tokens.items():
-            if with_graph or name == "own":
-                fit = partial(fit_guess, tokens, shown)
-                weights = self.fitted.one(f"guess {name}", fit) if shown is self._train else fit()
-                blocks.append(torch.from_numpy(tokens @ weights.numpy()))
+        blocks += [self._guess(x, shown, fold) for x in self._tokens if with_graph or x == "own"]
         if with_graph and self.has_graph:
             share, by_type = max(len(shown), 1) / max(len(self._train), 1), self.edges.means_by_type
             blocks.append(self._graph.mean(torch.cat(blocks, dim=1)))
             blocks.append(nearby_labels(self._graph.adjacency, by_type, shown, share))
         return _LABEL_LENGTH * torch.cat(blocks, dim=1)
+
+    def _guess(self, name: str, shown: Targets, fold: _FoldId | None) -> Tensor:
+        """No graph changes it, so the probes, the tables and the networks share it."""
+        if (guess := self._guesses.get((name, fold))) is None:
+            fit = partial(fit_guess, self._tokens[name], shown)
+            weights = self.fitted.one(f"guess {name}", fit) if fold is None else fit()
+            guess = torch.from_numpy(self._tokens[name] @ weights.numpy())
+            if guess.numel() <= _MOST_GUESSES_KEPT:
+                self._guesses[name, fold] = guess
+        return guess
 
     @property
     def _guesses_end(self) -> int:

@@ -27,7 +27,8 @@ def nearby_labels(
         return adjacency.neighbour_mean(x[:, None])[:, 0]
 
     far = first = mean(start)
-    ways = [first, mean(first), mean(mean(mean(first)))]
+    second = mean(first)
+    ways = [first, second, mean(mean(second))]
     for _ in range(_STEPS):  # label propagation, which holds the known rows fixed
         far = _DECAY * far
         far[shown.nodes] = start[shown.nodes]

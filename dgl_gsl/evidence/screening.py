@@ -1,7 +1,8 @@
 """Which columns mean nothing: those related to no label, to no neighbour and to no other column.
 
 A network learns such a column by heart, and VGCN's prior would take it for a sign of false links.
-Each test's null is that the column's cells were dealt to the nodes at random.
+Each test's null is that the column's cells were dealt to the nodes at random, and about one
+column of noise in 200 passes.
 """
 
 from collections.abc import Callable, Sequence
@@ -85,7 +86,7 @@ def _interact(
     if len(val) < 2:
         return False
     kept = [x for k, x in enumerate(groups) if k not in suspects]
-    narrow = compress(others, 16) if others.shape[1] else others
+    narrow = compress(others, 16, quick=True) if others.shape[1] else others
     base = torch.cat([torch.zeros(len(others), 1), narrow, *kept], dim=1)
     added = torch.cat([groups[k] for k in suspects], dim=1)
     errors = forest_errors(torch.cat([base, added], dim=1), train, val)

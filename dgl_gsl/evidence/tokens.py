@@ -90,7 +90,7 @@ def count_words(cells: pa.Array) -> sp.csr_array:
 def fit_guess(weights: sp.csr_array, known: Targets) -> Tensor:
     """Ridge regression [tokens, outputs] by conjugate gradients, for all outputs at once."""
     x = weights[known.nodes.numpy()]
-    transposed = x.T.tocsr()
+    transposed = x.T
     residual = transposed @ known.rows.numpy()
     solution, direction, size = np.zeros_like(residual), residual.copy(), (residual**2).sum(axis=0)
     for _ in range(_SOLVER_STEPS):
@@ -134,7 +134,7 @@ def _vocabulary(counts: sp.csr_array) -> Tensors:
 
 def _axes(weights: sp.csr_array, width: int) -> Tensor:
     sample = weights[:: 1 + weights.shape[0] // _ROWS_SAMPLED]
-    sizes, axes = leading_axes(sample, min(width, *sample.shape))
+    sizes, axes = leading_axes(sample, min(width, *sample.shape), quick=True)
     return torch.from_numpy(axes[sizes > 1e-4 * sizes[0]].T.copy()).half()
 
 

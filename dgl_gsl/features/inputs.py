@@ -56,22 +56,23 @@ def similarity_features(x: Tensor) -> Tensor:
     return l2_normalize(scaled(x, "unit") * rarity.sqrt())
 
 
-def similarity_embedding(x: Tensor, width: int, quick: bool = True) -> Tensor:
+def similarity_embedding(x: Tensor, width: int, *, quick: bool = False) -> Tensor:
     """Like `compress(similarity_features(x))`, but with axes from a sample, and in chunks."""
     sample = sample_of(x)
     scale = Scaling.fit(sample, "unit" if is_bag_of_words(sample) else "standard").in_memory
     rows = l2_normalize(scale(sample))
     mean = rows.mean(dim=0)
-    axes = torch.from_numpy(leading_axes((rows - mean).numpy(), width, quick)[1].T.copy())
+    axes = torch.from_numpy(leading_axes((rows - mean).numpy(), width, quick=quick)[1].T.copy())
     return torch.cat(
         [l2_normalize((l2_normalize(scale(part)) - mean) @ axes) for part in chunks_of(x)]
     )
 
 
-def compress(unit: Tensor, width: int, quick: bool = True) -> Tensor:
+def compress(unit: Tensor, width: int, *, quick: bool = False) -> Tensor:
     """At most `width` columns by truncated SVD, centred, in unit rows."""
     if unit.shape[1] > width and quick and _is_tall(unit.shape):
-        unit = l2_normalize(unit @ torch.from_numpy(leading_axes(unit.numpy(), width)[1]).T)
+        axes = leading_axes(unit.numpy(), width, quick=True)[1]
+        unit = l2_normalize(unit @ torch.from_numpy(axes).T)
     elif unit.shape[1] > width:
         is_sparse = unit.count_nonzero() < _SPARSE_BELOW_DENSITY * unit.numel()
         matrix = sp.csr_array(unit.numpy()) if is_sparse else unit.numpy()
@@ -81,7 +82,7 @@ def compress(unit: Tensor, width: int, quick: bool = True) -> Tensor:
 
 
 def leading_axes(
-    matrix: np.ndarray | sp.sparray, width: int, quick: bool = True
+    matrix: np.ndarray | sp.sparray, width: int, *, quick: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """At most `width` of the largest singular values, and their right vectors as rows.
 

@@ -48,7 +48,7 @@ def node_positions(graph: dgl.DGLGraph | None, feat: Tensor, width: int = 64) ->
         raise DataError("feat has no rows, so there is no node to place.")
     count, unit = len(feat), similarity_features(feat.detach().cpu().float())
     # A saved model computes its positions again, so these steps must never change.
-    searched = unit if count <= EXACT_UP_TO_ROWS else compress(unit, _SEARCH_WIDTH, quick=False)
+    searched = unit if count <= EXACT_UP_TO_ROWS else compress(unit, _SEARCH_WIDTH)
     similar = neighbour_pairs(searched, min(_NEIGHBOURS, 2 + count // _NODES_FOR_EACH_NEIGHBOUR))
     linked = similar[:0] if graph is None else pairs_of(graph)
     weights = torch.cat([unit.new_ones(len(similar)), unit.new_full((len(linked),), _LINK_WEIGHT)])

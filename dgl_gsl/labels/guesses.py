@@ -66,7 +66,8 @@ class Clues:
     @cached_property
     def _own(self) -> Tensor:
         x = self.columns if self.columns.shape[1] else self.positions
-        return _levelled(similarity_embedding(x, _WIDTH) if x.shape[1] > _MOST_COLUMNS else x)
+        is_wide = x.shape[1] > _MOST_COLUMNS
+        return _levelled(similarity_embedding(x, _WIDTH, quick=True) if is_wide else x)
 
     @cached_property
     def _blocks(self) -> list[Tensor]:

@@ -6,6 +6,8 @@
 A weak guess and noise both cause disagreement, but only noise causes it where the guess is surest.
 That tells ε from w. The fit is the mode of the posterior, with logit ε_c ~ N(θ, 0.5²) and a
 Dirichlet prior on each row of R. Time is O(n C K + C²) a step, for n ≤ 5,000 labels.
+
+Mistakes that are as predictable as right labels pass for the truth.
 """
 
 from dataclasses import dataclass

@@ -15,6 +15,8 @@ from dgl_gsl.ops.ranking import lowest
 from dgl_gsl.repair.budget import FEWEST_PAIRS_TO_FIT
 from dgl_gsl.repair.grounds import NEVER_LINK, Grounds, as_bytes, as_text
 
+# Whatever states a share must say this beside it.
+SHARE_COUNTS = "only fakes that look unlike real links; an attack that imitates them can have more"
 _WITHOUT_GROUNDS = (
     "there are too few links to tell",
     "judged by how alike its ends and their neighbours are",
@@ -30,8 +32,9 @@ class EdgeAudit:
     keys: the pairs, sorted, as in `ops.pairs`: every observed one, and the candidates.
     real_probability: for an observed pair, the belief that it is no fake. For a candidate, the
         share of pairs described like it that are linked.
-    fake_share: the estimated share of observed pairs that are fake; None if it is `withheld`.
-    fake_share_interval: the least and the most that the data supports.
+    fake_share: the estimated share of observed pairs that are fake and look it; None if it is
+        `withheld`. Fakes that imitate real links are not counted.
+    fake_share_interval: the least and the most of that share that the data supports.
     withheld: why there is no share. Then no link is called fake, and the suspects are only the
         least expected links.
     node_suspicion: [N], from 0 to 1. It is empty in a run that was saved without it.
@@ -127,7 +130,7 @@ class EdgeAudit:
 
     @staticmethod
     def from_tensors(stored: Mapping[str, Tensor], fake_share: float | None) -> "EdgeAudit":
-        """An older run has only the first three."""
+        """A run of format 1 has only the first three."""
         none = torch.empty(0, dtype=torch.float32)
         return EdgeAudit(
             stored["keys"].numpy(),

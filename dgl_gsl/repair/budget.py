@@ -21,6 +21,7 @@ class Budget:
     random: the uniform unlinked pairs that they are set against.
     steps: of PageRank, at most, when embeddings are smoothed.
     dtype: of the result.
+    quick: whether the SVD and the neighbour search may take their shortcuts.
     """
 
     rounds: int
@@ -32,6 +33,7 @@ class Budget:
     random: int
     steps: int
     dtype: torch.dtype
+    quick: bool = True
 
     @property
     def is_streamed(self) -> bool:
@@ -59,9 +61,18 @@ def can_doubt(num_nodes: int, num_pairs: int) -> bool:
     return has_enough and not budget_for(num_nodes, num_pairs).is_streamed
 
 
-def budget_for(num_nodes: int, num_pairs: int, quick: bool = True) -> Budget:
+def budget_for(num_nodes: int, num_pairs: int) -> Budget:
+    return _sized(num_nodes, num_pairs, MEDIUM)
+
+
+def budget_of_a_refit(num_nodes: int, num_pairs: int) -> Budget:
+    """A saved run judges new pairs by a fit that must never change, so it takes no shortcut."""
+    return replace(_sized(num_nodes, num_pairs, SMALL), quick=False)
+
+
+def _sized(num_nodes: int, num_pairs: int, medium: Budget) -> Budget:
     size = num_nodes + num_pairs
-    budget = MEDIUM if quick and size > MEDIUM_GRAPH_SIZE else SMALL
+    budget = medium if size > MEDIUM_GRAPH_SIZE else SMALL
     budget = LARGE if size > LARGE_GRAPH_SIZE else budget
     if not can_fit(num_nodes, num_pairs):
         # With no edges to lean on, the features must supply more of them.

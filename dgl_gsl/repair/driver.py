@@ -1,12 +1,16 @@
 """The fit of the prior, for a graph of any size.
 
 Each round computes pair features on the graph that the last round believed, weighs the evidence,
-and lets validation choose the rule that turns evidence into a prior.
+and lets validation choose the rule that turns evidence into a prior. Nothing asks whether an edge
+touches a training node, which would give Mettack's edges away.
+
+A streamed fit proposes the ends of one two-step walk from each node. Their `real_probability` ranks
+them, but can be far too high.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 
 import dgl
 import numpy as np
@@ -25,7 +29,7 @@ from dgl_gsl.ops.normalize import l2_normalize
 from dgl_gsl.ops.pair_graph import PairGraph
 from dgl_gsl.ops.pairs import Keys, contains, count_pairs, graph_of
 from dgl_gsl.repair.belief import Belief, BelievedGraph
-from dgl_gsl.repair.budget import LARGE, budget_for, can_doubt, can_fit
+from dgl_gsl.repair.budget import LARGE, Budget, budget_for, can_doubt, can_fit
 from dgl_gsl.repair.cross_fitted import CrossFitted
 from dgl_gsl.repair.evidence import (
     Evidence,
@@ -42,6 +46,7 @@ from dgl_gsl.repair.pair_features import PairFeatures, Queries
 from dgl_gsl.repair.proxy import KnownLabels, Proxy, label_rows_if_better, lifts
 from dgl_gsl.repair.rules import LOWEST_LOGIT, Rule, RuledPairs, with_best_cut, with_best_level
 from dgl_gsl.repair.sceptic import Sceptic
+from dgl_gsl.repair.trials import Trials
 from dgl_gsl.structure.candidates import (
     NeighbourLists,
     best_per_node,
@@ -55,11 +60,7 @@ _BATCH_ROWS, _CHUNK_PAIRS = 20_000, 1 << 19
 
 
 class PriorFit:
-    """`observed` holds the pairs of `graph`. `feat` is None if it tells no nodes apart.
-
-    A saved run judges new pairs by a fit that must never change. That one is not `quick`, and so
-    takes no shortcut in its budget, its SVD or its search.
-    """
+    """`observed` holds the pairs of `graph`. `feat` is None if it tells no nodes apart."""
 
     def __init__(
         self,
@@ -69,11 +70,10 @@ class PriorFit:
         feat: Tensor | None,
         labels: KnownLabels | None,
         seed: int,
-        quick: bool = True,
+        budget: Budget | None = None,
     ) -> None:
         self.observed, self.num_nodes, self.labels = observed, num_nodes, labels
-        self._quick = quick
-        self.budget = budget = budget_for(num_nodes, len(observed), quick)
+        self.budget = budget = budget or budget_for(num_nodes, len(observed))
         self.can_fit = can_fit(num_nodes, len(observed))
         features, self.embedding = self._embed(graph, feat)
         if budget.is_streamed:
@@ -110,9 +110,11 @@ class PriorFit:
                 evidence = presume_evidence(rows, columns, self.queries.candidates)
             log_ratios = self._of_every_edge(evidence, standardise)
             best = self._best_candidates(evidence)
-            rule, belief = self._choose(rule, evidence, log_ratios, best)
+            trials = Trials(self._ruled(evidence, best), log_ratios, self._clues, self.labels)
+            rule = self._choose(rule, evidence, trials)
+            belief = partial(self._belief_under, rule, evidence, trials)
         self._last = rows, evidence, standardise
-        doubt = self._doubt(rows, evidence, best, rule)
+        doubt = self._doubt(rows, trials, rule)
         return self._result(rows, evidence, log_ratios, best, rule).with_doubt(doubt)
 
     def scores_against_chance(self) -> tuple[Tensor, Tensor]:
@@ -133,19 +135,19 @@ class PriorFit:
                 graph = graph_of(self.observed, self.num_nodes)
             feat = structural_features(graph)
         if self.budget.is_streamed:
-            embedding = similarity_embedding(feat, self.budget.width, self._quick)
+            embedding = similarity_embedding(feat, self.budget.width, quick=self.budget.quick)
             return embedding, embedding
         features = similarity_features(feat)
-        return features, compress(features, self.budget.width, self._quick)
+        return features, compress(features, self.budget.width, quick=self.budget.quick)
 
     def _search_neighbours(self, features: Tensor) -> list[Keys]:
-        found, k = [], self.budget.candidates
+        found, k, quick = [], self.budget.candidates, self.budget.quick
         if self.budget.searches > 0:
             is_exact = self.num_nodes <= EXACT_UP_TO_ROWS
-            found.append(neighbour_pairs(features if is_exact else self.embedding, k, self._quick))
+            found.append(neighbour_pairs(features if is_exact else self.embedding, k, quick))
         if self.budget.searches > 1:
             smoothed = self._graph(self.observed).smooth(self.embedding)
-            found.append(neighbour_pairs(smoothed, k // 2, self._quick))
+            found.append(neighbour_pairs(smoothed, k // 2, quick))
         return found
 
     def _draw(self, lists: NeighbourLists, noise_width: int, seed: int) -> list[np.ndarray]:
@@ -226,56 +228,41 @@ class PriorFit:
             scores = evidence.candidates[best]
         return RuledPairs(keys, self._pairs(keys), scores, self.budget.steps)
 
-    def _doubt(
-        self, rows: Queries[Tensor], evidence: Evidence, best: np.ndarray, rule: Rule
-    ) -> Doubt | None:
+    def _doubt(self, rows: Queries[Tensor], trials: Trials, rule: Rule) -> Doubt | None:
         if self.labels is None or not can_doubt(self.num_nodes, len(self.observed)):
             return None
-        given = self._ruled(evidence, best), self._clues, self.labels
-        sceptic = Sceptic(*given, self.pair_features.columns)
+        sceptic = Sceptic(trials, self.labels, self.pair_features.columns)
         if self.budget.rounds > LARGE.rounds:  # on a large graph, a round is half of the fit
             rows = self._standardised(self.pair_features(partial(sceptic.belief, rows)))[0]
-        return sceptic.doubt(rows, rule, evidence.observed)
+        return sceptic.doubt(rows, rule)
 
-    def _choose(
-        self, rule: Rule, evidence: Evidence, log_ratios: Tensor, best: np.ndarray
-    ) -> tuple[Rule, Callable[[], Belief]]:
-        """The rule that is best on validation, and what the next round believes under it."""
-        labels, is_clear = self.labels, evidence.tells_links_apart
+    def _choose(self, rule: Rule, evidence: Evidence, trials: Trials) -> Rule:
+        """The rule that is best on validation."""
+        is_clear = evidence.tells_links_apart
         if self.budget.is_streamed:
             rule = replace(rule, level=_UNTRIED_LEVEL if is_clear else None)
-        graph_under = partial(self._ruled(evidence, best).under, log_ratios=log_ratios)
-
-        @cache
-        def proxy_under(rule: Rule) -> Proxy:
-            assert labels is not None
-            return Proxy(graph_under(rule).smooth(self._clues), labels)
-
-        def error_under(rule: Rule) -> float:
-            return proxy_under(rule).error
-
-        def belief_under(rule: Rule) -> Belief:
-            graph = graph_under(rule)
-
-            def classes(kept: Tensor) -> Tensor:
-                if labels is None:
-                    return self.embedding.new_ones(self.num_nodes, 1)
-                if self._label_rows is not None:
-                    return self._spread_labels(graph, kept)
-                return proxy_under(rule).beliefs(graph.smooth(self.embedding, kept))
-
-            return Belief(graph, 1 - evidence.real_probability().float(), classes)
-
-        if labels is None:
+        if self.labels is None:
             # Nothing would catch a bad cut, so none is made where links look like random pairs.
-            rule = replace(rule, cut=-evidence.shift if is_clear else None)
-        elif self.can_fit:  # with no edges, the proxy favours graphs too thin for the network
-            sampled_nodes = self.num_nodes * len(evidence.observed) / len(self.observed)
-            fakes_under = partial(evidence.fakes_a_node, num_nodes=sampled_nodes)
-            rule = with_best_cut(rule, error_under, fakes_under)
-            if not self.budget.is_streamed:
-                rule = with_best_level(rule, error_under)
-        return rule, partial(belief_under, rule)
+            return replace(rule, cut=-evidence.shift if is_clear else None)
+        if not self.can_fit:  # with no edges, the proxy favours graphs too thin for the network
+            return rule
+        sampled_nodes = self.num_nodes * len(evidence.observed) / len(self.observed)
+        fakes_under = partial(evidence.fakes_a_node, num_nodes=sampled_nodes)
+        rule = with_best_cut(rule, trials.error, fakes_under)
+        return rule if self.budget.is_streamed else with_best_level(rule, trials.error)
+
+    def _belief_under(self, rule: Rule, evidence: Evidence, trials: Trials) -> Belief:
+        """What the next round believes."""
+        graph = trials.graph(rule)
+
+        def classes(kept: Tensor) -> Tensor:
+            if self.labels is None:
+                return self.embedding.new_ones(self.num_nodes, 1)
+            if self._label_rows is not None:
+                return self._spread_labels(graph, kept)
+            return trials.proxy(rule).beliefs(graph.smooth(self.embedding, kept))
+
+        return Belief(graph, 1 - evidence.real_probability().float(), classes)
 
     def _result(
         self,

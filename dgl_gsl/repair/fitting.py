@@ -1,7 +1,8 @@
 """Fits a prior for each pair: empirical Bayes by negative sampling.
 
 This file checks the input; `driver` fits, in float32, within a `budget`. But for the neighbour
-search and sorting, time and memory are linear in nodes plus edges.
+search and sorting, time and memory are linear in nodes plus edges. Rounding can move a few pairs
+into or out of the prior on another machine, and a seed then draws other graphs.
 """
 
 from dataclasses import replace
@@ -18,6 +19,7 @@ from dgl_gsl.ops.pairs import Keys, pairs_of
 from dgl_gsl.repair.audit import EdgeAudit
 from dgl_gsl.repair.auditor import Auditor, Context
 from dgl_gsl.repair.auditor.light import is_light, light_audit
+from dgl_gsl.repair.budget import budget_of_a_refit
 from dgl_gsl.repair.driver import PriorFit
 from dgl_gsl.repair.fitted_prior import FittedPrior
 from dgl_gsl.repair.proxy import KnownLabels
@@ -41,7 +43,8 @@ def fit_prior(
     Either `graph` or `feat` may be None. Only labels under the two masks are read. With no labels,
     nothing is chosen: the cut falls at even odds of a fake, and candidates weigh little.
     The audit alone reads the `context`, such as kinds of node. With None the audit is skipped, and
-    holds only the fit's own rough scores.
+    holds only the fit's own rough scores. Leave out columns that mean nothing, as a run does:
+    with labels, they blur the prior and its half of the audit's ranking.
 
     >>> prior = fit_prior(dgl.graph(([0, 1, 2], [1, 2, 3])), torch.randn(4, 5))
     >>> pairs, real_probability = prior.audit.suspects(2)
@@ -75,7 +78,9 @@ def fit_prior(
 @torch.autocast("cpu", enabled=False)
 def refit_prior(graph: dgl.DGLGraph, feat: Tensor | None) -> FittedPrior:
     """For a saved run on a new graph: with no labels, no audit and no shortcuts."""
-    return PriorFit(graph, *_checked(graph, feat, 0), None, 0, quick=False).run()
+    observed, num_nodes, feat = _checked(graph, feat, 0)
+    budget = budget_of_a_refit(num_nodes, len(observed))
+    return PriorFit(graph, observed, num_nodes, feat, None, 0, budget).run()
 
 
 @torch.inference_mode(False)

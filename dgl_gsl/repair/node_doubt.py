@@ -8,6 +8,7 @@ A sceptical reading gives each link a support s, and each node class beliefs b. 
 and else 1. The second cuts only what is both weak and pulls toward another class. It holds in a
 tainted stratum, and at a besieged node whose label is known. Any other besieged node keeps the rest
 of its links, since the siege may have turned its belief against them. Validation can only object.
+Links that first appear in `predict` are judged without any of this.
 """
 
 from collections.abc import Callable

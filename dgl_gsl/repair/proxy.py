@@ -17,7 +17,7 @@ from dgl_gsl.tasks import Task, categorical_task_of
 
 _RIDGE = 3.0
 _SHARPNESSES = 2 ** torch.arange(0, 6, 0.25, dtype=torch.float32)
-_MOST_VALIDATION_NODES = 5_000
+_MOST_VALIDATION_NODES, _GUESSES_AT_A_TIME = 5_000, 1 << 20
 _BINS = 5
 _MUCH = 0.05
 _FAINT = 1e-3
@@ -77,11 +77,11 @@ class Proxy:
         self._weight = torch.linalg.solve(gram, centred.T @ y)
         self._bias = y.mean(dim=0) - x.mean(dim=0) @ self._weight
         scores = self._scores(smoothed[labels.val_nodes])
-        guesses = labels.task.link(_SHARPNESSES[:, None, None] * scores)
-        errors = (guesses - labels.val_targets).square().sum(dim=2)
+        parts = _SHARPNESSES[:, None, None].split(1 + _GUESSES_AT_A_TIME // (1 + scores.numel()))
+        misses = (labels.task.link(part * scores) - labels.val_targets for part in parts)
+        errors = torch.cat([miss.square_().sum(dim=2) for miss in misses])
         best = errors.sum(dim=1).argmin()
         self._sharpness, self.errors = _SHARPNESSES[best], errors[best]
-        self.error = float(self.errors.sum())
 
     def beliefs(self, smoothed: Tensor) -> Tensor:
         """A distribution over the classes for each node. Training nodes keep their labels."""

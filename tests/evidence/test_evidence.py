@@ -212,6 +212,16 @@ def edges_of(fitted, rows=slice(None), **columns):
     return Edges(data(edges=ends, edge_data=given, directed=True), fitted)
 
 
+def test_a_row_of_weight_0_is_no_edge():
+    ends, weights = links(), np.arange(1500) % 4
+    given, without = (
+        Edges(data(edges=ends[rows], edge_weights=weights[rows], directed=True), Fitted())
+        for rows in (weights >= 0, weights > 0)
+    )
+    assert given.summaries.equal(without.summaries)
+    assert given.typed.source.equal(without.typed.source)
+
+
 def test_later_edges_are_described_within_the_runs_span_of_time():
     fitted, times = Fitted(), 1.6e9 + 1000.0 * IDS
     before = edges_of(fitted, time=times).summaries

@@ -131,12 +131,28 @@ def test_a_ring_leads_the_suspect_nodes(shape):
     assert audit.real_probability[audit.places_of([[ring[1], others[6]]])] < 0.5
 
 
-def test_a_few_tastes_among_users_and_films_are_no_rings():
-    users = np.arange(120).repeat(8)
-    films = 120 + users % 4 + 4 * np.random.default_rng(0).integers(15, size=len(users))
-    audit = audited(pair_set(users, films))
+def tastes(count, users, films, ratings, stray):
+    """Each taste has so many users and films. A `stray` share of the ratings go to any film."""
+    rng, raters = np.random.default_rng(count), np.arange(count * users).repeat(ratings)
+    is_stray = rng.random(len(raters)) < stray
+    taste = np.where(is_stray, rng.integers(count, size=len(raters)), raters % count)
+    return pair_set(raters, count * (users + rng.integers(films, size=len(raters))) + taste)
+
+
+@pytest.mark.parametrize("shape", [(4, 30, 15, 8, 0), (6, 12, 6, 4, 0.05), (12, 60, 30, 6, 0.1)])
+def test_a_few_tastes_among_users_and_films_are_no_rings(shape):
+    audit = audited(tastes(*shape))
     assert audit.node_suspicion.max() < 0.5
     assert not any("vouches" in x for x in audit.reasons(audit.top(True)))
+
+
+def test_accounts_that_rate_the_same_films_are_a_ring():
+    accounts, films = 630 + np.arange(15), 645 + np.arange(8)
+    cover = pair_set(accounts.repeat(2), np.random.default_rng(0).integers(450, 630, 30))
+    ring = pair_set(accounts.repeat(8), np.tile(films, 15))
+    suspicion = audited(tastes(3, 150, 60, 8, 0.1), ring, cover).node_suspicion
+    assert suspicion[:450].max() < 0.5  # no other user
+    assert suspicion[:630].max() < suspicion[630:].min()
 
 
 def test_a_burst_in_time_gives_fakes_away():

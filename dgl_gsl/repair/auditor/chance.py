@@ -57,11 +57,13 @@ def p_values(support: np.ndarray, degrees: np.ndarray, num_links: int) -> np.nda
     """
     cells = cells_of(degrees, min(num_links, len(support) - num_links))
     values = np.empty(num_links, np.float32)
-    for cell in np.unique(cells[:num_links]):
-        is_in = cells[:num_links] == cell
+    order = np.argsort(support[:num_links])  # sorted values are far quicker to look up
+    in_order = cells[order]
+    for cell in np.flatnonzero(np.bincount(in_order)):
+        links = order[in_order == cell]
         null = np.sort(support[num_links:][cells[num_links:] == cell])
-        below = sum(np.searchsorted(null, support[:num_links][is_in], side) for side in _SIDES)
-        values[is_in] = 1 - (below + 1) / (2 * len(null) + 2)
+        below = sum(np.searchsorted(null, support[links], side) for side in _SIDES)
+        values[links] = 1 - (below + 1) / (2 * len(null) + 2)
     return values
 
 

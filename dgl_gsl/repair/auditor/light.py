@@ -1,4 +1,7 @@
-"""The audit of a graph too large or too small for the `Auditor`: the prior's own evidence."""
+"""The audit of a graph too large or too small for the `Auditor`: the prior's own evidence.
+
+It takes fakes to be uniform. It screens no column, seeks no ring and reads no edge column.
+"""
 
 from dataclasses import replace
 

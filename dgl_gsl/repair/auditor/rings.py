@@ -7,6 +7,9 @@ among the graph's own groups:
 - Cover. All members alike have links to the outside, and these go to popular nodes or lack support.
   A community has some members at its border, with supported links to ordinary nodes.
 - Lockstep. The members link to the same few nodes, with no triangles among them.
+
+In a two-sided graph any community has no triangles, and many links without support. So there, both
+signs count only as far as the group links all its pairs across the sides.
 """
 
 from typing import NamedTuple
@@ -17,6 +20,7 @@ from scipy.special import expit
 
 from dgl_gsl.ops.overlap import symmetric_matrix
 from dgl_gsl.ops.pairs import Keys, decode, distinct
+from dgl_gsl.repair.auditor.kinds import Kinds
 from dgl_gsl.repair.auditor.share import chance_share
 
 _FEWEST_MEMBERS, _MOST_MEMBERS = 8, 100
@@ -38,10 +42,10 @@ class Rings(NamedTuple):
 
 
 def find_rings(
-    observed: Keys, num_nodes: int, p: np.ndarray, shared: np.ndarray, rng: np.random.Generator
+    observed: Keys, kinds: Kinds, p: np.ndarray, shared: np.ndarray, rng: np.random.Generator
 ) -> Rings:
     """Each link comes with the p-value of its support, and its count of `shared` neighbours."""
-    low, high = decode(observed)
+    (low, high), num_nodes = decode(observed), len(kinds.of_node)
     degree = np.bincount(np.append(low, high), minlength=num_nodes)
     is_popular = degree > np.quantile(degree[degree > 0], _POPULAR_QUANTILE)
     belief, ring_of = np.zeros(num_nodes, np.float32), np.full(num_nodes, -1, np.int32)
@@ -54,13 +58,16 @@ def find_rings(
         if groups.max() < 0:
             continue
         table, cover, lockstep = _describe(groups, low, high, is_popular, p, shared)
+        if kinds.are_two_sided:
+            density = np.minimum(table[:, 1] / _pairs_across(groups, kinds.of_node), 1)
+            cover, lockstep = density * cover, density * lockstep
         # Scattered fakes give every community some cover.
         scattered = min(2 * chance_share(p), _ORDINARY_SIGN)
         of_groups = np.maximum(
             _standing_out(cover, _ORDINARY_SIGN + scattered),
             _standing_out(lockstep, _ORDINARY_SIGN),
         )
-        # Whoever merely hangs on to a ring has few links within it.
+        # Whoever merely hangs on to a ring has few links within it, and ranks below its members.
         of_nodes = np.append(of_groups, 0)[groups] * (1 - 0.25**inside)
         if np.count_nonzero(of_nodes > 0.5) > _MOST_SHARE_IN_RINGS * np.count_nonzero(degree):
             continue  # these are the graph's own communities, too few to outvote the stand-ins
@@ -143,6 +150,13 @@ def _describe(
     of_cover = evenness * (1 - 0.6**targets) * np.sqrt(closed * cover / np.maximum(outside, 1))
     lockstep = bare / ends * np.minimum(inside / members / _LINKS_A_MEMBER_IN_LOCKSTEP, 1) * closed
     return np.column_stack([members, inside, outside, cover]).astype(np.int32), of_cover, lockstep
+
+
+def _pairs_across(groups: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """How many of each group's pairs join two sides, or 1 if none does."""
+    sizes = np.zeros((groups.max() + 1, sides.max() + 1))
+    np.add.at(sizes, (groups[groups >= 0], sides[groups >= 0]), 1)
+    return np.maximum((sizes.sum(axis=1) ** 2 - (sizes**2).sum(axis=1)) / 2, 1)
 
 
 def _standing_out(sign: np.ndarray, ordinary: float) -> np.ndarray:

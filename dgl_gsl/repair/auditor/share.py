@@ -2,7 +2,8 @@
 
 A fake's p-value is uniform, and a real link's is seldom large. So the rate of large ones gives
 the share of links that are no better supported than chance (Storey's estimator). The interval
-reaches down by the real links that may be among them.
+reaches down by the real links that may be among them. Nothing here bounds the fakes that have
+support of their own, so the upper end is no limit on all fakes.
 """
 
 import math

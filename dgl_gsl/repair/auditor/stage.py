@@ -78,7 +78,7 @@ class Auditor:
         if with_labels is not None:
             linked = missing.with_labels(unlinked, linked, with_labels)
 
-        rings = find_rings(observed, self.num_nodes, judged.p_values, shared, self._rings)
+        rings = find_rings(observed, kinds, judged.p_values, shared, self._rings)
         in_a_ring = rings.belief[np.stack(decode(observed))].max(axis=0)
         # Scattered fakes give a community the look of a ring, so then a ring counts for less.
         real *= 1 - _DOUBT_IN_A_RING * (1 - judged.share.estimate) * in_a_ring
@@ -128,7 +128,7 @@ def _likeness(
     if not stays.any() or not tells_nodes_apart(feat):
         return None
     if budget.is_large:
-        embedding = similarity_embedding(feat, budget.width)
+        embedding = similarity_embedding(feat, budget.width, quick=True)
         return embedding, embedding
     features = similarity_features(feat)
-    return features, compress(features, NARROW)
+    return features, compress(features, NARROW, quick=True)

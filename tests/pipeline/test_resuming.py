@@ -44,7 +44,7 @@ def interrupted(monkeypatch, steps, work):
 
 
 @pytest.mark.parametrize(("model", "settings"), RUNS.values(), ids=RUNS)
-def test_an_interrupted_run_ends_as_an_undisturbed_one(model, settings, monkeypatch):
+def test_a_run_resumes_exactly_and_is_read_back_without_training(model, settings, monkeypatch):
     whole = start("whole", model, **settings)
     for steps in (3, 2):
         interrupted(monkeypatch, steps, lambda: start("parts", model, **settings))
@@ -53,18 +53,14 @@ def test_an_interrupted_run_ends_as_an_undisturbed_one(model, settings, monkeypa
     assert parts.result["resumed_from_epoch"] > whole.result["resumed_from_epoch"] == 0
     assert not Path("parts/checkpoint").exists()
 
-
-@pytest.mark.parametrize(("model", "settings"), RUNS.values(), ids=RUNS)
-def test_a_finished_run_is_read_back_whole_without_training(model, settings, monkeypatch):
-    first = start("run", model, **settings)
     monkeypatch.delattr(trainer, "step")
-    again = start("run", model, **settings)
-    assert again.probabilities.equal(first.probabilities)
-    assert again.objective.predict(final=True).equal(first.fit.raw)
+    again = start("whole", model, **settings)
+    assert again.probabilities.equal(whole.probabilities)
+    assert again.objective.predict(final=True).equal(whole.fit.raw)
     for field in ("scores", "chosen", "result"):
-        assert getattr(again, field) == getattr(first, field)
-    assert (again.fit.history, again.fit.best) == (first.fit.history, first.fit.best)
-    assert first.audit is None or again.audit.real_probability.equal(first.audit.real_probability)
+        assert getattr(again, field) == getattr(whole, field)
+    assert (again.fit.history, again.fit.best) == (whole.fit.history, whole.fit.best)
+    assert whole.audit is None or again.audit.real_probability.equal(whole.audit.real_probability)
 
 
 def test_a_run_in_batches_that_the_release_left_unfinished_keeps_its_posterior(monkeypatch):

@@ -1,6 +1,7 @@
 """Whole runs from Python."""
 
 from dataclasses import replace
+from itertools import product
 
 import dgl
 import numpy as np
@@ -57,9 +58,17 @@ AWKWARD = {
 }
 
 
-# auto trains these two as they would train alone.
-@pytest.mark.parametrize("model", [name for name in MODELS if name not in ("vgcn", "difformer")])
-@pytest.mark.parametrize("case", AWKWARD)
+# auto trains its members as they would train alone, but leaves some out in these cases.
+WITH_FEWER_MEMBERS = "no edges", "nothing but labels", "no validation"
+
+
+@pytest.mark.parametrize(
+    ("model", "case"),
+    [
+        *product(["auto", "gcn", "gat", "sage", "mlp"], AWKWARD),
+        *product(["trees", "labelprop"], WITH_FEWER_MEMBERS),
+    ],
+)
 def test_ordinary_awkward_data_gives_finite_results(model, case, tmp_path):
     state = quick(toy.dataset(**AWKWARD[case]), model, epochs=3, out=tmp_path / "run")
     assert state.probabilities.shape == (toy.NODES, state.dataset.num_classes)

@@ -1,6 +1,5 @@
 import re
 from contextlib import ExitStack
-from importlib import import_module
 from pathlib import Path
 from unittest.mock import patch
 
@@ -9,7 +8,9 @@ import pytest
 from dgl_gsl.cli import main
 from dgl_gsl.data import DATASETS
 from dgl_gsl.pipeline import MODELS
+from dgl_gsl.pipeline.models import Settings
 from dgl_gsl.transforms import CORRUPTIONS
+from pipelines import reference
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 TEXTS = {
@@ -69,10 +70,17 @@ def test_relative_links_and_their_anchors_resolve():
     assert not broken
 
 
-def test_the_api_page_has_every_public_name_and_setting():
-    code_spans = re.findall(r"`([^`]+)`", prose_of(CHECKOUT / "docs/api.md"))
-    documented = {re.match(r"\w*", span)[0] for span in code_spans}
-    modules = "nn", "transforms", "data", "pipeline", "report"
-    names = {name for module in modules for name in import_module(f"dgl_gsl.{module}").__all__}
-    settings = {name for model in MODELS.values() for name in model.model_fields}
-    assert not (names | settings | {*CORRUPTIONS}) - documented
+def test_the_reference_is_up_to_date():
+    assert TEXTS[reference.PAGE] == reference.page(), "Run python -m pipelines.reference."
+
+
+@pytest.mark.parametrize("module", reference.MODULES)
+def test_each_public_name_has_a_description(module):
+    assert [name for name, text in reference.public_names(module).items() if not text] == []
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_each_setting_has_a_description(model):
+    owners = [kind for kind in MODELS[model].__mro__ if issubclass(kind, Settings)]
+    described = {name for owner in owners for name in reference.descriptions(owner)}
+    assert described == set(MODELS[model].model_fields)

@@ -47,7 +47,7 @@ class Clues:
     @cached_property
     def smoothed(self) -> Tensor:
         """Centred unit rows."""
-        x, adjacency = self._own, self.adjacency
+        x, adjacency = self.own, self.adjacency
         if adjacency is not None and x.shape[1]:
             steps = steps_to_spread(len(x), float((adjacency.degree - 1).sum()) / 2, _MOST_STEPS)
             x = adjacency.pagerank(x[:, None], steps, _TELEPORT)[:, 0]
@@ -64,18 +64,19 @@ class Clues:
         return self.adjacency.multiply(x[:, None])[:, 0].sub_(x)
 
     @cached_property
-    def _own(self) -> Tensor:
+    def own(self) -> Tensor:
+        """The columns, narrow and centred; or the positions, if there are none."""
         x = self.columns if self.columns.shape[1] else self.positions
         is_wide = x.shape[1] > _MOST_COLUMNS
         return _levelled(similarity_embedding(x, _WIDTH, quick=True) if is_wide else x)
 
     @cached_property
     def _blocks(self) -> list[Tensor]:
-        if self.adjacency is None or self._own.shape[1] == 0:
-            return [self._own]
-        near = self.adjacency.neighbour_mean(self._own[:, None])[:, 0]
+        if self.adjacency is None or self.own.shape[1] == 0:
+            return [self.own]
+        near = self.adjacency.neighbour_mean(self.own[:, None])[:, 0]
         positions = [_levelled(self.positions)] if self.columns.shape[1] else []
-        return [self._own, near, self.smoothed, *positions]
+        return [self.own, near, self.smoothed, *positions]
 
 
 def ridge_regression(clues: Clues, nodes: Tensor, rows: Tensor) -> Guess:

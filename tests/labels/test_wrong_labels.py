@@ -188,3 +188,12 @@ def test_molecules_are_judged_by_their_atoms():
     run(dataset, settings={"epochs": 1}, out="run", progress=False)
     first = read_table("run/labels.csv").iloc[0]
     assert (first["graph"], first["given"], first["suggested"]) == ("4", "active", "")
+
+
+def test_a_rule_that_no_linear_guess_can_follow_is_no_noise():
+    ids, x = np.arange(450), np.random.default_rng(1).normal(size=(450, 2))
+    masks = {"train": ids < 210, "val": (ids >= 210) & (ids < 330), "test": ids >= 330}
+    edges = np.random.default_rng(0).integers(450, size=(900, 2))
+    labels = (x[:, 0] * x[:, 1] > 0) * 1  # a linear guess is sure of one quadrant only
+    made = problem(data(labels, features=x, edges=edges, **masks))
+    assert made.labels.tolist() == np.where(masks["train"], labels, -1).tolist()

@@ -61,7 +61,9 @@ def as_edges(
     if directed is False and not fields:
         return pairs, strengths, None
     source, target = (np.require(end, np.int32, ["C"]) for end in (source, target))
-    links = Links(source, target, directed=directed is not False, **fields)
+    links = Links(
+        source, target, directed=directed is not False, is_stated=directed is True, **fields
+    )
     if weights is not None and not weights.all():
         links = links.take(np.flatnonzero(weights))
     if directed is None:

@@ -1,4 +1,4 @@
-"""Data as runs of formats 1 and 2 read it.
+"""Data as runs of format 1 read it.
 
 Every label was a class, and every column numbers or categories. Of arrays, only a few keys were
 read, and of their weights only PyG's. Features were dense at any size.

@@ -45,7 +45,7 @@ _LABELS = _words("node_labels labels label node_label y")
 _FEATURES = _words("node_features features feat feats feature node_feat attr_matrix x")
 _EDGES = _words("edges edge_index edge_list")
 
-# All that runs of formats 1 and 2 read, in an .npz file or in a graph's ndata.
+# All that runs of format 1 read, in an .npz file or in a graph's ndata.
 FIRST_KEYS = frozenset(
     _LABELS
     + _FEATURES

@@ -55,6 +55,8 @@ class DIFFormerConv(nn.Module):
     self-loops, and its normalised form (`ops.propagation`). After Wu, Yang, Zhao, He, Wipf and Yan,
     "DIFFormer: Scalable (Graph) Transformers Induced by Energy Constrained Diffusion" (ICLR 2023).
 
+    Under "joint" a row of Ω sums to about N, so on a large graph Ã hardly counts.
+
     With `update="residual"`, the layer also learns the method's h, and trains at any depth:
 
         Z ← Z + 2 dropout(relu((1 − τ) (U W + b) + τ M)),   with U = LayerNorm(Z), and M from U
@@ -233,7 +235,6 @@ class DIFFormerConv(nn.Module):
         value = linear(z, weight * self.value_maps().mean(dim=0)).to(start.dtype)
         if adjacency is None:
             return start + value
-        start = start.expand(adjacency.shape[0], value.shape[1])  # the loops check no bounds
         return adjacency.propagate(value[:, None], start[:, None]).squeeze(1)
 
     def value_maps(self) -> Tensor:

@@ -3,6 +3,9 @@
     step:    Z ← (1 − τ) Z + τ D⁻¹ Ω Z
     energy:  E = ‖Z − anchor‖² + λ Σᵢⱼ δ(‖z̃ᵢ − z̃ⱼ‖²),    z̃ = z / ‖z‖ per row
 
+On unit rows a step lowers E if τ is small for the given λ: the first term grows as τ², and the
+second falls as λτ.
+
 Z is (N, F). `ops.kernels` gives Ω and δ, and their costs. After Wu, Yang, Zhao, He, Wipf and Yan,
 "DIFFormer" (ICLR 2023).
 """

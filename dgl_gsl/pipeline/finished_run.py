@@ -27,9 +27,9 @@ from dgl_gsl.pipeline.node_names import ids_of
 from dgl_gsl.pipeline.ranking import Ranked
 from dgl_gsl.pipeline.run_folder import (
     MEMBERS,
+    NOT_IN_FORMAT_1,
     PRIOR,
     SAMPLE,
-    SINCE_FORMAT_3,
     SPLIT,
     damage_explained,
     read_result,
@@ -127,7 +127,7 @@ class FinishedRun:
     def has_table(self, name: str) -> bool:
         """Beside a run of format 1, a file with a later name is the user's."""
         file = f"{name}.csv"
-        is_ours = file not in SINCE_FORMAT_3 or not is_format_1(self.record)
+        is_ours = file not in NOT_IN_FORMAT_1 or not is_format_1(self.record)
         return is_ours and (self.folder / file).exists()
 
     def history(self, lower_is_better: bool) -> list[Epoch]:

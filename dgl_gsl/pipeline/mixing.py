@@ -1,4 +1,7 @@
-"""How `auto` is trained: each member in turn, then their weights, then the columns alone."""
+"""How `auto` is trained: each member in turn, then their weights, then the columns alone.
+
+A member trains as it would alone with that seed, but on VGCN's inputs and repair.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace

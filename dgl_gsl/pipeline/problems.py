@@ -102,8 +102,8 @@ def with_evidence(
         evidence=evidence,
     )
     prior = prior_of(problem)
-    if prior is not None and with_graph:  # new links are judged alike, and have no validation
-        evidence.likeness()
+    if prior is not None:  # new links are judged alike, also if another run fitted this prior
+        evidence.settle_likeness()
     evidence = evidence.repaired(*_doubted_by(prior))
     problem = replace(problem, prior=prior, evidence=evidence)
     if not (with_graph and inputs.for_a_network):

@@ -3,6 +3,7 @@
 A random sample of the unlabelled nodes stands in for the negatives. If the labelled positives are
 a random sample of all, a model that tells them from that sample orders the nodes as one that had
 true negatives would (Elkan and Noto, 2008). The other unlabelled nodes are never trained on.
+`predict` ranks new nodes with the old ones, and reads no new labels.
 """
 
 from dataclasses import dataclass

@@ -19,7 +19,7 @@ from dgl_gsl._runtime.files import flush_to_disk
 from dgl_gsl.errors import DivergenceError, GslError, RunFolderError
 from dgl_gsl.pipeline.migrations import comparable, is_format_1
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 RESULT = "result.json"
 CHECKPOINT = "checkpoint"
 WEIGHTS = "weights.safetensors"
@@ -35,7 +35,7 @@ SUSPECT_NODES = "suspect_nodes.csv"
 SCORED_PAIRS = "scored_pairs.csv"
 DISPLAY_NAMES = "display_names.csv"
 _OWNER = "run.json"
-SINCE_FORMAT_3 = LABELS, SUSPECT_NODES, SCORED_PAIRS, DISPLAY_NAMES
+NOT_IN_FORMAT_1 = LABELS, SUSPECT_NODES, SCORED_PAIRS, DISPLAY_NAMES
 _FILES = (
     "predictions.csv",
     "history.csv",
@@ -43,7 +43,7 @@ _FILES = (
     "edges.parquet",
     "uncertainty.csv",
     "changes.csv",
-    *SINCE_FORMAT_3,
+    *NOT_IN_FORMAT_1,
     WEIGHTS,
     SCALING,
     PRIOR,
@@ -193,7 +193,7 @@ def damage_explained(folder: Path) -> Iterator[None]:
 def _check_later_names(folder: Path) -> None:
     """Beside a run of format 1, files with these names are the user's."""
     stored = _record_in(folder)
-    taken = [name for name in SINCE_FORMAT_3 if (folder / name).exists()]
+    taken = [name for name in NOT_IN_FORMAT_1 if (folder / name).exists()]
     if taken and stored is not None and is_format_1(stored):
         raise RunFolderError(
             f"{folder} has {', '.join(taken)}, which this run would replace. Move these files."

@@ -22,7 +22,7 @@ from dgl_gsl.pipeline.steps.evaluate import Evaluate
 from dgl_gsl.pipeline.steps.load import Load
 from dgl_gsl.pipeline.steps.repair import Repair
 from dgl_gsl.pipeline.steps.save import Save
-from dgl_gsl.pipeline.steps.train import Train
+from dgl_gsl.pipeline.steps.train import KnownPriors, Train
 from dgl_gsl.pipeline.trainable import warn_of
 from dgl_gsl.pipeline.tuned_split import with_unseen_test_nodes
 from dgl_gsl.repair import FittedPrior
@@ -145,10 +145,12 @@ def run_grid(
         if index == len(cells) - 1:
             load.forget()
         priors: dict[bool, FittedPrior | None] = {}
+        own_priors: KnownPriors = {}
         for state, train, save in plans:
             keeps = train.config.variants[0].inputs().keeps_labels
             before = [Repair.sharing(priors.get(keeps), keeps)] if repair else []
-            state = _carry_out(state, Pipeline(*before, train, Evaluate()), save)
+            steps = Pipeline(*before, train.sharing(own_priors), Evaluate())
+            state = _carry_out(state, steps, save)
             priors[keeps] = state.prior or priors.get(keeps)
             yield state
             del state  # its model is freed before the next is built

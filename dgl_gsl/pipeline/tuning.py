@@ -20,10 +20,9 @@ from dgl_gsl.pipeline.state import Pipeline, State
 from dgl_gsl.pipeline.steps.corrupt import Corrupt
 from dgl_gsl.pipeline.steps.load import Load
 from dgl_gsl.pipeline.steps.repair import Repair
-from dgl_gsl.pipeline.steps.train import Train
+from dgl_gsl.pipeline.steps.train import KnownPriors, Train
 from dgl_gsl.pipeline.trainable import warn_of
 from dgl_gsl.pipeline.tuned_split import on_split, tuned_on
-from dgl_gsl.repair import FittedPrior
 
 
 def tune(
@@ -82,7 +81,7 @@ def tune(
         keeps = base.inputs().keeps_labels
         return [Repair(keep_labels=keeps)(state) for state in states] if repair else states
 
-    priors: dict[int, FittedPrior | None] = {}  # no setting that is searched changes a prior
+    priors: KnownPriors = {}  # no setting that is searched changes a prior
 
     def score(trial: Any) -> float:
         drawn = (

@@ -9,6 +9,7 @@ import pandas as pd
 from dgl_gsl.ops.pairs import ends_of
 from dgl_gsl.ops.ranking import lowest
 from dgl_gsl.repair import EdgeAudit
+from dgl_gsl.repair.audit import SHARE_COUNTS
 from dgl_gsl.report.tables import markdown_table, node_label
 
 _ROWS, _OWN_ROWS = 5, 20
@@ -35,6 +36,7 @@ class Wording(NamedTuple):
         else:
             span = " (from {:.1%} to {:.1%})".format(*interval) if interval else ""
             lines = [f"Estimated share of fake edges: {share:.1%}{span}."]
+            lines.append(f"This counts {SHARE_COUNTS}.")
         if scores.get("fake_auroc") is not None:
             lines.append(
                 f"Against the corruption, which added {scores['true_fake_share']:.1%} of them: "

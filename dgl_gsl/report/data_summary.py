@@ -61,9 +61,14 @@ def describe_columns(reading: Mapping[str, Any] | None, has_notices: bool) -> di
     links = "no table of edges"
     if reading["edge_rows"] is not None:
         weights = f"weighted by {reading['weight']}" if reading["weight"] else "unweighted"
-        unused = f"; unused: {some(reading['unused'])}" if reading["unused"] else ""
         links = f"from {reading['edge_rows']:,} rows, {weights}"
-        links += "" if has_notices else unused
+        links += "".join(
+            f"; {role} from {header}"
+            for role, header in reading.get("edge_roles", {}).items()
+            if role in ("relation", "sign", "time")
+        )
+        if others := reading["unused"]:  # the key is from format 1, whose runs did not read them
+            links += f"; {'other columns' if has_notices else 'unused'}: {some(others)}"
     return {"Links": links, **{kind: some(headers) for kind, headers in by_kind.items()}}
 
 

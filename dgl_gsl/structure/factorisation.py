@@ -2,6 +2,7 @@
 
 Up to 128 columns are fitted by least squares. Each further column holds all the pairs of one hub,
 almost without error. That is close to the least relaxed KL, so training has no cause to undo it.
+A low rank cannot hold a dense graph, and the KL then gives up edges to keep the other pairs off.
 
 Shapes: Z is (N, R). For P pairs, time is O(N R + 128 (128 N + P)); nothing of size N × N is built.
 """

@@ -29,6 +29,7 @@ def relaxed_kl(
     """E[log g(B) − log f(B)], where g = Logistic(logit ρ / τ, 1 / τ), and f has ρ° and τ°.
 
     It is exact when the temperatures are equal, and otherwise a mean over `num_samples` draws.
+    With unequal ones, it is not least at the prior.
     """
     if temperature == prior_temperature:
         return _equal_temperature_kl(logits - prior_logits)

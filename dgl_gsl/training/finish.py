@@ -29,7 +29,7 @@ class Finish:
     """Call it on raw predictions [N, C]. `Validation.finish` makes one.
 
     `cuts` part predicted numbers into bands, and `half_widths` has an entry for each band, or
-    none if validation was too small. A run of format 1 or 2 has `factors_in_probabilities`.
+    none if validation was too small. A run of format 1 has `factors_in_probabilities`.
     """
 
     task: Task

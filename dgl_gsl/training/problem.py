@@ -61,6 +61,7 @@ class Problem:
     fitted_task: Task | None = None  # a saved run's, since new data lacks its training labels
     evidence: Evidence | None = None
     label_free: Tensor | None = None
+    known_priors: dict[bool, FittedPrior] | None = None  # other runs' fits, by whether audited
 
     @cached_property
     def task(self) -> Task:
@@ -124,7 +125,11 @@ class Problem:
                 self.graph, self.likeness(), labels, *masks, seed=seed, context=context
             )
 
-        kept = self.checkpoints.keep("prior", lambda: (shared or fit()).as_tensors())
+        def fit_once() -> FittedPrior:
+            known = {} if self.known_priors is None else self.known_priors
+            return known.get(True) or known.get(audited) or known.setdefault(audited, fit())
+
+        kept = self.checkpoints.keep("prior", lambda: (shared or fit_once()).as_tensors())
         return FittedPrior.from_tensors(kept)
 
     def repaired(self, pairs: Strengths) -> "Problem":

@@ -28,7 +28,8 @@ from dgl_gsl.training.progress import Epoch
 
 _ROWS_AT_A_TIME = 1 << 16
 _CELLS_A_THREAD = 500_000
-# LightGBM's random cuts never part a column's two greatest values, which may be all that counts.
+# Random cuts do better on validation. But LightGBM's never part a column's two greatest values,
+# which may be all that counts.
 _FULL_SEARCH_EVERY = 4
 _FIXED = {
     "objective": "none",

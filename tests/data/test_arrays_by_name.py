@@ -14,6 +14,7 @@ from scipy.io import savemat
 
 from dgl_gsl.data import Dataset, Tables, load
 from dgl_gsl.errors import DataError, DataWarning
+from dgl_gsl.evidence.edges import has_senders
 from dgl_gsl.ops.pairs import pair_set, pairs_of
 from dgl_gsl.pipeline import Corrupt, Load, predict, read_table, run
 
@@ -147,7 +148,7 @@ def test_edges_listed_both_ways_have_no_direction_unless_their_weights_differ():
     both = np.vstack([EDGES, EDGES[:, ::-1]])
     assert Dataset.from_arrays(edges=both).links is None
     assert Dataset.from_arrays(edges=np.sort(EDGES)).links is None
-    assert Dataset.from_arrays(edges=np.sort(EDGES), directed=True).links.directed
+    assert has_senders(Dataset.from_arrays(edges=np.sort(EDGES), directed=True).links)
     even = Dataset.from_arrays(edges=both, edge_weights=np.tile(WEIGHTS, 2)).links
     assert (even.directed, len(even)) == (False, 5)
     uneven = Dataset.from_arrays(edges=both, edge_weights=np.arange(10)).links

@@ -32,6 +32,11 @@ def essence(data):
     return data.fingerprint(), data.node_ids.to_pylist(), data.class_names
 
 
+def test_a_row_of_weight_0_is_no_link():
+    links = load(folder()).links
+    assert (links.source.tolist(), links.target.tolist()) == ([0, 1, 2, 3], [1, 0, 3, 3])
+
+
 def test_what_the_tables_become(pairs_in):
     data = load(folder())
     assert (data.node_ids.to_pylist(), data.class_names) == (["007", "7", "NA", "x"], ("été", "冬"))

@@ -170,6 +170,7 @@ def test_no_link_is_called_fake_where_the_share_is_withheld(links, audited_as, i
     for text in (page, printed):
         assert ("12.5% to 50.0%" if is_stated else why) in text
         assert ("least expected" in text) != is_stated
+        assert ("This counts only" in text) == is_stated
         assert bool(re.search(r"suspect|fake\b", text)) == is_stated
 
 

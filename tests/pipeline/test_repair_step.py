@@ -134,6 +134,15 @@ def test_compared_models_share_a_fit_which_outlives_an_interruption(fits, monkey
     assert len(fits) == 2
 
 
+def test_difformer_takes_vgcns_own_prior_and_ends_as_it_would_alone(fits):
+    data, options = toy.dataset(), {"corrupt": "add:3", "settings": {"epochs": 2}}
+    compare(data, ["vgcn", "gcn", "difformer"], seeds=1, out="g", **options)
+    assert len(fits) == 1
+    assert run(data, "difformer", out="alone", **options).own_repair is not None
+    assert tables("g/difformer/add-3/seed-0") == tables("alone")
+    assert not Path("g/gcn/add-3/seed-0/prior.safetensors").exists()
+
+
 def test_a_search_fits_once_for_all_its_trials(fits):
     pytest.importorskip("optuna")
     for _ in range(2):

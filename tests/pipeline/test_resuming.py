@@ -69,7 +69,7 @@ def test_a_run_in_batches_that_the_release_left_unfinished_keeps_its_posterior(m
         patch.setattr("dgl_gsl.pipeline.models.vgcn._SHARED_FROM_EDGES", 0)
         interrupted(monkeypatch, 1, lambda: start("run", "vgcn", **settings))
     owner = Path("run/checkpoint/run.json")
-    owner.write_text(owner.read_text().replace('"format_version": 3', '"format_version": 1'))
+    owner.write_text(owner.read_text().replace('"format_version": 4', '"format_version": 1'))
     state = start("run", "vgcn", **settings)
     assert (state.chosen["posterior"], state.resumed_from_epoch) == ("shared", 1)
 

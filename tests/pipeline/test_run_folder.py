@@ -27,7 +27,7 @@ def contents(folder):
 def test_the_folder_holds_what_the_run_computed(tmp_path):
     state = saved(tmp_path / "run", corrupt="add:0.5", settings={"refresh_every": 1})
     result = read_result(state.folder)
-    assert (result["format_version"], result["resumed_from_epoch"]) == (3, 0)
+    assert (result["format_version"], result["resumed_from_epoch"]) == (4, 0)
     assert (result["config"]["settings"]["hidden"], result["chosen"]["hidden"]) == (None, 64)
 
     predictions = pd.read_csv(state.folder / "predictions.csv")
@@ -123,7 +123,7 @@ def test_a_users_file_is_never_replaced(name, tmp_path):
     assert contents(tmp_path) == {name: b"{}"}
 
 
-@pytest.mark.parametrize(("number", "told"), [(99, "newer format 99"), (2, "format 2, which no")])
+@pytest.mark.parametrize(("number", "told"), [(99, "newer format 99"), (3, "format 3, which no")])
 def test_a_format_that_cannot_be_read_is_named_and_left_alone(number, told, tmp_path):
     record = json.dumps({"format_version": number})
     (tmp_path / "result.json").write_text(record)

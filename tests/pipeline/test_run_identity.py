@@ -38,7 +38,7 @@ def train(data):
     return run(data, "mlp", settings={"epochs": 1}, out="run", progress=False)
 
 
-@pytest.mark.parametrize("version", [1, 3])
+@pytest.mark.parametrize("version", [1, 4])
 def test_a_change_that_leaves_the_tensors_alone_is_other_data(version):
     record = dict(train(Tables(NODES, EDGES)).result)
     if version == 1:
@@ -73,7 +73,7 @@ def test_a_released_run_is_found_in_its_default_folder_and_other_data_is_not(cap
         main([*words, "--out", old])
     assert "differs in column 'region'" in capsys.readouterr().err
     main(words)
-    assert sorted(read_result(x)["format_version"] for x in Path("runs").iterdir()) == [1, 3]
+    assert sorted(read_result(x)["format_version"] for x in Path("runs").iterdir()) == [1, 4]
 
 
 @pytest.mark.filterwarnings("ignore::dgl_gsl.errors.DataWarning")

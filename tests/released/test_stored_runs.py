@@ -112,5 +112,5 @@ def test_a_seed_that_joins_a_released_comparison_gets_its_model(model):
     for _ in range(2):  # the second call finds both
         old, new = compare(case["data"], model, **given)
     assert "residual" not in json.dumps(new["chosen"])
-    assert (old["format_version"], new["format_version"]) == (1, 3)
+    assert (old["format_version"], new["format_version"]) == (1, 4)
     assert "±" in score_table([old, new])

@@ -112,7 +112,7 @@ def _roles_as_in(
 ) -> tuple[Encoder, _Roles, list[str]]:
     encodings, split = earlier["encodings"], sheet.optional(tables.split, "split")
     seen = [tables.id, tables.label, split, *tables.columns()["ignore"], *earlier.get("split", ())]
-    if encodings is None:  # an unfinished run of format 1 or 2 stored none
+    if encodings is None:  # an unfinished run of format 1 stored none
         headers = sorted(_headers_but(sheet, *seen), key=plain_name)
         encoder = Encoder(sheet, tables, headers, num_given, None)
         encodings = [{"header": x, **encoder.fit_at_face_value(x)} for x in headers]

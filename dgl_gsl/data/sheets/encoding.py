@@ -99,7 +99,7 @@ class Encoder:
         return {"kind": "text", "known": self._share_filled(header)}
 
     def fit_at_face_value(self, header: str) -> Encoding:
-        """As runs of formats 1 and 2 did, which knew no dates, vectors or codes for empty cells."""
+        """As runs of format 1 did, which knew no dates, vectors or codes for empty cells."""
         if plain_name(header) not in self._categorical and self.numbers.looks_numeric(header):
             return _fit_number(self.numbers.read(header), self._num_given)
         return _fit_category(_folded(text_of(self._sheet, header))) | {"joins_markers": False}

@@ -50,7 +50,7 @@ def read_worksheet(path: Path, wanted: Wanted) -> Sheet:
     header = find_header(head, wanted, name, "row")
     body = cells[header.last_line - top :]
     columns = [_as_column([row[i] for row in body]) for i in range(len(header.names))]
-    table = pa.table(columns, header.names)
+    table = pa.table(columns, [" ".join(text.split()) for text in header.names])  # on one line
     sheet = sheet_of(name, table, lambda row: f"row {header.last_line + row + 1}")
     return replace(sheet, has_header=header.is_written, header_in_doubt=header.in_doubt)
 

@@ -15,7 +15,7 @@ from dgl_gsl.pipeline.config import ModelConfig, configure
 from dgl_gsl.pipeline.migrations import format_1_choices
 from dgl_gsl.pipeline.mixing import train_mixture
 from dgl_gsl.pipeline.models.auto import AutoSettings
-from dgl_gsl.pipeline.models.base import Settings
+from dgl_gsl.pipeline.models.base import Inputs, Settings
 from dgl_gsl.pipeline.models.vgcn import VgcnSettings
 from dgl_gsl.pipeline.problems import inputs_chosen, problem_of, two_nodes
 from dgl_gsl.pipeline.result import identity, short_hash
@@ -28,6 +28,9 @@ from dgl_gsl.pipeline.tuned_split import with_unseen_test_nodes
 from dgl_gsl.repair import FittedPrior
 from dgl_gsl.training import Checkpoints, Problem
 from dgl_gsl.training.devices import find_device, seeded
+
+# By seed and inputs, and then by whether they were audited.
+KnownPriors = dict[tuple[int, Inputs], dict[bool, FittedPrior]]
 
 
 class Train:
@@ -47,7 +50,7 @@ class Train:
         )
         workers.join()
         self.device, self.progress = find_device(device), progress and workers.rank() == 0
-        self._priors: dict[int, FittedPrior | None] | None = None
+        self._priors: KnownPriors | None = None
         # Building each variant once brings on the modules' own checks, before any work.
         problem, size = two_nodes(self.device), size_of(None, self.device)
         with seeded(0, self.device):
@@ -55,8 +58,8 @@ class Train:
                 variant.sized(size).check_size(size)
                 variant.check_build(problem)
 
-    def sharing(self, priors: dict[int, FittedPrior | None]) -> "Train":
-        """This step, with each seed's own prior kept in `priors` for runs on the same inputs."""
+    def sharing(self, priors: KnownPriors) -> "Train":
+        """This step, with its prior kept in `priors` for other runs on the same data."""
         step = copy(self)
         step._priors = priors
         return step
@@ -166,16 +169,18 @@ class Train:
         if made and not variant.uses_the_device:
             is_on_cpu = next(iter(made))
         if is_on_cpu not in made:
-            kept = {} if self._priors is None else self._priors
-            shared = state.prior or next((x.prior for x in made.values()), kept.get(state.seed))
+            priors = {} if self._priors is None else self._priors
+            known = priors.setdefault((state.seed, asked.inputs()), {})
+            shared = state.prior or next((x.prior for x in made.values()), None)
             given = dataset, state.require("split"), asked.inputs(), self.device
             made[is_on_cpu] = problem_of(
                 *given,
                 size or None,
                 checkpoints,
-                prior_of=lambda problem: shared or asked.prior_for(problem, state.seed),
+                prior_of=lambda x: (
+                    shared or asked.prior_for(replace(x, known_priors=known), state.seed)
+                ),
             )
-            kept[state.seed] = made[is_on_cpu].prior
         problem = replace(made[is_on_cpu], batch_size=size or None, checkpoints=checkpoints)
         if state.prior is None:
             pairs = variant.repaired_pairs(problem.prior and problem.prior.for_a_fixed_graph())

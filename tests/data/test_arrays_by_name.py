@@ -151,7 +151,7 @@ def test_edges_listed_both_ways_have_no_direction_unless_their_weights_differ():
     assert has_senders(Dataset.from_arrays(edges=np.sort(EDGES), directed=True).links)
     even = Dataset.from_arrays(edges=both, edge_weights=np.tile(WEIGHTS, 2)).links
     assert (even.directed, len(even)) == (False, 5)
-    uneven = Dataset.from_arrays(edges=both, edge_weights=np.arange(10)).links
+    uneven = Dataset.from_arrays(edges=both, edge_weights=np.arange(1, 11)).links
     assert (uneven.directed, len(uneven)) == (True, 10)
 
 

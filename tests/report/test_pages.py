@@ -8,7 +8,7 @@ from dgl_gsl.pipeline import read_result, read_table
 from dgl_gsl.report import parameter_summary
 from dgl_gsl.report.charts import Series, chart
 from tests import toy
-from tests.pipeline.test_predicting import EXAMPLE
+from tests.pipeline.test_predicting import EXAMPLE, frames
 
 
 def test_the_analysts_command_says_what_it_read_and_writes_a_page(capsys):
@@ -34,6 +34,20 @@ def test_the_analysts_command_says_what_it_read_and_writes_a_page(capsys):
     ):
         assert part in page
     assert f"{read_result('run')['test_score']:.1%}" in page
+
+
+def test_the_summary_of_a_workbook_names_each_column_on_one_line(capsys):
+    nodes, edges = frames()
+    with pd.ExcelWriter("book.xlsx") as book:
+        nodes = nodes[:60].rename(columns={"posts_per_day": "Posts\na day"})
+        nodes.to_excel(book, sheet_name="nodes", index=False)
+        edges = edges[edges.source.isin(nodes.id) & edges.target.isin(nodes.id)]
+        edges = edges.rename(columns={"weight": "Retweets"}).assign(time=edges.index % 7)
+        edges.to_excel(book, sheet_name="edges", index=False)
+    main(["run", "book.xlsx", "--model", "mlp", "--set", "epochs=1"])
+    told = capsys.readouterr().err
+    assert "unweighted; time from time; other columns: Retweets" in told
+    assert "Posts a day" in told
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,11 @@ class Members(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     verdict: str
-    heaviest: str
+    weights: dict[str, float]
+
+    @property
+    def heaviest(self) -> str:
+        return max(self.weights, key=self.weights.__getitem__)
 
     def as_markdown(self) -> str:
         return f"{markdown_table(self.header, self.rows)}\n\n{self.verdict}".rstrip()
@@ -36,7 +40,7 @@ def member_summary(results: Sequence[Mapping[str, Any]]) -> Members | None:
     rows.append(["together", summary([x["val_score"] for x in results], in_percent), ""])
     header = ["member", f"validation {metric}", "weight"]
     verdict = _what_the_graph_added(results, in_percent)
-    return Members(header, rows, verdict, max(weights, key=weights.__getitem__))
+    return Members(header, rows, verdict, weights)
 
 
 def _what_the_graph_added(results: Sequence[Mapping[str, Any]], in_percent: bool) -> str:

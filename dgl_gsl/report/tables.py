@@ -104,16 +104,13 @@ def class_table(result: Mapping[str, Any]) -> str:
     return markdown_table(["class", f"{part} nodes", "precision", "recall"], rows) if rows else ""
 
 
-def summary(scores: Sequence[float | None], in_percent: bool = True, style: str = "") -> str:
-    """Scores as `mean ± deviation`. A format `style` is for those that are not in percent."""
+def summary(scores: Sequence[float | None], in_percent: bool = True) -> str:
+    """Scores as `mean ± deviation`."""
     shown = [score for score in scores if score is not None]
     if not shown:
         return "none"
     numbers = [fmean(shown), *([stdev(shown)] if len(shown) > 1 else [])]
-    text = " ± ".join(
-        f"{100 * x:.1f}" if in_percent else format(x, style) if style else amount(x)
-        for x in numbers
-    )
+    text = " ± ".join(f"{100 * x:.1f}" if in_percent else amount(x) for x in numbers)
     return text if len(shown) == len(scores) else f"{text} ({len(shown)} of {len(scores)})"
 
 

@@ -59,7 +59,7 @@ def test_the_terminal_and_the_page_show_the_members(capsys):
     row, page = chosen["mixture"]["labelprop"], Path("run/report.html").read_text()
     cells = "labelprop", f"{100 * row['val_score']:.1f}", f"{row['weight']:.0%}"
     assert re.search(r" +\| ".join(cells), printed)
-    assert "</td><td>".join(cells) in page
+    assert "{} {} weight {}".format(*cells) in re.sub(r"(<[^>]*>)+", " ", page)
     for shown in (printed, page):
         assert f"The columns alone score {100 * chosen['columns_alone']:.1f}" in shown
 

@@ -14,7 +14,6 @@ from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, get_args
-from unittest.mock import patch
 
 from dgl_gsl import cli
 from dgl_gsl.pipeline.config import RECIPES, read_recipe
@@ -122,16 +121,8 @@ def descriptions(settings: type[Settings]) -> dict[str, str]:
     }
 
 
-def _parser() -> argparse.ArgumentParser:
-    """The command line builds it only as it parses."""
-    parser, method = argparse.ArgumentParser, "parse_known_args"
-    with patch.object(parser, method, autospec=True, side_effect=getattr(parser, method)) as spy:
-        cli._parse(["list"])
-    return spy.call_args_list[0].args[0]
-
-
 def _commands() -> Iterator[str]:
-    [chooser] = [x for x in _parser()._actions if isinstance(x, argparse._SubParsersAction)]
+    _, chooser = cli.parsers_of_commands()
     users = defaultdict[str, list[str]](list)
     for name, command in chooser.choices.items():
         for action in command._actions:

@@ -45,7 +45,8 @@ class _Parser(argparse.ArgumentParser):
         raise SettingError(f"{message}. See {self.prog} --help.")
 
 
-def _parse(argv: Sequence[str]) -> argparse.Namespace:
+def parsers_of_commands() -> tuple[argparse.ArgumentParser, argparse._SubParsersAction]:
+    """The whole program's parser, and its choice among the commands'."""
     parser = _Parser(prog="dgl-gsl", description="Learn a graph together with its node labels.")
     parser.add_argument("--version", action="version", version=__version__)
     parsers = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -98,7 +99,11 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 
     listing = parsers.add_parser("list", help="show models, settings, recipes, corruptions, data")
     listing.set_defaults(command=commands.list_names)
+    return parser, parsers
 
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser, parsers = parsers_of_commands()
     if argv and not argv[0].startswith("-"):
         require_known("command", argv[0], parsers.choices)
     arguments, extra = parser.parse_known_args(argv or ["--help"])
@@ -128,7 +133,7 @@ def _add_shared(command: argparse.ArgumentParser, seeds: int, corrupt: str) -> N
     add("--seed", type=int, default=0, help="the first seed (default: 0)")
     add("--seeds", type=int, default=seeds, metavar="N", help=f"how many (default: {seeds})")
     add("--split", type=int, metavar="K", help="stored split (default: seed mod splits)")
-    add("--metric", metavar="NAME", help="accuracy, rocauc, f1 or ap (default: the data's)")
+    add("--metric", metavar="NAME", help="accuracy, rocauc, f1, ap or rmse (default: the data's)")
     add("--device", default="cpu", help="cpu (default), cuda or cuda:K")
 
 

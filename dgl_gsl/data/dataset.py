@@ -27,7 +27,9 @@ DECLARABLE_METRICS = (*Categorical.metrics, *Regression.metrics)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Build one with `load` or `from_arrays`, which check it; vary it with `dataclasses.replace`.
+    """A graph with its features, labels and splits.
+
+    Build one with `load` or `from_arrays`, which check it; vary it with `dataclasses.replace`.
 
     graph: both directions of each pair, and no loops, duplicates or ndata. Ids are int64, or
         int32 from 5 million pairs up, as long as they fit.

@@ -22,7 +22,7 @@ _STAND_INS_A_POSITIVE, _FEWEST_STAND_INS = 10, 500
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Disjoint bool masks of shape [N]. Only `train` must hold a node."""
+    """Training, validation and test nodes, as disjoint masks [N]. Only `train` must hold a node."""
 
     train: Tensor
     val: Tensor

@@ -10,7 +10,9 @@ from dgl_gsl.ops.propagation import adjacency_of
 
 @torch.no_grad()
 def node_profiles(graph: dgl.DGLGraph | None, feat: Tensor) -> Tensor:
-    """[N, 7]: the logs of a node's degree and of its count of non-zero features, their means over
+    """Degree and feature statistics, for DIFFormer's `profiles`.
+
+    [N, 7]: the logs of a node's degree and of its count of non-zero features, their means over
     one hop and over two, and its row sum of Â.
 
     >>> node_profiles(dgl.rand_graph(30, 60), torch.randn(30, 5)).shape

@@ -31,7 +31,10 @@ from dgl_gsl.repair import EdgeAudit
 
 @dataclass(frozen=True, eq=False)
 class AuditedGraph:
-    """`result` is the content of `result.json`. The frames are the folder's tables."""
+    """What `audit` returns.
+
+    `result` is the content of `result.json`. The frames are the folder's tables.
+    """
 
     dataset: Dataset
     audit: EdgeAudit = field(repr=False)

@@ -59,6 +59,7 @@ Writer = Callable[[Path], object]
 
 
 def read_result(folder: str | Path) -> dict[str, Any]:
+    """The content of a finished run's `result.json`."""
     return _read_record(Path(folder) / RESULT, "a finished run")
 
 

@@ -34,7 +34,9 @@ _MAKERS = {
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """Each step returns a new state with more of it filled in. Use `dataclasses.replace`.
+    """All that a run knows so far: its data, model, predictions and scores.
+
+    Each step returns a new state with more of it filled in. Use `dataclasses.replace`.
 
     config: what the steps were asked to do. `result.json` stores it.
     source: where the data was read from, unless it was in memory.

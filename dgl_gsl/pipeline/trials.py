@@ -19,7 +19,7 @@ from dgl_gsl.repair import EdgeAudit
 from dgl_gsl.training import Checkpoints, Epoch, Fit, Problem, fit
 from dgl_gsl.training.devices import seeded
 from dgl_gsl.training.direct import Direct, Predictor
-from dgl_gsl.training.racing import is_hopeless
+from dgl_gsl.training.racing import is_hopeless, wins
 
 _SCHEDULE = {
     "epochs",
@@ -102,7 +102,7 @@ class Trials:
                         result = fit(trial.objective, problem.validation, **options)
                 resumed += result.resumed_from
                 val_scores[trial.name] = result.best.val_score
-                if best is None or result.best.score > best.fit.best.score:
+                if best is None or wins(result.best, best.fit.best, nodes, trial.must_lead_clearly):
                     best = Trained(trial.objective, problem, result, trial.chosen, trial.audit, 0)
                 if not lags(result.history):
                     if must_repeat := was_cut:

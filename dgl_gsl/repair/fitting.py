@@ -40,8 +40,10 @@ def fit_prior(
 ) -> FittedPrior:
     """A prior for `VGCN`, with its `audit` of suspect and missing edges.
 
-    Either `graph` or `feat` may be None. Only labels under the two masks are read. With no labels,
-    nothing is chosen: the cut falls at even odds of a fake, and candidates weigh little.
+    Either `graph` or `feat` may be None, and constant features count as none. Only labels under
+    the two masks are read; with no `val_mask`, a third of the training nodes validate. With no
+    labels, nothing is chosen: if a tenth of the edges stand apart, the cut falls at even odds of a
+    fake, and candidates weigh little.
     The audit alone reads the `context`, such as kinds of node. With None the audit is skipped, and
     holds only the fit's own rough scores. Leave out columns that mean nothing, as a run does:
     with labels, they blur the prior and its half of the audit's ranking.

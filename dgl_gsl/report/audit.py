@@ -23,7 +23,10 @@ class Wording(NamedTuple):
 
     @classmethod
     def of(cls, scores: Mapping[str, Any] | None) -> "Wording":
-        """`scores` is the `audit` entry of a result, which a run with a fixed prior lacks."""
+        """What `dgl-gsl audit` prints.
+
+        `scores` is the `audit` entry of a result, which a run with a fixed prior lacks.
+        """
         if scores is None:
             return cls(False, ["This run has no audit, so links are ranked by its posterior."])
         share, interval = scores.get("estimated_fake_share"), scores.get("fake_share_interval")

@@ -18,7 +18,7 @@ TABLE_FILES = ("table.csv", "table.md")
 
 
 def write_comparison(results: Sequence[Mapping[str, Any]], folder: str | Path) -> Path:
-    """`results` are those of `compare`."""
+    """Write the page and the tables for the `results` of `compare`."""
     grid = score_grid(results)
     scores = pd.DataFrame(
         [

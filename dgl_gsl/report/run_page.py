@@ -20,7 +20,7 @@ from dgl_gsl.report.ranking import top_of_ranking
 
 
 def write_report(run: str | Path) -> Path:
-    """`run` is the folder of a run, or of an audit."""
+    """Write `report.html` into the folder of a run, or of an audit."""
     saved = SavedRun(run)
     with damage_explained(saved.folder):
         result, show = saved.record, Showing.of(saved)

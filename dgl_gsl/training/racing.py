@@ -34,6 +34,13 @@ def is_hopeless(history: Sequence[Epoch], leader: Epoch, validation_nodes: int) 
     return own + _HOPELESS_GAP + noise < other
 
 
+def wins(own: Epoch, rival: Epoch, validation_nodes: int, clearly: bool) -> bool:
+    """To win `clearly` takes a standard error, since the best of many epochs is partly luck."""
+    if clearly:
+        return rival.score.is_far_behind(own.score, _noise(validation_nodes) / 2)
+    return own.score > rival.score
+
+
 def _noise(validation_nodes: int) -> float:
     """Two standard errors of a share, at most."""
     return max(validation_nodes, 1) ** -0.5

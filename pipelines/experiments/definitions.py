@@ -28,7 +28,7 @@ ATTACKED = {
     "Cora, plausible": "cora-plausible-0.1",
     "Cora, targeted †": "cora-targeted-5",
     "CiteSeer, Mettack": "citeseer-mettack-0.25",
-    "CiteSeer, plausible": "citeseer-plausible-0.1",
+    "CiteSeer, plausible †": "citeseer-plausible-0.1",
     "CiteSeer, targeted": "citeseer-targeted-5",
 }
 PUBLIC_SPLIT = {

@@ -1,5 +1,7 @@
 """The residual defaults: their choice, their schedule, and their labels on new data."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -10,6 +12,7 @@ from dgl_gsl.ops.pairs import encode
 from dgl_gsl.pipeline import predict, run
 from dgl_gsl.pipeline.prediction_data import data_to_predict
 from dgl_gsl.pipeline.saved_run import SavedRun
+from dgl_gsl.training import fit
 from tests import toy
 
 RESIDUAL = {
@@ -112,3 +115,16 @@ def test_where_the_prior_cuts_many_edges_the_given_graph_is_tried_too(monkeypatc
     monkeypatch.setattr("dgl_gsl.pipeline.models.vgcn.FEW_LABELS", 10)
     state = run(toy.dataset(), "vgcn", corrupt="add:3", settings={"epochs": 1}, progress=False)
     assert list(state.chosen["val_scores"])[-1] == "residual, as given"
+
+
+@pytest.mark.parametrize(("corrupt", "is_kept"), [("add:0", True), ("add:3", False)])
+def test_a_narrow_lead_on_a_damaged_graph_does_not_undo_the_repair(corrupt, is_kept, monkeypatch):
+    scores = iter([0.8, 0.81, 0.5, 0.5])
+
+    def scored(*given, **options):
+        result = fit(*given, **options)
+        return replace(result, best=replace(result.best, val_score=next(scores)))
+
+    monkeypatch.setattr("dgl_gsl.pipeline.trials.fit", scored)
+    state = run(toy.dataset(), "vgcn", corrupt=corrupt, settings={"epochs": 1}, progress=False)
+    assert (state.chosen["graph"] == "as given") == is_kept

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dgl_gsl.training import Epoch
-from dgl_gsl.training.racing import is_hopeless, is_outpaced
+from dgl_gsl.training.racing import is_hopeless, is_outpaced, wins
 
 
 def curve(points, is_error=False, every=1):
@@ -63,3 +63,20 @@ def test_a_trial_is_not_judged_before_it_is_validated():
 def test_hopeless_means_far_behind_beyond_the_noise(own, other, is_error, nodes, expected):
     leader = Epoch(1, 0.0, other, None, is_error)
     assert is_hopeless([Epoch(1, 0.0, own, None, is_error)], leader, nodes) == expected
+
+
+@pytest.mark.parametrize(
+    ("own", "rival", "is_error", "nodes", "clearly"),
+    [
+        (0.81, 0.80, False, 200, False),
+        (0.85, 0.80, False, 200, True),
+        (0.81, 0.80, False, 10_000, True),
+        (5.9, 6.0, True, 200, False),
+        (5.0, 6.0, True, 200, True),
+    ],
+)
+def test_a_clear_win_takes_a_standard_error(own, rival, is_error, nodes, clearly):
+    own, rival = (Epoch(1, 0.0, x, None, is_error) for x in (own, rival))
+    assert wins(own, rival, nodes, clearly=False)
+    assert wins(own, rival, nodes, clearly=True) == clearly
+    assert not any(wins(rival, own, nodes, clearly=x) for x in (False, True))

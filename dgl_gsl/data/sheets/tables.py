@@ -23,7 +23,9 @@ _NOT_ROLES = ("nodes", "edges", "named", "directed", "title", "notices")
 
 @dataclass(frozen=True, eq=False)
 class Tables:
-    """`nodes` and `edges` are paths or pandas frames, and the rest are headers, or numbers from 1.
+    """Tables of nodes and edges, with the roles of their columns.
+
+    `nodes` and `edges` are paths or pandas frames, and the rest are headers, or numbers from 1.
 
     Either may be None, or a list of tables. `nodes` may map each kind of node to its table, which
     has ids of its own. `edges` may map each relation, or each (source kind, relation, target

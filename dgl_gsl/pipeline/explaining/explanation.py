@@ -20,7 +20,9 @@ _MOST_NAMED = 5
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """`prediction`, `suspicion` and `label` are the node's rows of the folder's tables, or None.
+    """What `explain` returns.
+
+    `prediction`, `suspicion` and `label` are the node's rows of the folder's tables, or None.
 
     `suspicion` also has the node's `rank`. `links` are its suspect or unexpected rows of
     `edges.csv`, with the other end as `node`. An audit's folder has no `weights`.

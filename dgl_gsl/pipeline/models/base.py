@@ -48,13 +48,17 @@ BYTES_A_PARAMETER = 20
 
 @dataclass(frozen=True)
 class Trial:
-    """A model that is ready to train, with its full settings and what was chosen to fill them."""
+    """A model that is ready to train, with its full settings and what was chosen to fill them.
+
+    One that trusts a graph which is known to be damaged `must_lead_clearly` to be kept.
+    """
 
     settings: Settings
     objective: Objective | Direct
     chosen: dict[str, Any]
     name: str = ""
     audit: EdgeAudit | None = None
+    must_lead_clearly: bool = False
 
 
 class Size(NamedTuple):

@@ -146,7 +146,10 @@ class VgcnSettings(ModelSettings):
             if fitted is not None:
                 prior, chosen["graph"] = self._prior_for(name, fitted)
             audit = None if fitted is None else fitted.audit
-            yield Trial(settings, settings.build(problem, prior), chosen, name, audit)
+            trusts_damage = bool(fitted and fitted.is_damaged and chosen["graph"] == "as given")
+            objective = settings.build(problem, prior)
+            yield Trial(settings, objective, chosen, name, audit, trusts_damage)
+            del objective  # a loser is freed before the next is built
 
     def prior_for(self, problem: Problem, seed: int) -> FittedPrior | None:
         return (problem.prior or problem.kept_prior(seed)) if self.prior == "fitted" else None

@@ -102,7 +102,7 @@ def with_evidence(
         evidence=evidence,
     )
     prior = prior_of(problem)
-    if prior is not None:  # new links are judged alike, also if another run fitted this prior
+    if prior is not None and with_graph:  # new links are judged alike, and have no validation
         evidence.settle_likeness()
     evidence = evidence.repaired(*_doubted_by(prior))
     problem = replace(problem, prior=prior, evidence=evidence)

@@ -78,7 +78,7 @@ class Trials:
             cache(lambda: batches_of(problem, self.seed)),
             len(problem.validation.nodes),
         )
-        was_cut = must_repeat = False
+        was_cut = must_repeat = best_trusts_damage = False
 
         def lags(history: list[Epoch]) -> bool:
             return leader is not None and is_hopeless(history, leader.best, nodes)
@@ -102,7 +102,9 @@ class Trials:
                         result = fit(trial.objective, problem.validation, **options)
                 resumed += result.resumed_from
                 val_scores[trial.name] = result.best.val_score
-                if best is None or wins(result.best, best.fit.best, nodes, trial.must_lead_clearly):
+                handicap = trial.trusts_damage - best_trusts_damage
+                if best is None or wins(result.best, best.fit.best, nodes, handicap):
+                    best_trusts_damage = trial.trusts_damage
                     best = Trained(trial.objective, problem, result, trial.chosen, trial.audit, 0)
                 if not lags(result.history):
                     if must_repeat := was_cut:

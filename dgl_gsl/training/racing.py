@@ -34,11 +34,15 @@ def is_hopeless(history: Sequence[Epoch], leader: Epoch, validation_nodes: int) 
     return own + _HOPELESS_GAP + noise < other
 
 
-def wins(own: Epoch, rival: Epoch, validation_nodes: int, clearly: bool) -> bool:
-    """To win `clearly` takes a standard error, since the best of many epochs is partly luck."""
-    if clearly:
-        return rival.score.is_far_behind(own.score, _noise(validation_nodes) / 2)
-    return own.score > rival.score
+def wins(own: Epoch, rival: Epoch, validation_nodes: int, handicap: int) -> bool:
+    """At a `handicap` of 1 it must lead by a standard error, and at −1 the rival must.
+
+    The best of many epochs is partly luck.
+    """
+    margin = _noise(validation_nodes) / 2
+    if handicap > 0:
+        return rival.score.is_far_behind(own.score, margin)
+    return not own.score.is_far_behind(rival.score, margin) if handicap else own.score > rival.score
 
 
 def _noise(validation_nodes: int) -> float:

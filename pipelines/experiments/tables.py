@@ -73,8 +73,7 @@ def real_tables(results: Path) -> str:
 
 def headline_tables(results: Path) -> str:
     columns = _of_auto("real_tables", results, ["trees"]) | _plain_trees(results)
-    cases = {title.replace(" †", ""): case for title, case in d.REAL_TABLES.items()}
-    return _by_case("Table", cases, columns)
+    return _by_case("Table", d.REAL_TABLES, columns)
 
 
 def many_labels(results: Path) -> str:

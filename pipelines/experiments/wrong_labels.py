@@ -16,26 +16,16 @@ from pipelines.experiments.store import Row
 
 
 def with_wrong_labels(run: Run, folders: Folders) -> Row:
+    """The AUROCs are over the training and validation labels, judged without the others."""
     state = trained(run, run.load(folders))
-    with np.load(run.source(folders)) as stored:
-        return scores_of(state) | label_scores(state, stored["clean_labels"])
-
-
-def label_scores(state: State, clean_labels: np.ndarray) -> Row:
-    """AUROCs of a trained state, such as `run(data, out=FOLDER)` reads back from a finished run.
-
-    `all` is over all labelled nodes, and `known` over those of training and validation. `alone`
-    is that too, when no other label may be used to judge them.
-    """
     data, is_known = state.dataset, state.split.train | state.split.val
+    with np.load(run.source(folders)) as stored:
+        is_wrong = (data.labels.numpy() != stored["clean_labels"])[is_known]
     alone = replace(state, dataset=replace(data, labels=data.labels.masked_fill(~is_known, -1)))
-    is_wrong, row = data.labels.numpy() != clean_labels, {}
-    for name, doubts_of in (("ours", _ours), ("vote", _neighbour_vote)):
-        doubts = doubts_of(state)
-        views = {"all": (doubts, data.labels >= 0), "known": (doubts, is_known)}
-        for view, (found, rows) in (views | {"alone": (doubts_of(alone), is_known)}).items():
-            row[f"{name}_{view}"] = float(roc_auc_score(is_wrong[rows], found[rows]))
-    return row | {"wrong_share": state.chosen.get("corrected_labels", {}).get("wrong_share")}
+    return scores_of(state) | {
+        f"{name}_alone": float(roc_auc_score(is_wrong, doubts_of(alone)[is_known]))
+        for name, doubts_of in (("ours", _ours), ("vote", _neighbour_vote))
+    }
 
 
 def _ours(state: State) -> np.ndarray:

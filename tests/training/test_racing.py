@@ -77,6 +77,5 @@ def test_hopeless_means_far_behind_beyond_the_noise(own, other, is_error, nodes,
 )
 def test_a_clear_win_takes_a_standard_error(own, rival, is_error, nodes, clearly):
     own, rival = (Epoch(1, 0.0, x, None, is_error) for x in (own, rival))
-    assert wins(own, rival, nodes, clearly=False)
-    assert wins(own, rival, nodes, clearly=True) == clearly
-    assert not any(wins(rival, own, nodes, clearly=x) for x in (False, True))
+    assert [wins(own, rival, nodes, x) for x in (-1, 0, 1)] == [True, True, clearly]
+    assert [wins(rival, own, nodes, x) for x in (-1, 0, 1)] == [not clearly, False, False]

@@ -50,7 +50,7 @@ BYTES_A_PARAMETER = 20
 class Trial:
     """A model that is ready to train, with its full settings and what was chosen to fill them.
 
-    One that trusts a graph which is known to be damaged `must_lead_clearly` to be kept.
+    One that `trusts_damage`, taking a damaged graph as given, must lead the others clearly.
     """
 
     settings: Settings
@@ -58,7 +58,7 @@ class Trial:
     chosen: dict[str, Any]
     name: str = ""
     audit: EdgeAudit | None = None
-    must_lead_clearly: bool = False
+    trusts_damage: bool = False
 
 
 class Size(NamedTuple):

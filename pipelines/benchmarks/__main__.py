@@ -71,19 +71,18 @@ def compare_with_checkout(arguments: argparse.Namespace) -> None:
 
 
 def row_of(title: str, case: Case, device: str) -> store.Row:
-    entries = [Entry(who, case.data) for who in (case.ours, case.peer) if who]
-    ours, *peers = side_by_side(entries, device, case.rounds)
-    print(f"{title}: {case.name}", ours, *peers, file=sys.stderr)
-    peer = next(iter(peers), None)
+    entries = [Entry(who, case.data) for who in (case.ours, case.peer)]
+    ours, peer = side_by_side(entries, device, case.rounds)
+    print(f"{title}: {case.name}", ours, peer, file=sys.stderr)
     return {
         "section": title,
         "case": case.name,
         "series": "",
         "seconds": ours.seconds,
         "megabytes": ours.megabytes,
-        "peer_seconds": peer and peer.seconds,
-        "peer_megabytes": peer and peer.megabytes,
-        "ratio": peer and peer.seconds / ours.seconds,
+        "peer_seconds": peer.seconds,
+        "peer_megabytes": peer.megabytes,
+        "ratio": peer.seconds / ours.seconds,
         "conditions": conditions(device),
     }
 

@@ -8,8 +8,7 @@ from dgl_gsl.data import Dataset, load
 
 # isort: split
 import contenders as c
-import start_up
-from graphs import many_small, skewed
+from graphs import many_small
 from measure import Contender
 
 Source = Callable[[], Dataset]
@@ -20,15 +19,13 @@ class Case:
     name: str
     data: Source
     ours: Contender
-    peer: Contender | None = None
+    peer: Contender
     rounds: int = 3
 
 
 def all_cases(root: str | None, photo_file: str | None) -> dict[str, list[Case]]:
     arxiv, cora = partial(load, "ogbn-arxiv", root), partial(load, "cora", root)
     photo = [partial(load, photo_file)] if photo_file else []
-    tiny = partial(skewed, 100, 100)
-
     small_graphs = partial(many_small, 256)
 
     def transformers(name: str, data: Source, residual: bool = False) -> Case:
@@ -47,9 +44,5 @@ def all_cases(root: str | None, photo_file: str | None) -> dict[str, list[Case]]
         "VGCN on three sampled graphs, against DGL's GCN on one": [
             Case("arxiv, VGCN", arxiv, c.vgcn, c.dgl_gcn),
             Case("Cora, VGCN", cora, c.vgcn, c.dgl_gcn),
-        ],
-        "Start-up: one epoch of `auto` on digits": [
-            Case(title, tiny, partial(start_up.one_epoch, is_compiled=is_compiled), rounds=1)
-            for title, is_compiled in (("First run", False), ("Later runs", True))
         ],
     }
